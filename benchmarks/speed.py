@@ -1,0 +1,119 @@
+"""Speed and memory of ToolRecovery-v0, on one core, with random actions and regret on.
+
+Run `python benchmarks/speed.py` on an idle machine. It writes results/speed.json.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from recov_env.engine.core import Engine
+from recov_env.files import write_json
+from recov_env.settings import Settings
+
+ROUNDS = 7
+
+STARTUP = """
+import gymnasium, recov_env
+gymnasium.make("ToolRecovery-v0").reset(seed=0)
+"""
+
+MEMORY = """
+import gymnasium, numpy, recov_env
+envs = gymnasium.make_vec("ToolRecovery-v0", num_envs=4096)
+envs.reset(seed=0)
+for actions in numpy.random.default_rng(0).integers(8, size=(500, 4096)):
+    envs.step(actions)
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def single_rate(env_id: str, steps: int = 50_000) -> Callable[[], float]:
+    env: Any = gym.make(env_id)
+    env.reset(seed=0)
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist()
+
+    def measure() -> float:
+        start = time.perf_counter()
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return steps / (time.perf_counter() - start)
+
+    return measure
+
+
+def vector_rate(env_id: str, num_envs: int, steps: int = 1000) -> Callable[[], float]:
+    envs: Any = gym.make_vec(env_id, num_envs=num_envs, vectorization_mode="vector_entry_point")
+    envs.reset(seed=0)
+    batches = np.random.default_rng(0).integers(envs.single_action_space.n, size=(steps, num_envs))
+
+    def measure() -> float:
+        start = time.perf_counter()
+        for actions in batches:
+            envs.step(actions)
+        return steps * num_envs / (time.perf_counter() - start)
+
+    return measure
+
+
+def side_by_side(rate: Callable[..., Callable[[], float]], *arguments: int) -> dict[str, float]:
+    """Medians over rounds that alternate between the two envs, after one round to warm up."""
+    ours, theirs = rate("ToolRecovery-v0", *arguments), rate("CartPole-v1", *arguments)
+    rounds = [(ours(), theirs()) for _ in range(1 + ROUNDS)][1:]
+    return {
+        "steps_per_s": round(statistics.median(a for a, _ in rounds)),
+        "cartpole_steps_per_s": round(statistics.median(b for _, b in rounds)),
+        "ratio": round(statistics.median(a / b for a, b in rounds), 2),
+    }
+
+
+def solve_seconds(task: Any) -> float:
+    """From a checked task to its first action values, with nothing of it cached."""
+    problem = Settings.of(tasks=[task], split="all").engine.problem
+    start = time.perf_counter()
+    engine = Engine(problem)
+    engine.q_values(engine.begin(0))
+    return time.perf_counter() - start
+
+
+def run_python(code: str) -> tuple[float, str]:
+    start = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    return time.perf_counter() - start, output
+
+
+def main() -> None:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    suite = Settings.of().tasks
+    long_task = {"id": "long", "steps": [{"tool": "a", "effect": "read", "fallback": "b"}] * 50}
+    solve_seconds(suite[0])
+    solves = [1000 * solve_seconds(task) for task in suite]
+    results = {
+        "single": side_by_side(single_rate),
+        "vector_1024": side_by_side(vector_rate, 1024),
+        "vector_4096": side_by_side(vector_rate, 4096),
+        "solve_default_task_ms": {
+            "median": round(statistics.median(solves), 1),
+            "slowest": round(max(solves), 1),
+        },
+        "solve_50_steps_s": round(solve_seconds(long_task), 2),
+        "startup_s": round(statistics.median(run_python(STARTUP)[0] for _ in range(ROUNDS)), 2),
+        "peak_memory_4096_envs_mb": round(int(run_python(MEMORY)[1]) * 1024 / 1e6),
+    }
+    for name, result in results.items():
+        print(f"{name}: {result}")
+    write_json(Path(__file__).parent / "results" / "speed.json", results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The oracle and the simulator, compiled, on the tables generated from the rules."""

@@ -1,0 +1,40 @@
+"""Numba compilation, cached on disk."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+_SOURCES = sorted([*_PACKAGE.glob("engine/*.py"), *_PACKAGE.glob("model/*.py")])
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+
+
+class _PackageCache(FunctionCache):
+    """Numba watches only a function's own file, so it would keep callers of changed code."""
+
+    def _index_key(self, sig: object, codegen: object) -> object:
+        return super()._index_key(sig, codegen), _DIGEST  # type: ignore[no-untyped-call]
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # No kernel allocates, so reference counting is turned off: it would take most of their time.
+    dispatcher: Any = numba.njit(function, _nrt=False, error_model="numpy", **options)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
+        dispatcher._cache = _PackageCache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, dispatcher)
+
+
+def compiled(function: Function) -> Function:
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """For helpers of hot loops, where passing the tables would cost more than the work."""
+    return _compile(function, forceinline=True)

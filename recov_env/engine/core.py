@@ -1,0 +1,83 @@
+"""The engine as Python sees it: array operations on lanes, each an episode in progress."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from recov_env.engine import kernels, luck, oracle
+from recov_env.engine.building import CACHE_BYTES, Problem, build_tables
+from recov_env.engine.records import LANE, NONE, Flags, Floats, Ints, Records
+from recov_env.model import observation
+from recov_env.model.observation import Observation
+from recov_env.model.vocabulary import ACTIONS, Action
+
+
+class Engine:
+    """Simulates and solves one problem. It holds no episode, so environments can share it."""
+
+    def __init__(self, problem: Problem, cache_bytes: int = CACHE_BYTES) -> None:
+        self.problem = problem
+        self.tables = build_tables(problem, cache_bytes)
+
+    def __reduce__(self) -> tuple[Callable[[Problem], "Engine"], tuple[Any, ...]]:
+        return engine_for, (self.problem,)
+
+    def begin(self, seeds: ArrayLike, episodes: ArrayLike = 0, tasks: ArrayLike = NONE) -> Records:
+        """New lanes at the start of these episodes. The three arguments broadcast."""
+        columns = np.broadcast_arrays(np.array(seeds, np.uint64, ndmin=1), episodes, tasks)
+        lanes = np.zeros(len(columns[0]), LANE)
+        lanes["seed"] = columns[0]
+        kernels.begin(self.tables, lanes, columns[1].astype(np.int64), columns[2].astype(np.int64))
+        return lanes
+
+    def act(self, lanes: Records, actions: Ints) -> None:
+        kernels.act(self.tables, lanes, actions)
+
+    def observe(self, lanes: Records) -> Observation:
+        out = np.empty((len(lanes), observation.SIZE), np.float32)
+        kernels.observe(self.tables, lanes, out)
+        return out
+
+    def action_masks(self, lanes: Records) -> Flags:
+        out = np.empty((len(lanes), ACTIONS), np.bool_)
+        kernels.action_masks(self.tables, lanes, out)
+        return out
+
+    def q_values(self, lanes: Records) -> Floats:
+        out = np.empty((len(lanes), ACTIONS))
+        oracle.q_values(self.tables, lanes, out)
+        return out
+
+    def budgets(self, lanes: Records) -> Ints:
+        budgets: Ints = self.tables.tails["budget"][lanes["tail"]].astype(np.int64)
+        return budgets
+
+    def successors(self, lanes: Records, actions: Ints) -> tuple[Records, Ints, Floats]:
+        """All that these actions can lead to: lanes, each one's parent's index, and its chance."""
+        branches = np.diff(self.tables.first_branch).reshape(-1, ACTIONS)
+        # An action that carries over also takes the branches of the next step's fresh state.
+        most = int((branches[lanes["state"], actions] + branches[0, actions] + 1).sum())
+        out, parents, chances = np.empty(most, LANE), np.empty(most, np.int64), np.empty(most)
+        count = kernels.successors(self.tables, lanes, actions, out, parents, chances)
+        kept = np.flatnonzero(chances[:count])
+        return out.take(kept), parents[kept], chances[kept]
+
+
+@functools.lru_cache(maxsize=2)  # a training split and its test split
+def engine_for(problem: Problem) -> Engine:
+    return Engine(problem)
+
+
+def best_actions(q_values: Floats) -> Ints:
+    """The oracle's choice in each row: among equal values GIVE_UP, then the lowest index."""
+    tied = q_values.max(axis=-1, keepdims=True) - q_values <= oracle.TIE
+    return np.where(tied[..., Action.GIVE_UP], Action.GIVE_UP, tied.argmax(axis=-1))
+
+
+def policy_draws(lanes: Records) -> Floats:
+    out = np.empty(len(lanes))
+    luck.policy_draws(lanes, out)
+    return out

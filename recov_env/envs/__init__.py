@@ -1,0 +1,1 @@
+"""The forms of the environment. Each is a thin layer over the one engine."""

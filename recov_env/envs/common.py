@@ -1,0 +1,66 @@
+"""What the forms of the environment share: spaces, and checks of their input."""
+
+import operator
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from recov_env.engine.records import NONE
+from recov_env.errors import brief, one_of, unknown, whole_number
+from recov_env.model import observation
+from recov_env.model.vocabulary import ACTIONS
+from recov_env.settings import Settings
+
+RENDER_MODES = ["ansi", "human", "rgb_array"]
+METADATA: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 2}
+
+_RESET_OPTIONS = ("task", "episode")
+
+
+def observation_space() -> spaces.Box:
+    return spaces.Box(0.0, 1.0, (observation.SIZE,), np.float32)
+
+
+def checked_render_mode(render_mode: str | None) -> str | None:
+    return None if render_mode is None else one_of("render_mode", render_mode, RENDER_MODES)
+
+
+def checked_action(action: Any) -> int:
+    try:
+        number = operator.index(action)
+    except TypeError:
+        raise TypeError(_bad_action(action)) from None
+    if isinstance(action, bool) or not 0 <= number < ACTIONS:
+        raise ValueError(_bad_action(action))
+    return int(number)
+
+
+def _bad_action(action: object) -> str:
+    return f"action must be a whole number from 0 to 7 (a recov_env.Action), not {brief(action)}"
+
+
+def checked_seed(seed: object) -> int:
+    return whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(63)
+
+
+def reset_options(settings: Settings, options: Mapping[str, Any] | None) -> tuple[int, int]:
+    """The episode's number and the task's that the options ask for, each NONE if they do not."""
+    if options is None:
+        return NONE, NONE
+    if not isinstance(options, Mapping):
+        raise TypeError(f"options must be a mapping such as {{'task': id}}, not {brief(options)}")
+    for name in options:
+        if name not in _RESET_OPTIONS:
+            raise ValueError(unknown("reset option", name, _RESET_OPTIONS))
+    episode, task = options.get("episode"), options.get("task")
+    return (
+        NONE if episode is None else whole_number("options['episode']", episode, 0, 2**62),
+        NONE if task is None else settings.task_number(task),
+    )

@@ -1,0 +1,105 @@
+"""The vector env behind Stable-Baselines3's own vector API."""
+
+# ruff: noqa: E402
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from recov_env.errors import require
+
+require("train", "stable_baselines3")
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from recov_env.envs.common import checked_seed
+from recov_env.envs.vector import ToolRecoveryVectorEnv
+from recov_env.errors import whole_number
+from recov_env.model.observation import Observation
+from recov_env.settings import EnvArguments
+
+_PER_ENV_METHODS = ("action_masks", "q_values", "render")
+
+
+def make_sb3_env(
+    n_envs: int = 256,
+    seed: int | None = None,
+    render_mode: str | None = None,
+    **arguments: Unpack[EnvArguments],
+) -> VecEnv:
+    """ToolRecovery-v0 as a monitored SB3 `VecEnv`, with all its envs stepped in one call."""
+    count = whole_number("n_envs", n_envs, 1)
+    venv = Sb3Adapter(ToolRecoveryVectorEnv(count, AutoresetMode.SAME_STEP, render_mode, **arguments))
+    if seed is not None:
+        venv.seed(checked_seed(seed))
+    return VecMonitor(venv)
+
+
+class Sb3Adapter(VecEnv):
+    """There are no separate envs inside, so attributes are shared by all."""
+
+    def __init__(self, envs: ToolRecoveryVectorEnv) -> None:
+        self._envs = envs
+        self._actions: NDArray[Any] | None = None
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    def reset(self) -> Observation:
+        if any(options != self._options[0] for options in self._options):
+            raise ValueError("set_options must give the same options to every env")
+        obs, info = self._envs.reset(seed=self._seeds, options=self._options[0])
+        self.reset_infos = [{"task": task} for task in info["task"]]
+        self._reset_seeds()
+        self._reset_options()
+        return obs
+
+    def step_async(self, actions: NDArray[Any]) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        assert self._actions is not None, "step_async comes first"
+        obs, rewards, ended, _, info = self._envs.step(self._actions)
+        infos: list[dict[str, Any]] = [
+            {"regret": regret, "event": event, "TimeLimit.truncated": False}
+            for regret, event in zip(info["regret"].tolist(), info["event"], strict=True)
+        ]
+        for index in np.flatnonzero(ended).tolist():
+            infos[index].update(
+                outcome=info["outcome"][index],
+                episode_regret=float(info["episode_regret"][index]),
+                is_success=bool(info["is_success"][index]),
+                terminal_observation=info["final_obs"][index],
+            )
+        return obs, rewards.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        single = f"single_{attr_name}" if attr_name.endswith("_space") else attr_name
+        return [getattr(self._envs, single) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError(f"indices must name every env, as they share {attr_name!r}")
+        setattr(self._envs, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        if method_name not in _PER_ENV_METHODS:
+            allowed = ", ".join(_PER_ENV_METHODS)
+            raise AttributeError(f"env_method can call {allowed}, not {method_name!r}")
+        rows = getattr(self._envs, method_name)(*args, **kwargs)
+        return [None if rows is None else rows[index] for index in self._get_indices(indices)]
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> Sequence[NDArray[Any] | None]:
+        return self.env_method("render")

@@ -1,0 +1,69 @@
+"""One-line error messages that name the argument, the value and what is allowed."""
+
+import difflib
+import importlib.util
+import math
+import numbers
+import reprlib
+from collections.abc import Collection, Iterable
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+brief = _short.repr
+
+_MOST_LISTED = 24
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(extra: str, *modules: str) -> None:
+    """Fail with the install command unless every module can be imported."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(
+                f'{module} is not installed; in the recov-env checkout, run: pip install ".[{extra}]"'
+            )
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """The nearest known name, or else the list of them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name)[:200].lower(), names, n=1)
+    nearest = nearest or difflib.get_close_matches(str(name)[:200], names, n=1)
+    if nearest:
+        return f"did you mean {nearest[0]!r}?"
+    more = ", ..." if len(names) > _MOST_LISTED else ""
+    return f"allowed: {', '.join(names[:_MOST_LISTED])}{more}"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    return f"unknown {what} {brief(name)}; {suggestion(name, known)}"
+
+
+def one_of(argument: str, value: object, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        choices = ", ".join(map(repr, allowed))
+        raise ValueError(f"{argument} must be one of {choices}, not {brief(value)}")
+    return value
+
+
+def whole_number(argument: str, value: object, least: int, most: int | None = None) -> int:
+    span = f"of at least {least}" if most is None else f"from {least} to {most}"
+    message = f"{argument} must be a whole number {span}, not {brief(value)}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(message)
+    if int(value) < least or (most is not None and int(value) > most):
+        raise ValueError(message)
+    return int(value)
+
+
+def real_number(argument: str, value: object, least: float, most: float = math.inf) -> float:
+    span = f"of at least {least:g}" if math.isinf(most) else f"from {least:g} to {most:g}"
+    message = f"{argument} must be a finite number {span}, not {brief(value)}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(message)
+    if not (math.isfinite(value) and least <= float(value) <= most):
+        raise ValueError(message)
+    return float(value)

@@ -1,0 +1,1 @@
+"""The rules, the noise and the tasks. Nothing here touches Gymnasium or a file."""

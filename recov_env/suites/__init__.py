@@ -1,0 +1,1 @@
+"""Where tasks come from: built-in suites, task files and importers."""
