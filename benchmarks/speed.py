@@ -19,7 +19,7 @@ from recov_env.engine.core import Engine
 from recov_env.files import write_json
 from recov_env.settings import Settings
 
-ROUNDS = 7
+ROUNDS = 41  # many short rounds, so that a change in machine load reaches both sides
 
 STARTUP = """
 import gymnasium, recov_env
@@ -36,7 +36,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def single_rate(env_id: str, steps: int = 50_000) -> Callable[[], float]:
+def single_rate(env_id: str, steps: int = 10_000) -> Callable[[], float]:
     env: Any = gym.make(env_id)
     env.reset(seed=0)
     actions = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist()
@@ -52,7 +52,7 @@ def single_rate(env_id: str, steps: int = 50_000) -> Callable[[], float]:
     return measure
 
 
-def vector_rate(env_id: str, num_envs: int, steps: int = 1000) -> Callable[[], float]:
+def vector_rate(env_id: str, num_envs: int, steps: int = 250) -> Callable[[], float]:
     envs: Any = gym.make_vec(env_id, num_envs=num_envs, vectorization_mode="vector_entry_point")
     envs.reset(seed=0)
     batches = np.random.default_rng(0).integers(envs.single_action_space.n, size=(steps, num_envs))
@@ -107,7 +107,7 @@ def main() -> None:
             "slowest": round(max(solves), 1),
         },
         "solve_50_steps_s": round(solve_seconds(long_task), 2),
-        "startup_s": round(statistics.median(run_python(STARTUP)[0] for _ in range(ROUNDS)), 2),
+        "startup_s": round(statistics.median(run_python(STARTUP)[0] for _ in range(5)), 2),
         "peak_memory_4096_envs_mb": round(int(run_python(MEMORY)[1]) * 1024 / 1e6),
     }
     for name, result in results.items():

@@ -1,15 +1,20 @@
 """The rules that involve units and payoffs, shared by the oracle and the simulator."""
 
+import numpy as np
+
 from recov_env.engine.compiled import inlined
 from recov_env.engine.records import Tables
 from recov_env.model.vocabulary import HARMFUL, UNITS, Outcome
 
-_HARMS = tuple(outcome in HARMFUL for outcome in Outcome)
+# Arrays, since Numba turns an index into a tuple into a jump that is hard to predict.
+_UNITS = np.array(UNITS)
+_SUCCEEDS = np.array([outcome is Outcome.SUCCESS for outcome in Outcome], float)
+_HARMS = np.array([outcome in HARMFUL for outcome in Outcome], float)
 
 
 @inlined
 def cost(action: int) -> int:
-    return UNITS[action]
+    return int(_UNITS[action])
 
 
 @inlined
@@ -28,6 +33,4 @@ def settle(tables: Tables, tail: int, state: int, units: int, outcome: int) -> i
 
 @inlined
 def payoff(tables: Tables, outcome: int) -> float:
-    if outcome == Outcome.SUCCESS.value:
-        return 1.0
-    return float(-tables.header[0]["harm"]) if _HARMS[outcome] else 0.0
+    return float(_SUCCEEDS[outcome] - _HARMS[outcome] * tables.header[0]["harm"])

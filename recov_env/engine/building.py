@@ -10,6 +10,7 @@ from recov_env.engine.records import HEADER, NONE, TAIL, Floats, Records, Tables
 from recov_env.model import observation
 from recov_env.model.questions import answer_chances
 from recov_env.model.tables import rule_tables
+from recov_env.model.vocabulary import ACTIONS
 from recov_env.model.world import Shape
 
 CACHE_BYTES = 256 * 2**20
@@ -52,7 +53,7 @@ def build_tables(problem: Problem, cache_bytes: int = CACHE_BYTES) -> Tables:
         odds=np.array([rules.odds.at(table) for table in chances]),
         tails=tails,
         first_tail=first_tail,
-        entry_values=np.empty((rows.sum(), 3)),
+        entry_values=np.empty((rows.sum(), ACTIONS + 1)),
         values=np.empty(capacity),  # the system gives it pages only as they are written
         state_blocks=_state_blocks(),
         steps_blocks=steps_blocks,

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,3 +40,17 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For helpers of hot loops, where passing the tables would cost more than the work."""
     return _compile(function, forceinline=True)
+
+
+def _copy_words(typing_context: Any, target: Any, source: Any, count: Any) -> Any:
+    """memcpy between contiguous arrays of 4-byte items. Numba's own loops go one at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        to = context.make_array(target)(context, builder, values[0]).data
+        start = context.make_array(source)(context, builder, values[1]).data
+        cgutils.raw_memcpy(builder, to, start, values[2], 4)  # type: ignore[no-untyped-call]
+
+    return numba.void(target, source, numba.intp), generate
+
+
+copy_words: Callable[[Any, Any, int], None] = intrinsic(_copy_words)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recov_env.engine import simulator
-from recov_env.engine.compiled import compiled
+from recov_env.engine.compiled import compiled, copy_words
 from recov_env.engine.records import NONE, Flags, Floats, Ints, Record, Tables
 from recov_env.model.observation import Observation
-from recov_env.model.vocabulary import ACTIONS, Outcome
+from recov_env.model.vocabulary import ACTIONS, EVENT_NAMES, OUTCOME_NAMES, Outcome
 
 
 @compiled
@@ -54,7 +54,17 @@ def step_one(
 
 
 REWARD, REGRET, EPISODE_REGRET = range(3)
-EVENT, OUTCOME, ACTED = range(3)
+ACTED, ENDED, SUCCEEDED = range(3)
+
+# Names as rows of code points, which NumPy can view as strings without a copy.
+NAME_LENGTH = 16
+_EVENT_NAMES, _OUTCOME_NAMES = (
+    np.array(names, f"U{NAME_LENGTH}").view(np.uint32).reshape(-1, NAME_LENGTH)
+    for names in (EVENT_NAMES, ("", *OUTCOME_NAMES[1:]))
+)
+
+_RESET = ACTIONS  # the queue after those of the eight actions
+QUEUES = _RESET + 1
 
 
 @compiled
@@ -62,31 +72,49 @@ def step_many(
     tables: Tables,
     lanes: Record,
     actions: Ints,
-    same_step: bool,
+    queues: NDArray[np.uint32],
+    numbers: Floats,
+    flags: Flags,
+    names: NDArray[np.uint32],
     obs: Observation,
     final_obs: Observation,
-    numbers: Floats,
-    codes: NDArray[np.uint8],
-) -> None:
-    """Step a vector env, with autoreset. `numbers` and `codes` have the rows named above."""
+) -> int:
+    """Step a vector env, or change nothing and give the index of an action out of range.
+
+    `numbers` and `flags` get the rows named above, and `names` the events and the outcomes.
+    Lanes that end are reset at once if there is room in `final_obs`, and otherwise on the next call.
+    """
+    # Lanes that take the same action run together: most of the time would go to mispredicted jumps.
+    queues[:, 0] = 0  # each row is a count, and then that many lanes
+    for index in range(len(lanes)):
+        if not 0 <= actions[index] < ACTIONS:
+            return index
+        acts = lanes[index]["outcome"] == Outcome.RUNNING.value
+        flags[ACTED, index] = acts
+        queue = queues[_RESET - acts * (_RESET - actions[index])]
+        queue[0] += 1
+        queue[queue[0]] = index
+    for action in range(ACTIONS):
+        for index in queues[action, 1 : queues[action, 0] + 1]:
+            simulator.act(tables, lanes[index], action)
+    for index in queues[_RESET, 1 : queues[_RESET, 0] + 1]:
+        simulator.begin(tables, lanes[index], lanes[index]["episode"] + 1, NONE)
+
     for index in range(len(lanes)):
         lane = lanes[index]
-        acts = lane["outcome"] == Outcome.RUNNING.value
-        if acts:
-            simulator.act(tables, lane, actions[index])
-        else:
-            simulator.begin(tables, lane, lane["episode"] + 1, NONE)
         ended = lane["outcome"] != Outcome.RUNNING.value
         numbers[REWARD, index] = lane["reward"]
         numbers[REGRET, index] = lane["regret"]
-        numbers[EPISODE_REGRET, index] = lane["episode_regret"] * ended
-        codes[EVENT, index] = lane["event"]
-        codes[OUTCOME, index] = lane["outcome"]
-        codes[ACTED, index] = acts
-        if ended and same_step:
+        numbers[EPISODE_REGRET, index] = lane["episode_regret"]
+        flags[ENDED, index] = ended
+        flags[SUCCEEDED, index] = lane["outcome"] == Outcome.SUCCESS.value
+        copy_words(names[0, index], _EVENT_NAMES[lane["event"]], NAME_LENGTH)
+        copy_words(names[1, index], _OUTCOME_NAMES[lane["outcome"]], NAME_LENGTH)
+        if len(final_obs) and ended:
             simulator.observe(tables, lane, final_obs[index])
             simulator.begin(tables, lane, lane["episode"] + 1, NONE)
         simulator.observe(tables, lane, obs[index])
+    return NONE
 
 
 @compiled

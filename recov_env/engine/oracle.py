@@ -9,12 +9,17 @@ from recov_env.engine.accounts import cost, payoff, settle
 from recov_env.engine.compiled import compiled, inlined
 from recov_env.engine.records import NONE, Floats, Record, Tables
 from recov_env.model.rules import Move
-from recov_env.model.vocabulary import ACTIONS, Action, Outcome
+from recov_env.model.vocabulary import ACTIONS, Outcome
 
 TIE = 1e-12  # values this close count as equal
 
 _FRESH = 0
-_ENTRY_VALUE = 2  # the column of `entry_values` after Q(CALL) and Q(FALLBACK)
+_ENTRY_VALUE = ACTIONS  # the column of `entry_values` after the action values
+
+
+@inlined
+def _place(tail: Record, state: int, units: int) -> int:
+    return int(tail["values_at"] + state * (tail["budget"] + 1) + units)
 
 
 @inlined
@@ -26,7 +31,6 @@ def q_value(tables: Tables, tail: int, state: int, units: int, action: int) -> f
     this = tables.tails[tail]
     price = cost(action) * this["unit_price"]
     gamma = tables.header[0]["gamma"]
-    row = this["values_at"] + left * this["states"]
     pair = state * ACTIONS + action
     total = 0.0
     for index in range(tables.first_branch[pair], tables.first_branch[pair + 1]):
@@ -37,7 +41,7 @@ def q_value(tables: Tables, tail: int, state: int, units: int, action: int) -> f
         if branch["outcome"] != Outcome.RUNNING.value:
             value = payoff(tables, settle(tables, tail, state, units, branch["outcome"])) - price
         elif branch["move"] == Move.STAY.value:
-            value = gamma * tables.values[row + branch["state"]] - price
+            value = gamma * tables.values[_place(this, branch["state"], left)] - price
         else:
             entry_row = tables.tails[this["following"]]["entry_row"]
             if branch["move"] == Move.ADVANCE.value:
@@ -61,16 +65,15 @@ def _solve(tables: Tables, tail: int) -> None:
     header["values_used"] += size
 
     for units in range(this["budget"] + 1):
-        row = this["values_at"] + units * this["states"]
         for state in range(this["states"]):
             best = q_value(tables, tail, state, units, 0)
             for action in range(1, ACTIONS):
                 best = max(best, q_value(tables, tail, state, units, action))
-            tables.values[row + state] = best
+            tables.values[_place(this, state, units)] = best
         entry_row = this["entry_row"] + units
-        for action in (Action.CALL.value, Action.FALLBACK.value):
+        for action in range(ACTIONS):
             tables.entry_values[entry_row, action] = q_value(tables, tail, _FRESH, units, action)
-        tables.entry_values[entry_row, _ENTRY_VALUE] = tables.values[row + _FRESH]
+        tables.entry_values[entry_row, _ENTRY_VALUE] = tables.values[_place(this, _FRESH, units)]
     this["solved"] = True
 
 
@@ -95,9 +98,13 @@ def regret(tables: Tables, lane: Record, action: int) -> float:
     tail, state, units = lane["tail"], lane["state"], lane["units"]
     load(tables, tail)
     this = tables.tails[tail]
-    best = tables.values[this["values_at"] + units * this["states"] + state]
-    shortfall = float(best) - q_value(tables, tail, state, units, action)
-    return shortfall if shortfall > TIE else 0.0
+    if state == _FRESH:  # most decisions, and their action values are at hand
+        row = this["entry_row"] + units
+        shortfall = tables.entry_values[row, _ENTRY_VALUE] - tables.entry_values[row, action]
+    else:
+        best = tables.values[_place(this, state, units)]
+        shortfall = best - q_value(tables, tail, state, units, action)
+    return float(shortfall) if shortfall > TIE else 0.0
 
 
 @compiled

@@ -17,7 +17,7 @@ NONE = -1
 # so tasks that end alike share their tails.
 TAIL = np.dtype(
     [
-        ("shape_row", "i4"),  # into `thresholds` and `odds`
+        ("shape_row", "u4"),  # into `thresholds` and `odds`
         ("following", "i4"),  # the next step's tail, or NONE
         ("steps_left", "i4"),
         ("budget", "i4"),
@@ -37,12 +37,12 @@ LANE = np.dtype(
         ("episode", "i8"),
         ("key", "u8"),  # the episode's own seed
         ("task", "i4"),
-        ("tail", "i4"),
+        ("tail", "u4"),
         ("step", "i4"),
         ("units", "i4"),
         ("turn", "i4"),
         ("attempts", "i4", 2),  # on each tool of the pending step
-        ("state", "i2"),
+        ("state", "u2"),
         ("fault", "u1"),  # the latest that the pending step met, or Event.OK
         ("action", "u1"),  # this and the next four tell of the latest turn
         ("event", "u1"),
@@ -72,8 +72,8 @@ class Tables(NamedTuple):
     tails: Records
     first_tail: NDArray[np.int32]  # task -> tail
     # The oracle.
-    entry_values: Floats  # (entry_row + units) -> Q(CALL), Q(FALLBACK) and V of the fresh step
-    values: Floats  # the cache: values_at + units * states + state -> V
+    entry_values: Floats  # (entry_row + units) -> the eight Q and then V, of the fresh step
+    values: Floats  # the cache: from a tail's `values_at`, (state, units) -> V
     # The observation's blocks; see model.observation.
     state_blocks: NDArray[np.float32]
     steps_blocks: NDArray[np.float32]

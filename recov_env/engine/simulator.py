@@ -1,13 +1,11 @@
 """One episode, one action at a time."""
 
-import numpy as np
-
 from recov_env.engine import luck, oracle
 from recov_env.engine.accounts import cost, payoff, settle, spare_units
-from recov_env.engine.compiled import inlined
+from recov_env.engine.compiled import copy_words, inlined
 from recov_env.engine.records import NONE, Record, Tables
 from recov_env.model.observation import MOST_SPARE, SPARE_SIZE, STATE_SIZE, STEPS_SIZE, Observation
-from recov_env.model.questions import FIRST_FACT
+from recov_env.model.questions import MOST_ANSWERS
 from recov_env.model.rules import Move
 from recov_env.model.vocabulary import ACTIONS, Event, Outcome
 
@@ -69,13 +67,11 @@ def follow(tables: Tables, lane: Record, branch: Record) -> bool:
 @inlined
 def answer(tables: Tables, lane: Record, question: int) -> int:
     """The hidden truth about the pending step. Asking again gives the same answer."""
-    draw = 0.0
-    if question < FIRST_FACT:
-        draw = luck.uniform(lane["key"], lane["step"], lane["attempts"][question % 2], question)
+    draw = luck.uniform(lane["key"], lane["step"], lane["attempts"][question % 2], question)
     shape_row = tables.tails[lane["tail"]]["shape_row"]
     found = 0
-    while draw >= tables.thresholds[shape_row, question, found]:
-        found += 1
+    for option in range(MOST_ANSWERS):  # counting is faster than a search that stops at random
+        found += draw >= tables.thresholds[shape_row, question, option]
     return found
 
 
@@ -84,8 +80,7 @@ def _draw_branch(tables: Tables, lane: Record, action: int) -> Record:
     reference = tables.roots[lane["state"], action]
     while reference >= 0:
         node = tables.nodes[reference]
-        if node["begins_attempt"]:
-            lane["attempts"][node["question"] % 2] += 1
+        lane["attempts"][node["question"] % 2] += node["begins_attempt"]
         reference = node["children"][answer(tables, lane, node["question"])]
     return tables.branches[~reference]
 
@@ -112,14 +107,7 @@ def is_useful(tables: Tables, lane: Record, action: int) -> bool:
 def observe(tables: Tables, lane: Record, out: Observation) -> None:
     tail, state, units = lane["tail"], lane["state"], lane["units"]
     spare = min(max(spare_units(tables, tail, state, units), -1), MOST_SPARE)
-    _copy(tables.state_blocks[state], STATE_SIZE, out, 0)
-    _copy(tables.steps_blocks[tail], STEPS_SIZE, out, STATE_SIZE)
-    _copy(tables.spare_blocks[spare + 1], SPARE_SIZE, out, STATE_SIZE + STEPS_SIZE)
+    copy_words(out, tables.state_blocks[state], STATE_SIZE)
+    copy_words(out[STATE_SIZE:], tables.steps_blocks[tail], STEPS_SIZE)
+    copy_words(out[STATE_SIZE + STEPS_SIZE :], tables.spare_blocks[spare + 1], SPARE_SIZE)
     out[STATE_SIZE + STEPS_SIZE + SPARE_SIZE] = tables.units_entries[units]
-
-
-@inlined
-def _copy(block: Observation, size: int, out: Observation, start: int) -> None:
-    # Unsigned indices spare Numba the check for negative ones, so the loop is vectorised.
-    for index in range(size):
-        out[np.uint64(start + index)] = block[np.uint64(index)]

@@ -64,11 +64,11 @@ class Sb3Adapter(VecEnv):
         obs, rewards, ended, _, info = self._envs.step(self._actions)
         infos: list[dict[str, Any]] = [
             {"regret": regret, "event": event, "TimeLimit.truncated": False}
-            for regret, event in zip(info["regret"].tolist(), info["event"], strict=True)
+            for regret, event in zip(info["regret"].tolist(), info["event"].tolist(), strict=True)
         ]
         for index in np.flatnonzero(ended).tolist():
             infos[index].update(
-                outcome=info["outcome"][index],
+                outcome=str(info["outcome"][index]),
                 episode_regret=float(info["episode_regret"][index]),
                 is_success=bool(info["is_success"][index]),
                 terminal_observation=info["final_obs"][index],

@@ -16,11 +16,10 @@ from recov_env.envs import common, rendering
 from recov_env.errors import one_of, whole_number
 from recov_env.model import observation
 from recov_env.model.observation import Observation
-from recov_env.model.vocabulary import ACTIONS, EVENT_NAMES, OUTCOME_NAMES, Outcome
+from recov_env.model.vocabulary import ACTIONS, Outcome
 from recov_env.settings import EnvArguments, Settings
 
-_EVENTS = np.array(EVENT_NAMES, object)
-_OUTCOMES = np.array([None, *OUTCOME_NAMES[1:]], object)
+_NAME = np.dtype(f"U{kernels.NAME_LENGTH}")
 _MODES = (AutoresetMode.NEXT_STEP.value, AutoresetMode.SAME_STEP.value)
 _NO_OBS = np.empty((0, observation.SIZE), np.float32)
 
@@ -52,6 +51,7 @@ class ToolRecoveryVectorEnv(VectorEnv[Observation, Any, NDArray[Any]]):
         self._engine = self.settings.engine
         self._same_step = mode == AutoresetMode.SAME_STEP.value
         self._lanes: Records | None = None
+        self._queues = np.empty((kernels.QUEUES, 1 + num_envs), np.uint32)
 
     def reset(
         self,
@@ -90,29 +90,26 @@ class ToolRecoveryVectorEnv(VectorEnv[Observation, Any, NDArray[Any]]):
     def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Flags, Flags, dict[str, Any]]:
         obs = np.empty((self.num_envs, observation.SIZE), np.float32)
         final_obs = np.zeros_like(obs) if self._same_step else _NO_OBS
-        numbers, codes = np.empty((3, self.num_envs)), np.empty((3, self.num_envs), np.uint8)
-        kernels.step_many(
-            self._engine.tables,
-            self._started_lanes(),
-            self._checked_actions(actions),
-            self._same_step,
-            obs,
-            final_obs,
-            numbers,
-            codes,
+        numbers, flags = np.empty((3, self.num_envs)), np.empty((3, self.num_envs), bool)
+        names = np.empty((2, self.num_envs, kernels.NAME_LENGTH), np.uint32)
+        lanes, chosen = self._started_lanes(), self._action_array(actions)
+        refused = kernels.step_many(
+            self._engine.tables, lanes, chosen, self._queues, numbers, flags, names, obs, final_obs
         )
-        regret, outcomes = numbers[kernels.REGRET], codes[kernels.OUTCOME]
-        acted, ended = codes[kernels.ACTED].view(bool), outcomes.astype(bool)
+        if refused != NONE:
+            raise ValueError(f"actions[{refused}] must be from 0 to 7, not {chosen[refused]}")
+        regret, acted, ended = numbers[kernels.REGRET], flags[kernels.ACTED], flags[kernels.ENDED]
+        strings = names.view(_NAME)
         info: dict[str, Any] = {
             "regret": regret,
             "_regret": acted,
-            "event": _EVENTS.take(codes[kernels.EVENT]),
+            "event": strings[0, :, 0],
             "_event": acted.copy(),
-            "outcome": _OUTCOMES.take(outcomes),
+            "outcome": strings[1, :, 0],
             "_outcome": ended.copy(),
             "episode_regret": numbers[kernels.EPISODE_REGRET],
             "_episode_regret": ended.copy(),
-            "is_success": outcomes == Outcome.SUCCESS.value,
+            "is_success": flags[kernels.SUCCEEDED],
             "_is_success": ended.copy(),
         }
         if self._same_step:
@@ -124,18 +121,13 @@ class ToolRecoveryVectorEnv(VectorEnv[Observation, Any, NDArray[Any]]):
         rewards = 0.0 - regret if self.settings.reward == "regret" else numbers[kernels.REWARD]
         return obs, rewards, ended, np.zeros(self.num_envs, bool), info
 
-    def _checked_actions(self, actions: ArrayLike) -> Ints:
+    def _action_array(self, actions: ArrayLike) -> Ints:
         array = np.asarray(actions)
         if array.shape != (self.num_envs,):
             raise ValueError(f"actions must have the shape ({self.num_envs},), not {array.shape}")
         if array.dtype.kind not in "iu":
             raise TypeError(f"actions must be whole numbers from 0 to 7, not of type {array.dtype}")
-        checked = np.ascontiguousarray(array, np.int64)
-        unsigned = checked.view(np.uint64)  # a negative action becomes a huge one
-        if unsigned.max() >= ACTIONS:
-            index = unsigned.argmax()
-            raise ValueError(f"actions[{index}] must be from 0 to 7, not {array[index]}")
-        return checked
+        return np.ascontiguousarray(array, np.int64)
 
     def q_values(self) -> Floats:
         """The optimal action values, (num_envs, 8). A row is 0 while its env awaits a reset."""

@@ -24,7 +24,7 @@ NODE = np.dtype(
     [("question", "u1"), ("begins_attempt", "?"), ("children", "i4", MOST_ANSWERS)], align=True
 )
 BRANCH = np.dtype(
-    [("odds", "i2"), ("state", "i2"), ("event", "u1"), ("move", "u1"), ("outcome", "u1")],
+    [("odds", "u2"), ("state", "u2"), ("event", "u1"), ("move", "u1"), ("outcome", "u1")],
     align=True,
 )
 
@@ -40,10 +40,10 @@ class Odds:
         self._question = np.array([each.question for each in asked])
         self._answer = np.array([each.answer for each in asked])
         self._among = np.array([[n in each.among for n in range(MOST_ANSWERS)] for each in asked])
-        self._on_path = np.zeros((len(paths), len(asked)), bool)
-        column = {each: index for index, each in enumerate(asked)}
-        for row, path in zip(self._on_path, paths, strict=True):
-            row[[column[each] for each in path]] = True
+        number = {each: index for index, each in enumerate(asked)}
+        self._paths = np.full((max(map(len, paths)), len(paths)), -1)  # -1 pads with certainty
+        for column, path in zip(self._paths.T, paths, strict=True):
+            column[: len(path)] = [number[each] for each in path]
         self._group = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
     def at(self, answer_chances: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -52,7 +52,7 @@ class Odds:
         chance = 1 / self._among.sum(axis=1)
         given = answer_chances[self._question, self._answer]
         np.divide(given, possible, out=chance, where=possible > 0)
-        by_path = np.where(self._on_path, chance, 1.0).prod(axis=1)
+        by_path = np.append(chance, 1.0)[self._paths].prod(axis=0)
         return np.bincount(self._group, by_path).astype(np.float64)
 
 
