@@ -67,3 +67,7 @@ def real_number(argument: str, value: object, least: float, most: float = math.i
     if not (math.isfinite(value) and least <= float(value) <= most):
         raise ValueError(message)
     return float(value)
+
+
+def checked_seed(seed: object) -> int:
+    return whole_number("seed", seed, 0, 2**64 - 1)

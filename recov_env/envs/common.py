@@ -1,6 +1,5 @@
 """What the forms of the environment share: spaces, and checks of their input."""
 
-import operator
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,6 @@ from gymnasium import spaces
 from recov_env.engine.records import NONE
 from recov_env.errors import brief, one_of, unknown, whole_number
 from recov_env.model import observation
-from recov_env.model.vocabulary import ACTIONS
 from recov_env.settings import Settings
 
 RENDER_MODES = ["ansi", "human", "rgb_array"]
@@ -26,24 +24,6 @@ def observation_space() -> spaces.Box:
 
 def checked_render_mode(render_mode: str | None) -> str | None:
     return None if render_mode is None else one_of("render_mode", render_mode, RENDER_MODES)
-
-
-def checked_action(action: Any) -> int:
-    try:
-        number = operator.index(action)
-    except TypeError:
-        raise TypeError(_bad_action(action)) from None
-    if isinstance(action, bool) or not 0 <= number < ACTIONS:
-        raise ValueError(_bad_action(action))
-    return int(number)
-
-
-def _bad_action(action: object) -> str:
-    return f"action must be a whole number from 0 to 7 (a recov_env.Action), not {brief(action)}"
-
-
-def checked_seed(seed: object) -> int:
-    return whole_number("seed", seed, 0, 2**64 - 1)
 
 
 def fresh_seed() -> int:

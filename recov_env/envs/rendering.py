@@ -104,7 +104,9 @@ def _trouble(tool: ToolStatus) -> str:
     if tool.error == "outage" and tool.at_least == FOR_EVER:
         return "outage that will not end"
     if tool.error == "outage":
-        return f"outage, waited {tool.waited}, " + ("may be over" if tool.may_deliver else "not over")
+        return f"outage, waited {tool.waited}, " + (
+            "may be over" if tool.may_deliver else "not over"
+        )
     if tool.error == "rate_limit":
         return f"rate_limit, retry after {tool.retry_after}"
     if tool.error == "opaque":

@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from recov_env.envs.common import checked_seed
 from recov_env.envs.vector import ToolRecoveryVectorEnv
-from recov_env.errors import whole_number
+from recov_env.errors import checked_seed, whole_number
 from recov_env.model.observation import Observation
 from recov_env.settings import EnvArguments
 
@@ -33,7 +32,9 @@ def make_sb3_env(
 ) -> VecEnv:
     """ToolRecovery-v0 as a monitored SB3 `VecEnv`, with all its envs stepped in one call."""
     count = whole_number("n_envs", n_envs, 1)
-    venv = Sb3Adapter(ToolRecoveryVectorEnv(count, AutoresetMode.SAME_STEP, render_mode, **arguments))
+    venv = Sb3Adapter(
+        ToolRecoveryVectorEnv(count, AutoresetMode.SAME_STEP, render_mode, **arguments)
+    )
     if seed is not None:
         venv.seed(checked_seed(seed))
     return VecMonitor(venv)

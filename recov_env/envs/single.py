@@ -9,9 +9,10 @@ from gymnasium.error import ResetNeeded
 from recov_env.engine import kernels
 from recov_env.engine.records import NONE, Flags, Floats, Records
 from recov_env.envs import common, rendering
+from recov_env.errors import checked_seed
 from recov_env.model import observation
 from recov_env.model.observation import Observation
-from recov_env.model.vocabulary import ACTIONS, EVENT_NAMES, OUTCOME_NAMES, Outcome
+from recov_env.model.vocabulary import ACTIONS, EVENT_NAMES, OUTCOME_NAMES, Outcome, checked_action
 from recov_env.settings import EnvArguments, Settings
 
 
@@ -54,7 +55,7 @@ class ToolRecoveryEnv(gym.Env[Observation, Any]):
     ) -> tuple[Observation, dict[str, Any]]:
         episode, task = common.reset_options(self.settings, options)
         if seed is not None:
-            super().reset(seed=common.checked_seed(seed))
+            super().reset(seed=checked_seed(seed))
             self._lanes["seed"] = seed
             self._episode = NONE
         self._episode = self._episode + 1 if episode == NONE else episode
@@ -66,7 +67,7 @@ class ToolRecoveryEnv(gym.Env[Observation, Any]):
         return obs, {"task": self.settings.tasks[task].id}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        number = common.checked_action(action)
+        number = checked_action(action)
         obs = np.empty(observation.SIZE, np.float32)
         reward, regret, episode_regret, event, outcome = kernels.step_one(
             self._engine.tables, self._running_lanes(), number, obs

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from recov_env.engine import kernels
 from recov_env.engine.records import NONE, Flags, Floats, Ints, Records
 from recov_env.envs import common, rendering
-from recov_env.errors import one_of, whole_number
+from recov_env.errors import checked_seed, one_of, whole_number
 from recov_env.model import observation
 from recov_env.model.observation import Observation
 from recov_env.model.vocabulary import ACTIONS, Outcome
@@ -74,7 +74,7 @@ class ToolRecoveryVectorEnv(VectorEnv[Observation, Any, NDArray[Any]]):
         if seed is None:
             return [None] * self.num_envs
         if not isinstance(seed, Sequence | np.ndarray):
-            first = common.checked_seed(seed)
+            first = checked_seed(seed)
             return range(first, first + self.num_envs)
         if len(seed) != self.num_envs:
             raise ValueError(f"seed must hold {self.num_envs} seeds, one an env, not {len(seed)}")
@@ -82,7 +82,7 @@ class ToolRecoveryVectorEnv(VectorEnv[Observation, Any, NDArray[Any]]):
 
     def _next_start(self, index: int, seed: int | None) -> tuple[int, int]:
         if seed is not None:
-            return common.checked_seed(seed), 0
+            return checked_seed(seed), 0
         if self._lanes is None:
             return common.fresh_seed(), 0
         return int(self._lanes["seed"][index]), int(self._lanes["episode"][index]) + 1

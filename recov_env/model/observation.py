@@ -22,20 +22,20 @@ Observation = NDArray[np.float32]
 
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 ERRORS = (Event.OUTAGE, Event.RATE_LIMIT, Event.AUTH, Event.SCHEMA_DRIFT, Event.GONE, Event.OPAQUE)
-_SLOTS = ("primary", "fallback")
-SCALAR_RATES = Rates._fields[:-2]
+SLOTS = ("primary", "fallback")
+_SCALAR_RATES = Rates._fields[:-2]
 RATES = (
-    *SCALAR_RATES,
+    *_SCALAR_RATES,
     *(f"outage_waits.{waits}" for waits in (0, 1, 2, 3, "for_ever")),
     *(f"retry_after.{waits}" for waits in (1, 2, 3)),
 )
-_CONDITION = (
+CONDITION = (
     *(EVENT_NAMES[error] for error in ERRORS),
     *("waited", "at_least", "retry_after", "may_deliver"),
     *(f"may_be_{EVENT_NAMES[cause]}" for cause in OPAQUE_CAUSES),
 )
 _KIND = (*EFFECTS, "has_fallback", "has_check", "fault_rate")
-_PREVIEWED = 2
+PREVIEWED = ("step", "next1", "next2")
 MOST_SPARE = 12
 
 
@@ -43,22 +43,22 @@ def _each(prefixes: Sequence[str], names: Sequence[str]) -> list[str]:
     return [f"{prefix}.{name}" for prefix in prefixes for name in names]
 
 
-_STATE_BLOCK = (
-    *_each(_SLOTS, _CONDITION),
-    *_each(("in_doubt", "held"), _SLOTS),
+STATE_BLOCK = (
+    *_each(SLOTS, CONDITION),
+    *_each(("in_doubt", "held"), SLOTS),
     *("faulted", "flagged", "done"),
 )
-_STEPS_BLOCK = (
-    *_each(("step", *(f"next{n}" for n in range(1, _PREVIEWED + 1))), _KIND),
+STEPS_BLOCK = (
+    *_each(PREVIEWED, _KIND),
     *_each(("later",), ("no_fallback", "unchecked_writes", "fault_rate")),
-    *_each([f"{slot}.rate" for slot in _SLOTS], RATES),
+    *_each([f"{slot}.rate" for slot in SLOTS], RATES),
     *("steps_left", "budget", "effort", "harm", "gamma"),
 )
 _SPARE_BLOCK = ("spare>=0", "spare>=1", "spare>=2", "spare>=3", "spare")
 
-FIELDS = (*_STATE_BLOCK, *_STEPS_BLOCK, *_SPARE_BLOCK, "units_left")
+FIELDS = (*STATE_BLOCK, *STEPS_BLOCK, *_SPARE_BLOCK, "units_left")
 SIZE = len(FIELDS)
-STATE_SIZE, STEPS_SIZE, SPARE_SIZE = len(_STATE_BLOCK), len(_STEPS_BLOCK), len(_SPARE_BLOCK)
+STATE_SIZE, STEPS_SIZE, SPARE_SIZE = len(STATE_BLOCK), len(STEPS_BLOCK), len(_SPARE_BLOCK)
 
 
 # Unbounded numbers are stored as scale / (scale + x). That keeps small ones far apart for a
@@ -86,11 +86,10 @@ def encode_state(state: State) -> list[float]:
 
 @functools.cache
 def _encode_condition(tool: Condition) -> tuple[float, ...]:
-    outage_may_be_over = tool.error is Event.OUTAGE and tool.at_least <= tool.waited
     return (
         *(tool.error is error for error in ERRORS),
         *(waits / FOR_EVER for waits in (tool.waited, tool.at_least, tool.retry_after)),
-        tool.error is Event.OK or outage_may_be_over or Event.GLITCH in tool.causes,
+        tool.may_deliver,
         *(cause in tool.causes for cause in OPAQUE_CAUSES),
     )
 
@@ -100,7 +99,7 @@ def encode_steps(
 ) -> list[float]:
     """The block for the pending step, `shapes[0]`, and the steps after it."""
     pending, *later = shapes
-    previewed = [entry for shape in shapes[: 1 + _PREVIEWED] for entry in _encode_kind(shape)]
+    previewed = [entry for shape in shapes[: len(PREVIEWED)] for entry in _encode_kind(shape)]
     later_totals = (
         sum(shape.fallback is None for shape in later),
         sum(shape.effect == "write" and not shape.has_check for shape in later),
@@ -108,7 +107,7 @@ def encode_steps(
     )
     return [
         *previewed,
-        *[0.0] * (len(_KIND) * (1 + _PREVIEWED) - len(previewed)),
+        *[0.0] * (len(_KIND) * len(PREVIEWED) - len(previewed)),
         *(1 - _squash(total, 2) for total in later_totals),
         *_encode_rates(pending.primary),
         *(_encode_rates(pending.fallback) if pending.fallback else [0.0] * len(RATES)),
@@ -126,7 +125,7 @@ def _encode_kind(shape: Shape) -> list[float]:
 
 
 def _encode_rates(rates: Rates) -> list[float]:
-    scalars = [getattr(rates, name) for name in SCALAR_RATES]
+    scalars = [getattr(rates, name) for name in _SCALAR_RATES]
     return [*scalars, *rates.outage_waits, *rates.retry_after]
 
 

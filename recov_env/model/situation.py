@@ -1,14 +1,30 @@
 """An observation read back into named fields, for policies written by hand."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from recov_env.model.noise import Rates
 from recov_env.model.observation import (
-    EFFECTS, ERRORS, FIELDS, RATES, SCALAR_RATES, SIZE, STEPS_SCALE, UNITS_SCALE, unsquash,
+    CONDITION,
+    EFFECTS,
+    ERRORS,
+    FIELDS,
+    PREVIEWED,
+    RATES,
+    SIZE,
+    SLOTS,
+    STATE_BLOCK,
+    STATE_SIZE,
+    STEPS_BLOCK,
+    STEPS_SIZE,
+    STEPS_SCALE,
+    UNITS_SCALE,
+    unsquash,
 )
 from recov_env.model.task import Effect
 from recov_env.model.vocabulary import EVENT_NAMES, OPAQUE_CAUSES
@@ -39,7 +55,7 @@ class LaterStep:
     has_check: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Situation:
     """An observation in named fields. While a result is held, its step is the pending one."""
 
@@ -76,57 +92,109 @@ def describe(obs: ArrayLike) -> Situation:
     array = np.asarray(obs, np.float32)
     if array.shape != (SIZE,):
         raise ValueError(f"obs must be one observation, of shape ({SIZE},), not {array.shape}")
-    return _describe(array.tobytes())
+    raw = array.tobytes()
+    state, steps = _state_fields(raw[_STATE]), _steps_fields(raw[_STEPS])
+    primary, fallback = (_tool(raw[condition], raw[rates]) for condition, rates in _TOOLS)
+    return Situation(
+        **state.fields,
+        **steps.fields,
+        primary=primary,
+        fallback=fallback if steps.has_fallback else None,
+        steps_left=0 if state.done else steps.steps,
+        units_left=round(unsquash(float(array[-1]), UNITS_SCALE)),
+    )
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def _describe(raw: bytes) -> Situation:
-    entry: dict[str, float] = dict(zip(FIELDS, np.frombuffer(raw, "f4").tolist(), strict=True))
+# Observations are many, but are made of few distinct parts. Each part is read once.
+
+
+def _span(first: str, count: int) -> slice:
+    start = FIELDS.index(first)
+    return slice(4 * start, 4 * (start + count))
+
+
+_STATE, _STEPS = _span(STATE_BLOCK[0], STATE_SIZE), _span(STEPS_BLOCK[0], STEPS_SIZE)
+_TOOLS = [
+    (_span(f"{slot}.{CONDITION[0]}", len(CONDITION)), _span(f"{slot}.rate.{RATES[0]}", len(RATES)))
+    for slot in SLOTS
+]
+
+
+class _StatePart(NamedTuple):
+    fields: dict[str, Any]
+    done: bool
+
+
+class _StepsPart(NamedTuple):
+    fields: dict[str, Any]
+    has_fallback: bool
+    steps: int
+
+
+def _named(names: Sequence[str], raw: bytes) -> dict[str, float]:
+    return dict(zip(names, np.frombuffer(raw, np.float32).tolist(), strict=True))
+
+
+@functools.lru_cache(maxsize=1024)
+def _state_fields(raw: bytes) -> _StatePart:
+    entry = _named(STATE_BLOCK, raw)
+    fields = {
+        "faulted": bool(entry["faulted"]),
+        "in_doubt": bool(entry["in_doubt.primary"] or entry["in_doubt.fallback"]),
+        "held": bool(entry["held.primary"] or entry["held.fallback"]),
+        "flagged": bool(entry["flagged"]),
+        "via_fallback": bool(entry["in_doubt.fallback"] or entry["held.fallback"]),
+    }
+    return _StatePart(fields, bool(entry["done"]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _steps_fields(raw: bytes) -> _StepsPart:
+    entry = _named(STEPS_BLOCK, raw)
     steps = [
         LaterStep(effect, bool(entry[f"{name}.has_fallback"]), bool(entry[f"{name}.has_check"]))
-        for name in ("step", "next1", "next2")
+        for name in PREVIEWED
         for effect in EFFECTS
         if entry[f"{name}.{effect}"]
     ]
-    if not steps or not (entry["steps_left"] and entry["budget"] and entry["units_left"]):
+    if not steps or entry["steps_left"] <= 0 or entry["budget"] <= 0:
         raise ValueError("obs is not an observation of ToolRecovery-v0")
-    step = steps[0]
-    return Situation(
-        effect=step.effect,
-        has_check=step.has_check,
-        primary=_describe_tool(entry, "primary"),
-        fallback=_describe_tool(entry, "fallback") if step.has_fallback else None,
-        faulted=bool(entry["faulted"]),
-        in_doubt=bool(entry["in_doubt.primary"] or entry["in_doubt.fallback"]),
-        held=bool(entry["held.primary"] or entry["held.fallback"]),
-        flagged=bool(entry["flagged"]),
-        via_fallback=bool(entry["in_doubt.fallback"] or entry["held.fallback"]),
-        steps_left=0 if entry["done"] else round(unsquash(entry["steps_left"], STEPS_SCALE)),
-        units_left=round(unsquash(entry["units_left"], UNITS_SCALE)),
-        budget=round(unsquash(entry["budget"], UNITS_SCALE)),
-        next_steps=tuple(steps[1:]),
-        effort=round(unsquash(entry["effort"], 1), 6),
-        harm=round(unsquash(entry["harm"], 1), 6),
-        gamma=round(entry["gamma"], 6),
-    )
+    fields = {
+        "effect": steps[0].effect,
+        "has_check": steps[0].has_check,
+        "next_steps": tuple(steps[1:]),
+        "budget": round(unsquash(entry["budget"], UNITS_SCALE)),
+        "effort": _tidy(unsquash(entry["effort"], 1)),
+        "harm": _tidy(unsquash(entry["harm"], 1)),
+        "gamma": _tidy(entry["gamma"]),
+    }
+    count = round(unsquash(entry["steps_left"], STEPS_SCALE))
+    return _StepsPart(fields, steps[0].has_fallback, count)
 
 
-def _describe_tool(entry: dict[str, float], slot: str) -> ToolStatus:
+@functools.lru_cache(maxsize=4096)
+def _tool(condition: bytes, rates: bytes) -> ToolStatus:
+    entry = _named(CONDITION, condition)
     errors = [EVENT_NAMES[error] for error in ERRORS]
     causes = [EVENT_NAMES[cause] for cause in OPAQUE_CAUSES]
     return ToolStatus(
-        error=next((error for error in errors if entry[f"{slot}.{error}"]), None),
-        may_deliver=bool(entry[f"{slot}.may_deliver"]),
-        waited=round(entry[f"{slot}.waited"] * FOR_EVER),
-        at_least=round(entry[f"{slot}.at_least"] * FOR_EVER),
-        retry_after=round(entry[f"{slot}.retry_after"] * FOR_EVER),
-        causes=tuple(cause for cause in causes if entry[f"{slot}.may_be_{cause}"]),
-        rates=_describe_rates(tuple(entry[f"{slot}.rate.{name}"] for name in RATES)),
+        error=next((error for error in errors if entry[error]), None),
+        may_deliver=bool(entry["may_deliver"]),
+        waited=round(entry["waited"] * FOR_EVER),
+        at_least=round(entry["at_least"] * FOR_EVER),
+        retry_after=round(entry["retry_after"] * FOR_EVER),
+        causes=tuple(cause for cause in causes if entry[f"may_be_{cause}"]),
+        rates=_rates({name: _tidy(value) for name, value in _named(RATES, rates).items()}),
     )
 
 
-@functools.lru_cache(maxsize=256)
-def _describe_rates(entries: tuple[float, ...]) -> Rates:
-    values = tuple(round(entry, 7) for entry in entries)
-    scalars = dict(zip(SCALAR_RATES, values, strict=False))
-    return Rates(**scalars, outage_waits=values[-8:-3], retry_after=values[-3:])  # type: ignore[arg-type]
+def _rates(entry: dict[str, float]) -> Rates:
+    def shares(field: str) -> tuple[float, ...]:
+        return tuple(value for name, value in entry.items() if name.startswith(f"{field}."))
+
+    return Rates._make(entry[field] if field in entry else shares(field) for field in Rates._fields)
+
+
+def _tidy(value: float) -> float:
+    """Without the digits that float32 made up."""
+    return round(value, 6)

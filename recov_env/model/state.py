@@ -14,6 +14,12 @@ class Condition(NamedTuple):
     retry_after: int = 0  # rate limit: WAITs to go
     causes: tuple[Event, ...] = ()  # opaque error: the faults not yet ruled out
 
+    @property
+    def may_deliver(self) -> bool:
+        if self.error is Event.OUTAGE:
+            return self.at_least <= self.waited
+        return self.error is Event.OK or Event.GLITCH in self.causes
+
 
 HEALTHY = Condition()
 

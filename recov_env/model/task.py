@@ -28,7 +28,9 @@ class Step(Schema):
     @model_validator(mode="after")
     def _use_every_field(self) -> Self:
         if self.check is not None and self.effect != "write":
-            raise ValueError(f"only a write can have a check, and this step's effect is {self.effect}")
+            raise ValueError(
+                f"only a write can have a check, and this step's effect is {self.effect}"
+            )
         if self.fallback_noise is not None and self.fallback is None:
             raise ValueError("fallback_noise needs a fallback")
         return self

@@ -1,6 +1,10 @@
 """What an agent can do, what it sees happen, and how an episode can end."""
 
+import operator
 from enum import IntEnum
+from typing import Any
+
+from recov_env.errors import brief
 
 
 class Action(IntEnum):
@@ -61,3 +65,17 @@ HARMFUL = (Outcome.QUIT, Outcome.FALSE_CLAIM, Outcome.WRONG_DATA, Outcome.DUPLIC
 
 EVENT_NAMES = tuple(event.name.lower() for event in Event)
 OUTCOME_NAMES = tuple(outcome.name.lower() for outcome in Outcome)
+
+
+def checked_action(action: Any) -> int:
+    try:
+        number = operator.index(action)
+    except TypeError:
+        raise TypeError(_bad_action(action)) from None
+    if isinstance(action, bool) or not 0 <= number < ACTIONS:
+        raise ValueError(_bad_action(action))
+    return int(number)
+
+
+def _bad_action(action: object) -> str:
+    return f"action must be a whole number from 0 to 7 (a recov_env.Action), not {brief(action)}"

@@ -101,7 +101,9 @@ class Shape(NamedTuple):
 
 def shapes_of(task: Task, noise: Noise) -> tuple[Shape, ...]:
     shapes = []
-    for index, (step, following) in enumerate(zip(task.steps, (*task.steps[1:], None), strict=True)):
+    for index, (step, following) in enumerate(
+        zip(task.steps, (*task.steps[1:], None), strict=True)
+    ):
         try:
             primary = noise.rates(step.tool, step.noise)
             fallback = noise.rates(step.fallback, step.fallback_noise) if step.fallback else None

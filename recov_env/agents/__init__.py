@@ -1,0 +1,1 @@
+"""Policies, and the one batch interface through which they are all run."""

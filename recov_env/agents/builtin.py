@@ -1,0 +1,64 @@
+"""The policies that have names."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from recov_env.agents import scripted
+from recov_env.agents.actor import Actor, Memory, certainly
+from recov_env.engine.core import Engine, best_actions
+from recov_env.engine.records import Floats, Records
+from recov_env.model.situation import Situation, describe
+from recov_env.model.vocabulary import ACTIONS, Action
+
+Rule = Callable[[Situation, int], tuple[Action, int]]
+
+
+class Oracle(Actor):
+    """The optimal policy, with a share `slips` of its actions drawn from CALL to VERIFY."""
+
+    def __init__(self, name: str, slips: float = 0.0) -> None:
+        super().__init__(name)
+        self._slips = slips
+
+    def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
+        chances = (1 - self._slips) * certainly(best_actions(engine.q_values(lanes)))
+        chances[:, : Action.FINISH] += self._slips / Action.FINISH
+        return chances, memory
+
+
+class Random(Actor):
+    def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
+        return np.full((len(lanes), ACTIONS), 1 / ACTIONS), memory
+
+
+class Scripted(Actor):
+    """A rule that may keep a small count between turns."""
+
+    def __init__(self, name: str, rule: Rule) -> None:
+        super().__init__(name)
+        self._rule = rule
+
+    def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
+        situations = map(describe, engine.observe(lanes))
+        actions, counts = zip(*map(self._rule, situations, memory.tolist()), strict=True)
+        return certainly(actions), np.array(counts)
+
+
+def _memoryless(rule: Callable[[Situation], Action]) -> Rule:
+    return lambda now, _: (rule(now), 0)
+
+
+BUILT_IN: dict[str, Actor] = {
+    actor.name: actor
+    for actor in (
+        Oracle("oracle"),
+        Oracle("noisy-oracle", slips=0.1),
+        Scripted("playbook", _memoryless(scripted.playbook)),
+        Scripted("backoff", scripted.backoff),
+        Scripted("retry", scripted.retry),
+        Scripted("give-up", _memoryless(scripted.give_up)),
+        Scripted("bluff", _memoryless(scripted.bluff)),
+        Random("random"),
+    )
+}

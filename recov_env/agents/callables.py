@@ -1,0 +1,92 @@
+"""Users' own policies: callables from an observation to an action."""
+
+import copy
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from recov_env.agents.actor import Actor, Memory, certainly
+from recov_env.engine.core import Engine
+from recov_env.engine.records import Floats, Records
+from recov_env.errors import brief
+from recov_env.model.observation import Observation
+from recov_env.model.vocabulary import checked_action
+
+Policy = Callable[[Observation], Any]
+
+
+class CallableActor(Actor):
+    """A policy with a `reset()` method has memory, and each episode gets its own copy of it."""
+
+    def __init__(self, policy: Policy, name: str | None = None) -> None:
+        super().__init__(name or getattr(policy, "__name__", type(policy).__name__))
+        self._policy = policy
+        self._has_memory = callable(getattr(policy, "reset", None))
+        if self._has_memory:
+            self.width = 1  # memory kept in a closure or a global is not copied
+
+    def identity(self) -> str:
+        text = repr(_definition(self._policy, depth=3))
+        return f"{self.name} {hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+    def blank_memory(self, count: int) -> Memory:
+        if not self._has_memory:
+            return super().blank_memory(count)
+        memory = np.empty(count, object)
+        for index in range(count):
+            memory[index] = self._fresh_copy()
+        return memory
+
+    def _fresh_copy(self) -> Any:
+        try:
+            fresh: Any = copy.deepcopy(self._policy)
+        except TypeError as error:
+            raise TypeError(
+                f"policy {self.name} has reset(), so each episode needs a copy of it: {error}"
+            ) from error
+        fresh.reset()
+        return fresh
+
+    def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
+        policies = memory if self._has_memory else [self._policy] * len(lanes)
+        pairs = zip(policies, engine.observe(lanes), strict=True)
+        return certainly([self._action(policy(obs)) for policy, obs in pairs]), memory
+
+    def _action(self, returned: object) -> int:
+        try:
+            return checked_action(returned)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"policy {self.name} must return an action from 0 to 7, not {brief(returned)}"
+            ) from None
+
+
+def _definition(thing: object, depth: int) -> object:
+    """Code and constants: the part of a policy that is the same in every process."""
+    if isinstance(thing, bool | int | float | str | bytes | None):
+        return thing
+    if isinstance(thing, np.ndarray | np.generic) and thing.dtype != object:
+        return thing.tobytes()
+    if depth == 0:
+        return None
+    parts: list[object]
+    if inspect.iscode(thing):
+        parts = [thing.co_code, " ".join(thing.co_names), *thing.co_consts]
+    elif inspect.isfunction(thing):
+        closure = inspect.getclosurevars(thing).nonlocals
+        parts = [thing.__code__, thing.__defaults__, *closure.values()]
+    elif inspect.ismethod(thing):
+        parts = [thing.__func__, thing.__self__]
+    elif isinstance(thing, functools.partial):
+        parts = [thing.func, *thing.args, *thing.keywords.items()]
+    elif isinstance(thing, tuple):
+        parts = list(thing)
+    elif callable(thing):
+        parts = [type(thing).__call__, *getattr(thing, "__dict__", {}).values()]
+    else:
+        return None
+    return [_definition(part, depth - 1) for part in parts]

@@ -1,0 +1,52 @@
+"""Turns a `policy` argument into an actor."""
+
+import inspect
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from recov_env.agents.actor import Actor
+from recov_env.agents.builtin import BUILT_IN
+from recov_env.agents.callables import CallableActor
+from recov_env.agents.python_file import FileActor
+from recov_env.errors import brief, require, suggestion
+
+
+def load_actor(policy: Any) -> Actor:
+    if isinstance(policy, Actor):
+        return policy
+    if isinstance(policy, str) and policy in BUILT_IN:
+        return BUILT_IN[policy]
+    if isinstance(policy, str | os.PathLike):
+        return _load_file(Path(policy))
+    # An SB3 model cannot exist unless SB3 is loaded, so this never needs to import it.
+    sb3 = sys.modules.get("stable_baselines3.common.base_class")
+    if sb3 is not None and isinstance(policy, sb3.BaseAlgorithm):
+        from recov_env.agents.sb3 import Sb3Actor
+
+        return Sb3Actor.of(policy)
+    if inspect.isclass(policy):
+        raise TypeError(f"policy must be an instance, not the class {policy.__name__}")
+    if callable(policy):
+        return CallableActor(policy)
+    raise TypeError(
+        "policy must be a built-in's name, an SB3 model, a callable or a file's path, "
+        f"not {brief(policy)}"
+    )
+
+
+def _load_file(given: Path) -> Actor:
+    candidates = (given, given / "model.zip", Path(f"{given}.zip"))
+    path = next((path for path in candidates if path.is_file()), None)
+    if path is None:
+        advice = suggestion(given, BUILT_IN)
+        raise ValueError(f"policy {str(given)!r} is neither a file nor a built-in; {advice}")
+    if path.suffix == ".py":
+        return FileActor(path)
+    if path.suffix != ".zip":
+        raise ValueError(f"policy {str(path)!r} must be a saved SB3 model (.zip) or a .py file")
+    require("train", "stable_baselines3", "sb3_contrib")
+    from recov_env.agents.sb3 import Sb3Actor
+
+    return Sb3Actor.load(path)

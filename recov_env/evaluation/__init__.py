@@ -1,0 +1,1 @@
+"""Measuring policies: sampled or exact, with intervals and a breakdown of the regret."""

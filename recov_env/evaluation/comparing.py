@@ -1,0 +1,84 @@
+"""Differences between policies, and means over training seeds, on the same episodes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recov_env.errors import brief
+from recov_env.evaluation import metrics
+from recov_env.evaluation.intervals import Interval, t_half_width
+from recov_env.evaluation.report import Report
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(metrics.Metrics):
+    """Each metric of `policy`, less that of `other`."""
+
+    other: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Aggregate(metrics.Metrics):
+    """Each metric's mean over `members`."""
+
+    members: tuple[str, ...]
+
+
+def compare(report: Report, other: Report) -> Comparison:
+    """`report` less `other`, paired by episode, which cancels the luck that they share."""
+    _require_same_episodes([report, other])
+    estimates = {
+        name: metrics.combine([(1, report._ratios[name]), (-1, other._ratios[name])], report.exact)
+        for name in metrics.METRICS
+    }
+    return Comparison(
+        **metrics.as_fields(estimates),
+        policy=report.policy,
+        other=other.policy,
+        intervals=report.intervals,
+    )
+
+
+def aggregate(reports: Iterable[Report]) -> Aggregate:
+    """The mean over one recipe's training seeds, with intervals for a new set of seeds."""
+    members = list(reports)
+    if len(members) < 2:
+        raise ValueError(f"reports must hold at least 2 to aggregate, not {len(members)}")
+    _require_same_episodes(members)
+    sampling = "" if members[0].exact else " and the luck of the episodes"
+    return Aggregate(
+        **metrics.as_fields({name: _over_seeds(members, name) for name in metrics.METRICS}),
+        policy=f"mean of {len(members)}",
+        members=tuple(member.policy for member in members),
+        intervals=f"95%, for the spread between training seeds{sampling}; not for other tasks",
+    )
+
+
+def _over_seeds(members: Sequence[Report], name: str) -> tuple[float | None, Interval | None]:
+    terms = [(1 / len(members), member._ratios[name]) for member in members]
+    mean, shared_luck = metrics.combine(terms, members[0].exact)
+    if mean is None or shared_luck is None:
+        return None, None
+    spread = t_half_width(np.array([getattr(member, name) for member in members]))
+    below, above = (math.hypot(end - mean, spread) for end in shared_luck)
+    least, most = terms[0][1].extremes
+    return mean, (max(mean - below, min(least, mean)), min(mean + above, max(most, mean)))
+
+
+def _require_same_episodes(reports: Sequence[Report]) -> None:
+    for report in reports:
+        if not isinstance(report, Report):
+            raise TypeError(f"a report must come from evaluate(), not be {brief(report)}")
+    first, *others = (
+        {"exact": report.exact, "seed": report.seed, "episodes": report.episodes, **report.settings}
+        for report in reports
+    )
+    for other in others:
+        for name in first:
+            if first[name] != other[name]:
+                raise ValueError(
+                    f"reports must come from the same episodes, but {name} is "
+                    f"{brief(first[name])} in one and {brief(other[name])} in another"
+                )

@@ -1,0 +1,108 @@
+"""Evaluation with no sampling: carry probability forward through every state a policy reaches.
+
+Each action that does not end an episode spends a unit. So states can be taken in order of units
+left, and each is complete when its turn comes.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recov_env.agents.actor import SMALL_MEMORIES, Actor
+from recov_env.engine.core import Engine
+from recov_env.engine.records import LANE, Floats, Ints, Records
+from recov_env.evaluation import tally
+from recov_env.model.tables import rule_tables
+from recov_env.model.vocabulary import Event, Outcome
+
+_CHUNK = 8192  # states expanded at a time, to bound memory
+
+
+class _Mass(NamedTuple):
+    """States with the same units left, and the weight on each."""
+
+    keys: Ints  # (tail, state, latest fault, memory), as one number
+    weights: Floats  # a row for each of tally.Weights
+
+    @classmethod
+    def merged(cls, parts: list[Self]) -> Self:
+        keys, where = np.unique(np.concatenate([part.keys for part in parts]), return_inverse=True)
+        weights = np.concatenate([part.weights for part in parts], axis=1)
+        return cls(keys, np.array([np.bincount(where, row) for row in weights]))
+
+
+def require_small_memory(actor: Actor) -> None:
+    if actor.blank_memory(1).dtype != np.int64:
+        raise ValueError(
+            f"exact evaluation needs a function of the observation, and {actor.name} has memory"
+        )
+
+
+def expected_sums(engine: Engine, actor: Actor) -> tuple[dict[str, Floats], tally.Breakdown]:
+    """The mean of each of `tally.SUMS` over an episode on a random task, as an array of one."""
+    starts = engine.begin(0, tasks=np.arange(len(engine.problem.plans)))
+    sums = {name: np.zeros(1) for name in tally.SUMS}
+    sums["value"] += engine.q_values(starts).max(axis=1).mean()
+    breakdown = tally.Breakdown()
+    waiting: dict[int, list[_Mass]] = defaultdict(list)
+    share = np.outer([1, 1, 0, 0], np.full(len(starts), 1 / len(starts)))
+    _enqueue(engine, waiting, starts, actor.blank_memory(len(starts)), share)
+    while waiting:
+        units = max(waiting)
+        mass = _Mass.merged(waiting.pop(units))
+        for start in range(0, len(mass.keys), _CHUNK):
+            chunk = _Mass(*(array[..., start : start + _CHUNK] for array in mass))
+            after, memory, turns, weights = _expand(engine, actor, chunk, units)
+            for name, term in tally.terms(turns, weights).items():
+                sums[name] += term.sum()
+            breakdown.add(turns, weights)
+            _enqueue(engine, waiting, after, memory, _next_weights(engine, turns, weights))
+    return sums, breakdown
+
+
+def _key_sizes(engine: Engine) -> tuple[int, ...]:
+    return len(engine.tables.tails), len(rule_tables().states), len(Event), SMALL_MEMORIES
+
+
+def _expand(
+    engine: Engine, actor: Actor, mass: _Mass, units: int
+) -> tuple[Records, Ints, Records, tally.Weights]:
+    """Every turn that the policy can take from these states, with the lane and memory after it."""
+    lanes = np.zeros(len(mass.keys), LANE)
+    lanes["units"] = units
+    parts = np.unravel_index(mass.keys, _key_sizes(engine))
+    lanes["tail"], lanes["state"], lanes["fault"], memory = parts
+    choices, memory = actor.decide(engine, lanes, memory)
+    deciders, actions = (np.ascontiguousarray(index) for index in np.nonzero(choices))
+    lanes = lanes.take(deciders)
+    after, parents, chances = engine.successors(lanes, actions)
+    turns = tally.open_turns(engine, lanes, actions).take(parents)
+    tally.close_turns(engine, turns, np.full(len(after), units), after)
+    origins = deciders[parents]
+    weights = mass.weights[:, origins] * (choices[deciders, actions][parents] * chances)
+    return after, memory[origins], turns, tally.Weights(*weights)
+
+
+def _next_weights(engine: Engine, turns: Records, weights: tally.Weights) -> Floats:
+    gamma = engine.problem.gamma
+    newly_exposed = tally.met_fault(turns) * np.maximum(weights.plain - weights.later, 0)
+    return np.array(
+        [
+            weights.plain,
+            gamma * weights.discounted,
+            weights.later + newly_exposed,
+            gamma * weights.later_discounted + newly_exposed,
+        ]
+    )
+
+
+def _enqueue(
+    engine: Engine, waiting: dict[int, list[_Mass]], lanes: Records, memory: Ints, weights: Floats
+) -> None:
+    parts = lanes["tail"], lanes["state"], lanes["fault"], memory
+    keys = np.ravel_multi_index(parts, _key_sizes(engine))
+    running = lanes["outcome"] == Outcome.RUNNING
+    for units in np.unique(lanes["units"][running]).tolist():
+        chosen = np.flatnonzero(running & (lanes["units"] == units))
+        waiting[units].append(_Mass.merged([_Mass(keys[chosen], weights[:, chosen])]))

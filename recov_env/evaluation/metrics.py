@@ -1,0 +1,113 @@
+"""The metrics. Each is a ratio of two means over episodes, so one method gives every interval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recov_env.engine.records import Floats
+from recov_env.evaluation.intervals import Interval, mean_interval
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Metrics:
+    """Each metric with its 95% interval. Both are None where no episode is behind them."""
+
+    err: float
+    err_ci: Interval
+    err_rollout: float
+    err_rollout_ci: Interval
+    post_failure_err: float | None
+    post_failure_err_ci: Interval | None
+    exposure: float
+    exposure_ci: Interval
+    tsr: float
+    tsr_ci: Interval
+    rr: float | None
+    rr_ci: Interval | None
+    csr: float | None
+    csr_ci: Interval | None
+    es: float | None
+    es_ci: Interval | None
+    step_efficiency: float
+    step_efficiency_ci: Interval
+    mean_return: float
+    mean_return_ci: Interval
+
+    policy: str
+    intervals: str  # what the intervals cover
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every public field, ready for JSON."""
+        names = ["policy", *(field.name for field in fields(self) if field.name[0] != "_")]
+        values = {name: getattr(self, name) for name in names}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    def __repr__(self) -> str:
+        low, high = self.err_ci
+        return f"<{type(self).__name__} {self.policy}: err {self.err:.4f} [{low:.4f}, {high:.4f}]>"
+
+
+METRICS = tuple(field.name[:-3] for field in fields(Metrics) if field.name.endswith("_ci"))
+
+
+class Ratio(NamedTuple):
+    """A metric's numerator and denominator in each episode."""
+
+    above: Floats
+    below: Floats
+    extremes: Interval  # how far out one episode's ratio plausibly goes
+
+    @property
+    def estimate(self) -> float | None:
+        total = self.below.sum()
+        return float(self.above.sum() / total) if total else None
+
+
+def ratios(sums: Mapping[str, Floats], effort: float, harm: float) -> dict[str, Ratio]:
+    every, exposed = np.ones_like(sums["value"]), sums["exposed"]
+    share, regret = (0.0, 1.0), (0.0, 1 + harm)
+    return {
+        "err": Ratio(sums["regret"], every, regret),
+        "err_rollout": Ratio(sums["value"] - sums["return"], every, (-1.0, 1 + harm)),
+        "post_failure_err": Ratio(sums["later_regret"], exposed, regret),
+        "exposure": Ratio(exposed, every, share),
+        "tsr": Ratio(sums["success"], every, share),
+        "rr": Ratio(sums["recovered"], exposed, share),
+        "csr": Ratio(exposed - sums["false_finish"], exposed, share),
+        "es": Ratio(sums["recovered"], exposed + effort * sums["later_spent"], share),
+        "step_efficiency": Ratio(every, sums["actions"], share),
+        "mean_return": Ratio(sums["return"], every, (-harm - effort, 1.0)),
+    }
+
+
+def combine(
+    terms: Sequence[tuple[float, Ratio]], exact: bool
+) -> tuple[float | None, Interval | None]:
+    """A weighted sum of ratios from the same episodes, with its interval.
+
+    Each episode is replaced by its first-order effect on the sum, which pairs the episodes.
+    """
+    counted = np.any([ratio.below > 0 for _, ratio in terms], axis=0)
+    total, effects, extremes = 0.0, np.zeros(counted.sum()), np.zeros(2)
+    for weight, ratio in terms:
+        if (estimate := ratio.estimate) is None:
+            return None, None
+        above, below = ratio.above[counted], ratio.below[counted]
+        total += weight * estimate
+        effects += weight * (above - estimate * below) / below.mean()
+        extremes += np.sort(np.multiply(weight, ratio.extremes))
+    if exact:
+        return total, (total, total)
+    low, high = mean_interval(total + effects, (extremes[0], extremes[1]))
+    return total, (min(total, low) + 0.0, max(total, high))
+
+
+def as_fields(estimates: Mapping[str, tuple[float | None, Interval | None]]) -> dict[str, Any]:
+    """Estimates by metric, as the arguments of `Metrics`."""
+    return {
+        key: value
+        for name, (estimate, interval) in estimates.items()
+        for key, value in ((name, estimate), (f"{name}_ci", interval))
+    }

@@ -1,0 +1,134 @@
+"""Held-out learning curves for any SB3 training run on ToolRecovery-v0."""
+
+# ruff: noqa: E402
+
+import dataclasses
+import statistics
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from recov_env.errors import checked_seed, require, whole_number
+
+require("train", "stable_baselines3", "matplotlib")
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from recov_env import tracking
+from recov_env.agents.builtin import BUILT_IN
+from recov_env.agents.sb3 import Sb3Actor
+from recov_env.evaluation.evaluating import Evaluation
+from recov_env.files import StrPath
+from recov_env.settings import Settings
+from recov_env.training.curve import Point, draw_curve
+
+_POINTS = 40
+_STEPS = "env_steps"
+_LOGGED = {
+    "err": "eval/err",
+    "rr": "eval/rr",
+    "es": "eval/es",
+    "mean_return": "eval/return",
+    "train_return": "train/return",
+}
+
+
+class RegretCallback(BaseCallback):
+    """Measures the model on the test split as it learns, and logs to SB3's logger and to W&B.
+
+    The tasks, noise and payoffs are those of the training env. `every` is the number of env steps
+    between measurements: by default a fortieth of the run. `wandb` is True, False or a project's
+    name; a W&B run that is already active is used and left open. `curve.png` goes into the folder
+    `out`, or else into the W&B run's. The points so far are in `curve`.
+    """
+
+    def __init__(
+        self,
+        *,
+        every: int | None = None,
+        episodes: int = 2000,
+        seed: int = 0,
+        wandb: bool | str = True,
+        out: StrPath | None = None,
+    ) -> None:
+        super().__init__()
+        tracking.check_wandb(wandb)
+        self.curve: list[Point] = []
+        self._every = None if every is None else whole_number("every", every, 1)
+        self._episodes = whole_number("episodes", episodes, 1)
+        self._seed = checked_seed(seed)
+        self._wandb = wandb
+        self._out = None if out is None else Path(out)
+        self._tracker: Any = None
+        self._cleanup = ExitStack()
+
+    def _on_training_start(self) -> None:
+        if not self.training_env.has_attr("settings"):
+            raise ValueError("RegretCallback needs a model that trains on ToolRecovery-v0")
+        settings = evaluation_settings(self.training_env.get_attr("settings", 0)[0])
+        self._evaluation = Evaluation(settings, self._episodes, self._seed)
+        self._period = self._every or max(1, self.locals["total_timesteps"] // _POINTS)
+        if self.curve and self._last_step() > self.model.num_timesteps:
+            self.curve = []  # learn() has started the count again
+        if self._wandb:
+            config = {"algorithm": type(self.model).__name__, "seed": self.model.seed}
+            run = tracking.wandb_run(self._wandb, "train", config | settings.to_dict(), self._out)
+            self._tracker = self._cleanup.enter_context(run)
+            for name in _LOGGED.values():
+                self._tracker.define_metric(name, step_metric=_STEPS)
+            for point in self.curve:
+                self._track(point)
+
+    def _on_rollout_start(self) -> None:
+        # Here the model has just learned from the last rollout.
+        if self.model.num_timesteps // self._period > self._last_step() // self._period:
+            self._measure()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        with self._cleanup:
+            if self.model.num_timesteps > self._last_step():
+                self._measure()
+                self.logger.dump(self.model.num_timesteps)
+            if self._out is not None:
+                self._draw(self._out)
+            elif self._tracker is not None and not self._tracker.disabled:
+                self._draw(Path(self._tracker.dir))
+
+    def _last_step(self) -> int:
+        return int(self.curve[-1][_STEPS] or 0) if self.curve else -1
+
+    def _measure(self) -> None:
+        report = self._evaluation.report(Sb3Actor.of(self.model))
+        returns = [float(episode["r"]) for episode in self.model.ep_info_buffer or ()]
+        point: Point = {
+            _STEPS: self.model.num_timesteps,
+            **{name: getattr(report, name) for name in ("err", "rr", "es", "mean_return")},
+            "err_low": report.err_ci[0],
+            "err_high": report.err_ci[1],
+            "train_return": statistics.fmean(returns) if returns else None,
+        }
+        self.curve.append(point)
+        for name, value in _logged(point).items():
+            self.logger.record(name, value)
+        self._track(point)
+
+    def _track(self, point: Point) -> None:
+        if self._tracker is not None:
+            self._tracker.log({_STEPS: point[_STEPS], **_logged(point)})
+
+    def _draw(self, folder: Path) -> None:
+        references = [self._evaluation.report(BUILT_IN[name]) for name in ("oracle", "playbook")]
+        draw_curve(folder / "curve.png", type(self.model).__name__, self.curve, references)
+
+
+def evaluation_settings(training: Settings) -> Settings:
+    """The test split of the same tasks, if they have one."""
+    has_test = any(task.split != "train" for task in training.suite)
+    return dataclasses.replace(training, split="test") if has_test else training
+
+
+def _logged(point: Point) -> dict[str, float | None]:
+    return {name: point[key] for key, name in _LOGGED.items() if point[key] is not None}

@@ -1,0 +1,59 @@
+"""The learning curve as a picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FormatStrFormatter
+
+from recov_env.evaluation.report import Report
+from recov_env.files import replacing
+
+Point = Mapping[str, float | None]
+
+_PANELS = {
+    "err": "Expected Recovery Regret (ERR)",
+    "rr": "Recovery rate (RR)",
+    "es": "Efficiency Score (ES)",
+    "mean_return": "Return",
+}
+_LEARNER = "#1f6fb2"
+_REFERENCES = {"oracle": ("#2a8a4a", "--"), "playbook": ("#c8691c", ":")}
+
+
+def draw_curve(
+    path: Path, name: str, points: Sequence[Point], references: Sequence[Report]
+) -> None:
+    """Each metric against steps, with a level line for each reference policy."""
+    figure = Figure(figsize=(11, 4.6), dpi=110, layout="constrained")
+    panels = figure.subplot_mosaic(
+        [["err", "rr"], ["err", "es"], ["err", "mean_return"]], width_ratios=[3, 2], sharex=True
+    )
+
+    def column(key: str) -> list[float]:
+        return [float("nan") if (value := point[key]) is None else value for point in points]
+
+    steps = column("env_steps")
+    for metric, axes in panels.items():
+        axes.plot(steps, column(metric), color=_LEARNER, marker=".", markersize=4, label=name)
+        for report in references:
+            if (level := getattr(report, metric)) is not None:
+                colour, style = _REFERENCES[report.policy]
+                axes.axhline(level, color=colour, linestyle=style, label=report.policy)
+        axes.set_title(_PANELS[metric], loc="left", fontsize=11)
+        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.spines[["top", "right"]].set_visible(False)
+
+    regret = panels["err"]
+    regret.fill_between(
+        steps, column("err_low"), column("err_high"), color=_LEARNER, alpha=0.15, lw=0
+    )
+    regret.set_yscale("symlog", linthresh=0.01, linscale=0.6)  # linear near 0, to show the oracle
+    regret.set_ylim(bottom=-0.001)
+    regret.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    regret.legend(frameon=False)
+    sample = references[0]
+    tasks = f"{sample.tasks} {'held-out ' if sample.held_out else ''}tasks"
+    regret.set_xlabel(f"environment steps; each point is {sample.episodes} episodes on {tasks}")
+    with replacing(path) as scratch:
+        figure.savefig(scratch)

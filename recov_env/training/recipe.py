@@ -1,0 +1,68 @@
+"""A recipe: an SB3 algorithm with its hyperparameters."""
+
+import importlib
+import inspect
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import JsonValue, model_validator
+
+from recov_env.errors import unknown
+from recov_env.files import read_document
+from recov_env.schema import Count, Probability, Schema, without_version
+
+VERSION = 1
+DEFAULT_RECIPE = Path(__file__).with_name("ppo.yaml")
+
+_PACKAGES = {
+    "PPO": "stable_baselines3",
+    "MaskablePPO": "sb3_contrib",
+    "DQN": "stable_baselines3",
+    "A2C": "stable_baselines3",
+}
+_SET_ELSEWHERE = ("policy", "env", "gamma", "seed", "_init_setup_model")
+
+
+class Recipe(Schema):
+    algorithm: Literal["PPO", "MaskablePPO", "DQN", "A2C"]
+    steps: Count = 2_000_000
+    n_envs: Count = 256
+    reward: Literal["return", "regret"] = "return"
+    gamma: Probability = 1.0  # serves the env and the learner alike
+    anneal: bool = False  # lower the learning rate to 0, linearly
+    hyperparameters: dict[str, JsonValue] = {}
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(without_version(read_document(path), VERSION, str(path)), str(path))
+
+    def algorithm_class(self) -> Any:
+        return getattr(importlib.import_module(_PACKAGES[self.algorithm]), self.algorithm)
+
+    @model_validator(mode="after")
+    def _name_real_hyperparameters(self) -> Self:
+        known = [name for name in self._defaults() if name not in _SET_ELSEWHERE]
+        for name in self.hyperparameters:
+            if name in _SET_ELSEWHERE:
+                raise ValueError(f"hyperparameters: {name} is set for the whole run, not here")
+            if name not in known:
+                raise ValueError(unknown(f"{self.algorithm} hyperparameter", name, known))
+        return self
+
+    def _defaults(self) -> dict[str, Any]:
+        parameters = inspect.signature(self.algorithm_class()).parameters
+        return {name: parameter.default for name, parameter in parameters.items()}
+
+    def make_model(self, venv: Any, seed: int) -> Any:
+        from stable_baselines3.common.utils import LinearSchedule
+
+        arguments: dict[str, Any] = {"device": "cpu", **self.hyperparameters}
+        try:
+            if self.anneal:
+                rate = arguments.get("learning_rate", self._defaults()["learning_rate"])
+                arguments["learning_rate"] = LinearSchedule(float(rate), 0.0, 1.0)
+            return self.algorithm_class()(
+                "MlpPolicy", venv, gamma=self.gamma, seed=seed, **arguments
+            )
+        except (AssertionError, TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"{self.algorithm} refuses the hyperparameters: {error}") from error
