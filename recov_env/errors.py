@@ -22,9 +22,15 @@ def require(extra: str, *modules: str) -> None:
     """Fail with the install command unless every module can be imported."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
+            command = f'pip install ".[{extra}]"'
             raise MissingExtraError(
-                f'{module} is not installed; in the recov-env checkout, run: pip install ".[{extra}]"'
+                f"{module} is missing; in the recov-env checkout, run: {command}"
             )
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

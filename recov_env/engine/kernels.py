@@ -84,7 +84,7 @@ def step_many(
     `numbers` and `flags` get the rows named above, and `names` the events and the outcomes.
     Lanes that end are reset at once if there is room in `final_obs`, and otherwise on the next call.
     """
-    # Lanes that take the same action run together: most of the time would go to mispredicted jumps.
+    # Lanes that take the same action run together, so that fewer jumps are mispredicted.
     queues[:, 0] = 0  # each row is a count, and then that many lanes
     for index in range(len(lanes)):
         if not 0 <= actions[index] < ACTIONS:

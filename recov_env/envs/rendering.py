@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recov_env.engine.records import Records
+from recov_env.errors import printable
 from recov_env.model.situation import Situation, ToolStatus, describe
 from recov_env.model.task import Step
 from recov_env.model.vocabulary import EVENT_NAMES, OUTCOME_NAMES, Action, Outcome
@@ -53,11 +54,6 @@ def render(mode: str | None, settings: Settings, lanes: Records) -> Any:
         print(f"\x1b[{tone.ansi}m{text}\x1b[0m" if sys.stdout.isatty() else text)
     print()
     return None
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _lines(settings: Settings, lanes: Records) -> list[Line]:

@@ -42,7 +42,7 @@ def fault_kinds(lanes: Records, actions: Ints, best: Ints) -> Ints:
     """The pending step's latest fault, or `stale` where a held result's truth is at issue."""
     faulted, held, flagged = _state_columns()[:, lanes["state"]]
     at_issue = flagged | (held & ((actions == Action.VERIFY) | (best == Action.VERIFY)))
-    return np.select([faulted, at_issue], [lanes["fault"], FAULT_KINDS.index("stale")]).astype(int)
+    return np.select([faulted, at_issue], [lanes["fault"].astype(int), FAULT_KINDS.index("stale")])
 
 
 def deeds(engine: Engine, lanes: Records, actions: Ints, best: Ints) -> tuple[Ints, Ints]:

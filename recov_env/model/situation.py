@@ -21,8 +21,8 @@ from recov_env.model.observation import (
     STATE_BLOCK,
     STATE_SIZE,
     STEPS_BLOCK,
-    STEPS_SIZE,
     STEPS_SCALE,
+    STEPS_SIZE,
     UNITS_SCALE,
     unsquash,
 )

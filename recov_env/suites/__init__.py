@@ -1,1 +1,1 @@
-"""Where tasks come from: built-in suites, task files and importers."""
+"""Where tasks come from: built-in suites and task files."""

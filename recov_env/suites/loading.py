@@ -1,5 +1,6 @@
 """Turns the `tasks` and `noise` arguments into tasks and noise."""
 
+import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -52,4 +53,6 @@ def load_noise(noise: NoiseArgument) -> Noise:
 def _parse_noise(noise: object, where: str) -> Noise:
     if isinstance(noise, Mapping | Noise):
         return Noise.parse(without_version(noise, NOISE_VERSION, where), where)
-    return Noise.at_level(real_number(f"{where}, if not a mapping of rates,", noise, 0, 1))
+    if not isinstance(noise, numbers.Real):
+        raise ValueError(f"{where} must be a level from 0 to 1 or a mapping, not {brief(noise)}")
+    return Noise.at_level(real_number(where, noise, 0, 1))

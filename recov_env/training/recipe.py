@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -30,7 +31,7 @@ class Recipe(Schema):
     reward: Literal["return", "regret"] = "return"
     gamma: Probability = 1.0  # serves the env and the learner alike
     anneal: bool = False  # lower the learning rate to 0, linearly
-    hyperparameters: dict[str, JsonValue] = {}
+    hyperparameters: Mapping[str, JsonValue] = {}
 
     @classmethod
     def read(cls, path: Path) -> Self:

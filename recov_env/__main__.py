@@ -1,0 +1,3 @@
+from recov_env.cli.app import main
+
+main()

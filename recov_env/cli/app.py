@@ -1,0 +1,49 @@
+"""The entry point: the list of commands, and errors as one line."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from recov_env import __version__
+from recov_env.cli.evaluate import evaluate
+from recov_env.cli.import_tasks import import_tasks
+from recov_env.cli.play import play
+from recov_env.cli.train import train
+from recov_env.errors import MissingExtraError, printable
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("eval")(evaluate)
+app.command("train")(train)
+app.command("play")(play)
+app.command("import")(import_tasks)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Measure how far an agent's recovery from tool failures is from optimal."""
+    if context.invoked_subcommand is None:
+        print(f"recov-env {__version__}" if version else context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            sys.exit(app(arguments, prog_name="recov", standalone_mode=False) or 0)
+    except typer.Abort:
+        sys.exit(130)
+    except typer.TyperException as error:
+        _say("error", error.format_message())
+    except (ValueError, TypeError, OSError, MissingExtraError) as error:
+        _say("error", error)
+    sys.exit(2)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"recov: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)

@@ -1,0 +1,66 @@
+"""`recov import`."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recov_env.cli import options
+from recov_env.errors import one_of, printable, suggestion
+
+
+def import_tasks(
+    source: Annotated[str, Argument(metavar="FORMAT", help="bfcl")],
+    path: Annotated[Path, Argument(metavar="PATH", help="The benchmark's folder or file.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The task file to write.")],
+    fallbacks: Annotated[float, Option(help="The share of tools that get a fallback.")] = 0.6,
+    checks: Annotated[float, Option(help="The share of writes that get a check.")] = 0.8,
+    seed: Annotated[int, Option(help="Decides which ones do.")] = 0,
+    effect: Annotated[
+        list[str] | None,
+        Option(metavar="TOOL=EFFECT", help="Set a tool to read, write or idempotent. Repeatable."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Turn a benchmark into a task file."""
+    from recov_env.cli import display
+    from recov_env.importers.bfcl import import_bfcl
+    from recov_env.importers.plans import Import
+    from recov_env.suites.task_file import write_tasks
+
+    importers = {"bfcl": import_bfcl}
+    if out.resolve() == path.resolve():
+        raise ValueError(f"--out would overwrite the input, {path}")
+    result = Import(fallbacks, checks, seed, dict(map(_tool_and_effect, effect or ())))
+    importers[one_of("FORMAT", source, importers)](path, result)
+    tasks = list(result.tasks.values())
+    if not tasks:
+        cause = result.skipped[0] if result.skipped else "it has no records"
+        raise ValueError(f"no task could be imported from {path}: {cause}")
+    write_tasks(out, tasks)
+
+    tools = sorted({step.tool for task in tasks for step in task.steps})
+    for tool in sorted(result.effects.keys() - tools):
+        warnings.warn(f"--effect: no task calls {tool!r}; {suggestion(tool, tools)}", stacklevel=1)
+    steps, test = sum(len(t.steps) for t in tasks), sum(t.split == "test" for t in tasks)
+    if json:
+        counts = {"out": str(out), "tasks": len(tasks), "test_tasks": test, "steps": steps}
+        display.print_json(counts | {"skipped": result.skipped, "guessed": result.guessed})
+        return
+    for skipped in result.skipped:
+        print(printable(f"Skipped {skipped}"), file=sys.stderr)
+    for tool, guess in result.guessed.items():
+        print(printable(f"Guessed from its name: --effect {tool}={guess}"), file=sys.stderr)
+    print(
+        f"Wrote {len(tasks):,} tasks ({test:,} in the test split) with {steps:,} steps to {out}; "
+        f"skipped {len(result.skipped):,}."
+    )
+
+
+def _tool_and_effect(text: str) -> tuple[str, str]:
+    tool, _, effect = text.rpartition("=")
+    if not tool:
+        raise ValueError(f"--effect must look like TOOL=read, not {text!r}")
+    return tool, effect

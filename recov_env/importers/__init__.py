@@ -1,0 +1,1 @@
+"""Other benchmarks as tasks. Their text is parsed, and never run."""

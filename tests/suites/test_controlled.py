@@ -1,0 +1,30 @@
+import hashlib
+
+import numpy as np
+import pytest
+
+from recov_env.suites.controlled import controlled
+from recov_env.suites.task_file import task_line
+
+
+def test_the_suite_of_v0_is_pinned():
+    lines = "\n".join(map(task_line, controlled()))
+    assert hashlib.sha256(lines.encode()).hexdigest()[:16] == "PIN_SUITE"
+
+
+def test_no_two_tasks_share_a_step_sequence():
+    tasks = controlled()
+    kinds = {tuple((s.effect, bool(s.fallback), bool(s.check)) for s in t.steps) for t in tasks}
+    assert [task.split for task in tasks] == ["train"] * 256 + ["test"] * 64
+    assert len(kinds) == 320
+    assert {len(kind) for kind in kinds} == {3, 4, 5, 6}
+
+
+def test_the_mix_of_steps():
+    steps = [step for task in controlled() for step in task.steps]
+    shares = [
+        np.mean([s.effect == effect for s in steps]) for effect in ("read", "write", "idempotent")
+    ]
+    shares.append(np.mean([bool(step.fallback) for step in steps]))
+    shares.append(np.mean([bool(step.check) for step in steps if step.effect == "write"]))
+    assert shares == pytest.approx([0.55, 0.35, 0.1, 0.6, 0.8], abs=0.03)
