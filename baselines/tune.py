@@ -56,11 +56,22 @@ SEARCH: dict[str, tuple[dict[str, Any], list[dict[str, Any]]]] = {
         A2C,
         [
             {},
-            {"normalize_advantage": True},
-            {"normalize_advantage": True, "gae_lambda": 0.5, "n_steps": 4},
+            {"normalize_advantage": True, "n_steps": 4},
+            {"normalize_advantage": True, "n_steps": 4, "ent_coef": 0.06},
+            {"normalize_advantage": True, "n_steps": 4, "ent_coef": 0.06, "learning_rate": 6e-3},
+            {"normalize_advantage": True, "n_steps": 2, "use_rms_prop": False},
+            {"normalize_advantage": True, "n_steps": 4, "use_rms_prop": False, "ent_coef": 0.05},
         ],
     ),
-    "DQN": (DQN, [{}, {"learning_rate": 3e-3}, {"gradient_steps": 2}]),
+    "DQN": (
+        DQN,
+        [
+            {},
+            {"gradient_steps": 2, "target_update_interval": 5000},
+            {"batch_size": 2048, "learning_rate": 2e-3, "exploration_final_eps": 0.15},
+            {"batch_size": 1024, "exploration_final_eps": 0.15, **WIDE},
+        ],
+    ),
 }
 
 

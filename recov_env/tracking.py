@@ -28,15 +28,16 @@ def wandb_run(
     if wandb.run is not None:
         yield wandb.run
         return
-    settings = wandb.setup().settings
-    online = settings.mode not in ("offline", "dryrun", "disabled")
-    mode = "offline" if online and not wandb.login(prompt=False, verify=False) else settings.mode
+    online = wandb.setup().settings.mode not in ("offline", "dryrun", "disabled")
+    lacks_login = online and not wandb.login(prompt=False, verify=False)
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
     run = wandb.init(
         project=project if isinstance(project, str) else os.getenv("WANDB_PROJECT", "recov-env"),
         job_type=job,
         config=dict(config),
         dir=folder,
-        mode=mode,
+        mode="offline" if lacks_login else None,
         settings=wandb.Settings(console="off", silent=True),
     )
     where = f"offline; to upload it: wandb sync {Path(run.dir).parent}" if run.offline else run.url

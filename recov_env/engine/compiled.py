@@ -27,7 +27,8 @@ class _PackageCache(FunctionCache):
 
 def _compile(function: Function, **options: Any) -> Function:
     # No kernel allocates, so reference counting is turned off: it would take most of their time.
-    dispatcher: Any = numba.njit(function, _nrt=False, error_model="numpy", **options)
+    options |= {"_nrt": False, "error_model": "numpy"}
+    dispatcher: Any = numba.njit(function, **options)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
         dispatcher._cache = _PackageCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)
@@ -53,4 +54,4 @@ def _copy_words(typing_context: Any, target: Any, source: Any, count: Any) -> An
     return numba.void(target, source, numba.intp), generate
 
 
-copy_words: Callable[[Any, Any, int], None] = intrinsic(_copy_words)
+copy_words = cast(Callable[[Any, Any, int], None], intrinsic(_copy_words))

@@ -82,7 +82,7 @@ def step_many(
     """Step a vector env, or change nothing and give the index of an action out of range.
 
     `numbers` and `flags` get the rows named above, and `names` the events and the outcomes.
-    Lanes that end are reset at once if there is room in `final_obs`, and otherwise on the next call.
+    Lanes that end are reset at once if `final_obs` has room, and otherwise on the next call.
     """
     # Lanes that take the same action run together, so that fewer jumps are mispredicted.
     queues[:, 0] = 0  # each row is a count, and then that many lanes

@@ -18,7 +18,7 @@ METADATA: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 2}
 _RESET_OPTIONS = ("task", "episode")
 
 
-def observation_space() -> spaces.Box:
+def observation_space() -> spaces.Space[Any]:
     return spaces.Box(0.0, 1.0, (observation.SIZE,), np.float32)
 
 

@@ -52,7 +52,8 @@ def expected_sums(engine: Engine, actor: Actor) -> tuple[dict[str, Floats], tall
         units = max(waiting)
         mass = _Mass.merged(waiting.pop(units))
         for start in range(0, len(mass.keys), _CHUNK):
-            chunk = _Mass(*(array[..., start : start + _CHUNK] for array in mass))
+            part = slice(start, start + _CHUNK)
+            chunk = _Mass(mass.keys[part], mass.weights[:, part])
             after, memory, turns, weights = _expand(engine, actor, chunk, units)
             for name, term in tally.terms(turns, weights).items():
                 sums[name] += term.sum()

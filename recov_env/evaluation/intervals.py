@@ -1,9 +1,9 @@
 """95% intervals that keep their coverage on skewed data with many exact zeros.
 
-Each end is a quantile of the Bayesian bootstrap (Rubin, 1981), with half an observation added at
-the extreme on that side. The half observation stands for what a small sample has not yet met; on
-0-or-1 data it is the one that the Jeffreys interval adds. The quantile comes from the posterior's
-first three moments, so nothing is resampled.
+Each end is a quantile of the Bayesian bootstrap, with one observation added at the extreme on that
+side. It stands for what a small sample has not yet met; on 0-or-1 data this gives the
+Clopper-Pearson interval. The quantile is approximated from the posterior's first three moments, so
+nothing is resampled.
 """
 
 import math
@@ -16,7 +16,6 @@ from recov_env.engine.records import Floats
 Interval = tuple[float, float]
 
 _TAIL = 0.025
-_PRIOR = 0.5
 
 
 def mean_interval(values: Floats, extremes: Interval) -> Interval:
@@ -26,13 +25,11 @@ def mean_interval(values: Floats, extremes: Interval) -> Interval:
 
 def _upper_end(values: Floats, extreme: float) -> float:
     points = np.append(values, max(extreme, values.max()))
-    weights = np.append(np.ones(len(values)), _PRIOR)
-    total = weights.sum()
-    mean = float(weights @ points / total)
-    variance = weights @ (points - mean) ** 2 / (total * (total + 1))
+    count, mean = len(points), points.mean()
+    variance = points.var() / (count + 1)
     if variance < 1e-30:
         return float(points[-1])
-    third_moment = 2 * weights @ (points - mean) ** 3 / (total * (total + 1) * (total + 2))
+    third_moment = 2 * np.mean((points - mean) ** 3) / ((count + 1) * (count + 2))
     end = mean + math.sqrt(variance) * _gamma_quantile(third_moment / variance**1.5)
     return float(min(max(end, values.mean()), points[-1]))
 

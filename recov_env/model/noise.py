@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 
 from pydantic import AfterValidator, model_validator
 
@@ -44,9 +44,14 @@ class Rates(NamedTuple):
     retry_after: tuple[float, ...] = (0.5, 0.3, 0.2)
 
     @property
+    def visible(self) -> tuple[float, ...]:
+        """The rate of each of FAULTS."""
+        return cast(tuple[float, ...], self[: len(FAULTS)])
+
+    @property
     def fault_rate(self) -> float:
         """The chance that a call to the healthy tool meets a visible fault."""
-        return math.fsum(self[: len(FAULTS)])
+        return math.fsum(self.visible)
 
 
 def _shares(count: int, meaning: str) -> AfterValidator:
@@ -62,7 +67,7 @@ def _shares(count: int, meaning: str) -> AfterValidator:
 
 def _checked(rates: Rates) -> Rates:
     if rates.fault_rate > 1 + _ROUNDING:
-        visible = zip(rates._fields[: len(FAULTS)], rates, strict=False)
+        visible = zip(rates._fields, rates.visible, strict=False)
         terms = " + ".join(f"{name} {rate:g}" for name, rate in visible if rate)
         raise ValueError(
             f"the visible fault rates must sum to at most 1, not {rates.fault_rate:.10g} ({terms})"

@@ -75,7 +75,8 @@ def rule_tables() -> RuleTables:
 
     odds_index: dict[tuple[Path, ...], int] = {}
     forest = _Forest()
-    roots, first_branch, branches = [], [], []
+    roots, first_branch = [], []
+    branches: list[tuple[int, ...]] = []
     for state in states:
         for results in explored[state]:
             first_branch.append(len(branches))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from recov_env.model.noise import Noise, Rates
 from recov_env.model.task import Effect, Task
-from recov_env.model.vocabulary import FAULTS, Event, Slot
+from recov_env.model.vocabulary import Event, Slot
 
 
 class Fact(IntEnum):
@@ -56,7 +56,7 @@ def chances(rates: Rates, draw: Draw) -> tuple[float, ...]:
     """The probability of each answer to a draw."""
     match draw:
         case Draw.FAULT:
-            return (max(0.0, 1 - rates.fault_rate), *rates[: len(FAULTS)])
+            return (max(0.0, 1 - rates.fault_rate), *rates.visible)
         case Draw.OPAQUE:
             return (1 - rates.opaque, rates.opaque)
         case Draw.OUTAGE_WAITS:

@@ -13,7 +13,8 @@ VERSION = 1
 
 def parse_tasks(records: Iterable[tuple[str, object]]) -> tuple[Task, ...]:
     """Validate records, each given after where it stands, and refuse an id used twice."""
-    tasks, places = [], {}
+    tasks = []
+    places: dict[str, str] = {}
     for where, record in records:
         task = Task.parse(without_version(record, VERSION, where), where)
         if task.id in places:

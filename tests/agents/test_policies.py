@@ -35,11 +35,11 @@ def test_the_hand_written_rule_is_competent():
 
 def test_tenacity_decides_the_retries_and_the_waits(tmp_path):
     path = ROOT / "policies/tenacity_retry.py"
-    assert actions_taken(path, glitch=1) == pytest.approx(4 + (1 + 2 + 4) + 1)
+    assert actions_taken(path, glitch=1, opaque=0) == pytest.approx(4 + (1 + 2 + 4) + 1)
     assert actions_taken(path, gone=1) == pytest.approx(2)
     changed = tmp_path / "changed.py"
     changed.write_text(path.read_text().replace("stop_after_attempt(4)", "stop_after_delay(3)"))
-    assert actions_taken(changed, glitch=1) == pytest.approx(3 + (1 + 2) + 1)
+    assert actions_taken(changed, glitch=1, opaque=0) == pytest.approx(3 + (1 + 2) + 1)
 
 
 class RetryThrice:

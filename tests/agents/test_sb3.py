@@ -8,6 +8,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from recov_env import evaluate, make_sb3_env
 
+pytestmark = pytest.mark.filterwarnings("ignore:small sample")
+
 EPISODES = 100
 
 

@@ -55,7 +55,7 @@ def test_paired_intervals_cover(name, pair):
 def test_a_large_sample_gets_the_normal_interval():
     values = np.random.default_rng(0).exponential(0.3, 20_000)
     normal = stats.norm.interval(0.95, values.mean(), stats.sem(values))
-    assert mean_interval(values, (0, 2)) == pytest.approx(normal, abs=2e-4)
+    assert mean_interval(values, (0, 2)) == pytest.approx(normal, abs=3e-4)
 
 
 @given(st.lists(st.floats(0, 3), min_size=1, max_size=30))

@@ -16,7 +16,7 @@ def test_the_layout_and_the_episodes_of_v0_are_pinned():
     digest.update(envs.reset(seed=0)[0].tobytes())
     for turn in range(200):
         digest.update(envs.step((np.arange(64) + turn * turn) % 11 % 8 * (turn % 2))[0].tobytes())
-    assert digest.hexdigest()[:16] == "PIN_OBS"
+    assert digest.hexdigest()[:16] == "ee24607a989eddfb"
 
 
 def test_no_two_states_look_alike():

@@ -9,7 +9,7 @@ from recov_env.suites.task_file import task_line
 
 def test_the_suite_of_v0_is_pinned():
     lines = "\n".join(map(task_line, controlled()))
-    assert hashlib.sha256(lines.encode()).hexdigest()[:16] == "PIN_SUITE"
+    assert hashlib.sha256(lines.encode()).hexdigest()[:16] == "7964370af22fb3a9"
 
 
 def test_no_two_tasks_share_a_step_sequence():
@@ -27,4 +27,4 @@ def test_the_mix_of_steps():
     ]
     shares.append(np.mean([bool(step.fallback) for step in steps]))
     shares.append(np.mean([bool(step.check) for step in steps if step.effect == "write"]))
-    assert shares == pytest.approx([0.55, 0.35, 0.1, 0.6, 0.8], abs=0.03)
+    assert shares == pytest.approx([0.55, 0.35, 0.1, 0.6, 0.8], abs=0.005)
