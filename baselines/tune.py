@@ -57,6 +57,8 @@ SEARCH: dict[str, tuple[dict[str, Any], list[dict[str, Any]]]] = {
         [
             {},
             {"normalize_advantage": True, "n_steps": 4},
+            {"normalize_advantage": True, "n_steps": 4, "learning_rate": 1e-3},
+            {"normalize_advantage": True, "n_steps": 2, "learning_rate": 7e-4, "ent_coef": 0.04},
             {"normalize_advantage": True, "n_steps": 4, "ent_coef": 0.06},
             {"normalize_advantage": True, "n_steps": 4, "ent_coef": 0.06, "learning_rate": 6e-3},
             {"normalize_advantage": True, "n_steps": 2, "use_rms_prop": False},
