@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from recov_env.evaluation.comparing import aggregate, compare
     from recov_env.evaluation.evaluating import evaluate
     from recov_env.model.situation import Situation, describe
+    from recov_env.suites.domain import Domain
     from recov_env.training.callback import RegretCallback
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Action",
+    "Domain",
     "RegretCallback",
     "Situation",
     "aggregate",
@@ -29,6 +31,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package stays quick and needs no extra.
 _MODULES = {
+    "Domain": "suites.domain",
     "RegretCallback": "training.callback",
     "Situation": "model.situation",
     "aggregate": "evaluation.comparing",
@@ -56,3 +59,4 @@ gymnasium.register(
     entry_point="recov_env.envs.single:ToolRecoveryEnv",
     vector_entry_point="recov_env.envs.vector:ToolRecoveryVectorEnv",
 )
+gymnasium.register("ToolRecoveryChat-v0", entry_point="recov_env.envs.chat:ToolRecoveryChatEnv")

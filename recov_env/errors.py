@@ -55,6 +55,12 @@ def one_of(argument: str, value: object, allowed: Collection[str]) -> str:
     return value
 
 
+def flag(argument: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{argument} must be True or False, not {brief(value)}")
+    return value
+
+
 def whole_number(argument: str, value: object, least: int, most: int | None = None) -> int:
     span = f"of at least {least}" if most is None else f"from {least} to {most}"
     message = f"{argument} must be a whole number {span}, not {brief(value)}"

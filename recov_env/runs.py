@@ -30,6 +30,8 @@ _PACKAGES = (
     "stable-baselines3",
     "sb3-contrib",
     "torch",
+    "transformers",
+    "openai",
 )
 
 
@@ -58,6 +60,10 @@ class Run:
         )
         return {number: json.loads(data) for number, data in rows}
 
+    def numbers(self, series: str) -> set[int]:
+        rows = self._database.execute("SELECT number FROM records WHERE series = ?", (series,))
+        return {number for (number,) in rows}
+
     def finish(self, result: object) -> None:
         write_json(self.folder / _RESULT, result)
 
@@ -83,6 +89,13 @@ def open_run(
                 yield Run(folder, database)
         except sqlite3.DatabaseError as error:
             raise OSError(f"{folder / _RECORDS}: {error}") from error
+
+
+@contextmanager
+def scratch_run() -> Iterator[Run]:
+    """Records that last only as long as the block."""
+    with closing(sqlite3.connect("")) as database:  # SQLite's name for a temporary file
+        yield Run(Path(), database)
 
 
 @contextmanager

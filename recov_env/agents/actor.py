@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from recov_env.engine.core import Engine
-from recov_env.engine.records import Floats, Records
+from recov_env.engine.core import Engine, policy_draws
+from recov_env.engine.records import Floats, Ints, Records
 from recov_env.model.vocabulary import ACTIONS
 
 Memory = NDArray[Any]  # one entry a lane
@@ -37,3 +37,10 @@ class Actor(ABC):
 
 def certainly(actions: ArrayLike) -> Floats:
     return np.eye(ACTIONS)[np.asarray(actions, np.int64)]
+
+
+def sample_actions(chances: Floats, lanes: Records) -> Ints:
+    cumulative = chances.cumsum(axis=1)
+    draws = policy_draws(lanes) * cumulative[:, -1]
+    actions: Ints = (cumulative[:, :-1] <= draws[:, None]).sum(axis=1)
+    return actions

@@ -1,10 +1,11 @@
-"""Users' own policies: callables from an observation to an action."""
+"""Users' own policies: callables from an observation to an action, or from a chat to a reply."""
 
 import copy
 import functools
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,9 @@ from recov_env.agents.actor import Actor, Memory, certainly
 from recov_env.engine.core import Engine
 from recov_env.engine.records import Floats, Records
 from recov_env.errors import brief
-from recov_env.model.observation import Observation
 from recov_env.model.vocabulary import checked_action
 
-Policy = Callable[[Observation], Any]
+Policy = Callable[..., Any]
 
 
 class CallableActor(Actor):
@@ -38,30 +38,52 @@ class CallableActor(Actor):
             return super().blank_memory(count)
         memory = np.empty(count, object)
         for index in range(count):
-            memory[index] = self._fresh_copy()
+            memory[index] = self.for_episode()
         return memory
 
-    def _fresh_copy(self) -> Any:
+    @property
+    def reads_text(self) -> bool:
+        """Whether it takes `(messages, tools)` in place of an observation."""
+        try:
+            parameters = inspect.signature(self._policy).parameters.values()
+        except ValueError:
+            return False
+        needed = [
+            p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+        return len(needed) == 2
+
+    def blaming(self) -> AbstractContextManager[None]:
+        """Around each use of the user's code, to say where an error came from."""
+        return nullcontext()
+
+    def for_episode(self) -> Any:
+        if not self._has_memory:
+            return self._policy
         try:
             fresh: Any = copy.deepcopy(self._policy)
         except TypeError as error:
             raise TypeError(
                 f"policy {self.name} has reset(), so each episode needs a copy of it: {error}"
             ) from error
-        fresh.reset()
+        with self.blaming():
+            fresh.reset()
         return fresh
 
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
         policies = memory if self._has_memory else [self._policy] * len(lanes)
         pairs = zip(policies, engine.observe(lanes), strict=True)
-        return certainly([self._action(policy(obs)) for policy, obs in pairs]), memory
+        with self.blaming():
+            returned = [policy(obs) for policy, obs in pairs]
+        return certainly([self._action(each) for each in returned]), memory
 
     def _action(self, returned: object) -> int:
         try:
             return checked_action(returned)
         except (TypeError, ValueError):
+            hint = "; a chat policy takes (messages, tools)" * isinstance(returned, str | dict)
             raise ValueError(
-                f"policy {self.name} must return an action from 0 to 7, not {brief(returned)}"
+                f"policy {self.name} must return an action from 0 to 7, not {brief(returned)}{hint}"
             ) from None
 
 

@@ -1,4 +1,4 @@
-"""Turns a `policy` argument into an actor."""
+"""Turns a `policy` argument into an actor, or a speaker for chat."""
 
 import inspect
 import os
@@ -9,11 +9,21 @@ from typing import Any
 from recov_env.agents.actor import Actor
 from recov_env.agents.builtin import BUILT_IN
 from recov_env.agents.callables import CallableActor
+from recov_env.agents.llm import LlmSpeaker
 from recov_env.agents.python_file import FileActor
+from recov_env.agents.speaker import CallableSpeaker, NumericSpeaker, Speaker
 from recov_env.errors import brief, require, suggestion
 
 
-def load_actor(policy: Any) -> Actor:
+def load_policy(policy: Any, chat: bool = False) -> Actor | Speaker:
+    """A policy that reads text always plays in chat, and a numeric one does if asked to."""
+    loaded = _load(policy)
+    if isinstance(loaded, CallableActor) and loaded.reads_text:
+        return CallableSpeaker(loaded)
+    return NumericSpeaker(loaded) if chat and isinstance(loaded, Actor) else loaded
+
+
+def _load(policy: Any) -> Actor | Speaker:
     if isinstance(policy, Actor):
         return policy
     if isinstance(policy, str) and policy in BUILT_IN:
@@ -36,7 +46,7 @@ def load_actor(policy: Any) -> Actor:
     )
 
 
-def _load_file(given: Path) -> Actor:
+def _load_file(given: Path) -> Actor | Speaker:
     candidates = (given, given / "model.zip", Path(f"{given}.zip"))
     path = next((path for path in candidates if path.is_file()), None)
     if path is None:
@@ -44,8 +54,10 @@ def _load_file(given: Path) -> Actor:
         raise ValueError(f"policy {str(given)!r} is neither a file nor a built-in; {advice}")
     if path.suffix == ".py":
         return FileActor(path)
+    if path.suffix in (".yaml", ".yml"):
+        return LlmSpeaker(path)
     if path.suffix != ".zip":
-        raise ValueError(f"policy {str(path)!r} must be a saved SB3 model (.zip) or a .py file")
+        raise ValueError(f"policy {str(path)!r} must be a saved SB3 model (.zip), .py or .yaml")
     require("train", "stable_baselines3", "sb3_contrib")
     from recov_env.agents.sb3 import Sb3Actor
 

@@ -10,17 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from recov_env.agents.actor import Memory
 from recov_env.agents.callables import CallableActor
-from recov_env.engine.core import Engine
-from recov_env.engine.records import Floats, Records
 
 
 class FileActor(CallableActor):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        with self._blaming_the_file():
+        with self.blaming():
             policy = getattr(self._run_file(), "policy", None)
         if not callable(policy) or inspect.isclass(policy):
             raise ValueError(
@@ -44,16 +41,8 @@ class FileActor(CallableActor):
     def identity(self) -> str:
         return f"python file {self._digest}"
 
-    def blank_memory(self, count: int) -> Memory:
-        with self._blaming_the_file():
-            return super().blank_memory(count)
-
-    def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
-        with self._blaming_the_file():
-            return super().decide(engine, lanes, memory)
-
     @contextmanager
-    def _blaming_the_file(self) -> Iterator[None]:
+    def blaming(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

@@ -57,6 +57,9 @@ def print_reports(
             console.print(f"  by fault: {_largest_faults(report)}")
             for mistake, regret in list(report.regret_by_mistake.items())[:_MISTAKES_SHOWN]:
                 console.print(f"  {regret:.4f}  {mistake}")
+        if report.chat:
+            console.print(f"\n{printable(report.policy)} in chat", style="bold")
+            console.print("\n".join(f"  {line}" for line in _chat_lines(report)))
     if not first.exact:
         console.print(f"\nIntervals are {first.intervals}.", style="dim")
     for other in others:
@@ -74,6 +77,14 @@ def _table(rows: Sequence[Metrics], exact: bool) -> Table:
         cells = ["-" if value is None else f"{value:.3f}" for value in values]
         table.add_row(printable(row.policy), f"{row.err:.4f}", *interval, *cells)
     return table
+
+
+def _chat_lines(report: Report) -> Iterator[str]:
+    yield f"regret before any fault: {report.pre_failure_err:.4f}"
+    counts = {"slips": report.slips, "tokens": report.tokens, "episodes left out": report.left_out}
+    for title, by_kind in counts.items():
+        if listed := [f"{kind} {count:,}" for kind, count in (by_kind or {}).items() if count]:
+            yield f"{title}: {', '.join(listed)}"
 
 
 def _largest_faults(report: Report) -> str:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from recov_env.cli import options
 
 _POLICIES = (
-    "A saved model, a .py file, or a built-in: "
+    "A saved model, a .py file, a .yaml language model, or a built-in: "
     "oracle, noisy-oracle, playbook, backoff, retry, give-up, bluff or random."
 )
 
@@ -27,6 +27,9 @@ def evaluate(
     episodes: Annotated[int, Option(help="Episodes for each policy.")] = 1000,
     seed: options.Seed = 0,
     exact: Annotated[bool, Option("--exact", help="Compute expectations; no sampling.")] = False,
+    chat: Annotated[bool, Option("--chat", help="Play numeric policies in chat too.")] = False,
+    guided: Annotated[bool, Option(help="In chat, list the plan's tools in order.")] = True,
+    wait_seconds: Annotated[float, Option(help="In chat, the seconds that one wait lasts.")] = 1,
     aggregate: Annotated[
         bool, Option("--aggregate", help="Add the policies' mean, as over training seeds.")
     ] = False,
@@ -35,7 +38,7 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Measure policies on the same episodes, and compare each with the first."""
-    from recov_env.agents.loading import load_actor
+    from recov_env.agents.loading import load_policy
     from recov_env.cli import display
     from recov_env.evaluation import comparing
     from recov_env.evaluation.evaluating import Evaluation
@@ -45,9 +48,9 @@ def evaluate(
     arguments = options.env_arguments(
         noise, tasks=tasks, split=split, budget=budget, effort=effort, harm=harm, gamma=gamma
     )
-    evaluation = Evaluation.of(episodes, seed, exact, arguments)
+    evaluation = Evaluation.of(episodes, seed, exact, arguments, guided, wait_seconds)
     with redirect_stdout(sys.stderr):
-        actors = [load_actor(policy) for policy in policies]
+        actors = [load_policy(policy, chat) for policy in policies]
     with display.progress_bar() as bar:
         job = bar.add_task("evaluating", total=len(actors) * (evaluation.episodes or 1))
         reports = evaluation.run(actors, out, wandb, lambda count: bar.advance(job, count))

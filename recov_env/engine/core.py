@@ -12,7 +12,9 @@ from recov_env.engine.building import CACHE_BYTES, Problem, build_tables
 from recov_env.engine.records import LANE, NONE, Flags, Floats, Ints, Records
 from recov_env.model import observation
 from recov_env.model.observation import Observation
-from recov_env.model.vocabulary import ACTIONS, Action
+from recov_env.model.questions import question_of
+from recov_env.model.vocabulary import ACTIONS, UNITS, Action, Outcome, Slot
+from recov_env.model.world import Draw
 
 
 class Engine:
@@ -50,6 +52,28 @@ class Engine:
         out = np.empty((len(lanes), ACTIONS))
         oracle.q_values(self.tables, lanes, out)
         return out
+
+    def act_once(self, lanes: Records, action: Action) -> None:
+        """This and the next three serve the chat env, on its one lane."""
+        kernels.act_one(self.tables, lanes, action.value)
+
+    def drawn(self, lanes: Records, slot: Slot, draw: Draw) -> int:
+        """A hidden draw of the tool's latest attempt."""
+        return kernels.answer(self.tables, lanes, question_of(slot, draw))
+
+    def idle_action(self, lanes: Records) -> Action:
+        """An action that only spends a unit. There always is one, and a no-op has its Q."""
+        useful = self.action_masks(lanes)[0]
+        return next(action for action in Action if UNITS[action] == 1 and not useful[action])
+
+    def misreport(self, lanes: Records) -> None:
+        """FINISH with an answer that is sure to be wrong, and charge it the regret of that."""
+        harm, lane = self.problem.harm, lanes[0]
+        regret = max(0.0, self.q_values(lanes).max() + harm)
+        episode_regret = lane["episode_regret"] + lane["discount"] * regret
+        self.act_once(lanes, Action.FINISH)
+        lane["outcome"], lane["reward"] = Outcome.WRONG_DATA, 0.0 - harm
+        lane["regret"], lane["episode_regret"] = regret, episode_regret
 
     def budgets(self, lanes: Records) -> Ints:
         budgets: Ints = self.tables.tails["budget"][lanes["tail"]].astype(np.int64)

@@ -53,6 +53,16 @@ def step_one(
     return lane["reward"], lane["regret"], lane["episode_regret"], lane["event"], lane["outcome"]
 
 
+@compiled
+def act_one(tables: Tables, lanes: Record, action: int) -> None:
+    simulator.act(tables, lanes[0], action)
+
+
+@compiled
+def answer(tables: Tables, lanes: Record, question: int) -> int:
+    return simulator.answer(tables, lanes[0], question)
+
+
 REWARD, REGRET, EPISODE_REGRET = range(3)
 ACTED, ENDED, SUCCEEDED = range(3)
 

@@ -4,19 +4,17 @@ from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.error import ResetNeeded
 
 from recov_env.engine import kernels
-from recov_env.engine.records import NONE, Flags, Floats, Records
-from recov_env.envs import common, rendering
-from recov_env.errors import checked_seed
+from recov_env.envs import common
+from recov_env.envs.episodic import EpisodicEnv
 from recov_env.model import observation
 from recov_env.model.observation import Observation
-from recov_env.model.vocabulary import ACTIONS, EVENT_NAMES, OUTCOME_NAMES, Outcome, checked_action
+from recov_env.model.vocabulary import ACTIONS, checked_action
 from recov_env.settings import EnvArguments, Settings
 
 
-class ToolRecoveryEnv(gym.Env[Observation, Any]):
+class ToolRecoveryEnv(EpisodicEnv[Observation]):
     """Carry out a plan of tool calls while the tools fail at random.
 
     ## Actions
@@ -37,31 +35,17 @@ class ToolRecoveryEnv(gym.Env[Observation, Any]):
     `reset(seed=s)` starts episode 0 of seed `s`, and each `reset()` after it the next episode.
     """
 
-    metadata = common.METADATA
-
     def __init__(self, render_mode: str | None = None, **arguments: Unpack[EnvArguments]) -> None:
-        self.render_mode = common.checked_render_mode(render_mode)
-        self.settings = Settings.of(**arguments)
+        super().__init__(Settings.of(**arguments), render_mode)
         self.observation_space = common.observation_space()
         self.action_space = gym.spaces.Discrete(ACTIONS)
-        self._engine = self.settings.engine
-        self._pays_regret = self.settings.reward == "regret"
-        self._lanes = self._engine.begin(common.fresh_seed())
-        self._episode = NONE
-        self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        episode, task = common.reset_options(self.settings, options)
-        if seed is not None:
-            super().reset(seed=checked_seed(seed))
-            self._lanes["seed"] = seed
-            self._episode = NONE
-        self._episode = self._episode + 1 if episode == NONE else episode
+        task = self._next_episode(seed, options)
         obs = np.empty(observation.SIZE, np.float32)
         task = kernels.reset_one(self._engine.tables, self._lanes, self._episode, task, obs)
-        self._running = True
         if self.render_mode == "human":
             self.render()
         return obs, {"task": self.settings.tasks[task].id}
@@ -69,39 +53,5 @@ class ToolRecoveryEnv(gym.Env[Observation, Any]):
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         number = checked_action(action)
         obs = np.empty(observation.SIZE, np.float32)
-        reward, regret, episode_regret, event, outcome = kernels.step_one(
-            self._engine.tables, self._running_lanes(), number, obs
-        )
-        info: dict[str, Any] = {"regret": regret, "event": EVENT_NAMES[event]}
-        if outcome:
-            self._running = False
-            info["outcome"] = OUTCOME_NAMES[outcome]
-            info["episode_regret"] = episode_regret
-            info["is_success"] = outcome == Outcome.SUCCESS
-        if self.render_mode == "human":
-            self.render()
-        return obs, 0.0 - regret if self._pays_regret else reward, not self._running, False, info
-
-    def q_values(self) -> Floats:
-        """The optimal value of each of the eight actions now, in terms of the return."""
-        values: Floats = self._engine.q_values(self._running_lanes())[0]
-        return values
-
-    def action_masks(self) -> Flags:
-        """False for the actions that are idle or that the budget cannot pay for."""
-        masks: Flags = self._engine.action_masks(self._started_lanes())[0]
-        return masks
-
-    def render(self) -> Any:
-        return rendering.render(self.render_mode, self.settings, self._started_lanes())
-
-    def _started_lanes(self) -> Records:
-        if self._episode == NONE:
-            raise ResetNeeded("no episode has begun: call reset() first")
-        return self._lanes
-
-    def _running_lanes(self) -> Records:
-        if not self._running:
-            outcome = OUTCOME_NAMES[self._started_lanes()["outcome"][0]]
-            raise ResetNeeded(f"the episode has ended in {outcome}: call reset() first")
-        return self._lanes
+        turn = kernels.step_one(self._engine.tables, self._running_lanes(), number, obs)
+        return self._stepped(obs, *turn)

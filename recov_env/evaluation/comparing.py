@@ -72,7 +72,8 @@ def _require_same_episodes(reports: Sequence[Report]) -> None:
         if not isinstance(report, Report):
             raise TypeError(f"a report must come from evaluate(), not be {brief(report)}")
     first, *others = (
-        {"exact": report.exact, "seed": report.seed, "episodes": report.episodes, **report.settings}
+        {"exact": report.exact, "seed": report.seed, "episodes": len(report._ratios["err"].below)}
+        | report.settings
         for report in reports
     )
     for other in others:

@@ -1,7 +1,8 @@
 """`evaluate`: from policies to reports, by way of a stored run if one is asked for."""
 
+import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +12,20 @@ import numpy as np
 
 from recov_env import tracking
 from recov_env.agents.actor import Actor
-from recov_env.agents.loading import load_actor
-from recov_env.errors import checked_seed, whole_number
+from recov_env.agents.loading import load_policy
+from recov_env.agents.speaker import Speaker
+from recov_env.chat.stage import Stage
+from recov_env.engine.records import Floats
+from recov_env.errors import checked_seed, flag, whole_number
 from recov_env.evaluation import exact as exact_evaluation
 from recov_env.evaluation import tally
+from recov_env.evaluation.chatting import ChatTotals, converse
 from recov_env.evaluation.metrics import METRICS
 from recov_env.evaluation.report import Report, make_report
 from recov_env.evaluation.sampling import Episodes, play
 from recov_env.files import StrPath
-from recov_env.runs import Run, open_run
+from recov_env.llm.backend import NoReplyError
+from recov_env.runs import Run, open_run, scratch_run
 from recov_env.settings import EnvArguments, Settings
 
 Progress = Callable[[int], object]  # told how many more episodes are done
@@ -34,19 +40,23 @@ def evaluate(
     episodes: int = 1000,
     seed: int = 0,
     exact: bool = False,
+    chat: bool = False,
+    guided: bool = True,
+    wait_seconds: float = 1,
     out: StrPath | None = None,
     wandb: bool | str = False,
     **arguments: Unpack[EnvArguments],
 ) -> Report:
     """Measure a policy's regret and recovery, by default on the test split.
 
-    `policy` is a built-in's name, an SB3 model, a callable from observation to action, or the path
-    of a saved model or a .py file. `exact` computes expectations and plays no episodes. `out` is a
-    folder that stores the run as it goes, and from which the same call resumes. `wandb` is True or
-    a project's name. The other arguments are the environment's.
+    `policy` is a built-in's name, an SB3 model, a callable, or the path of a saved model, a .py
+    file or a .yaml language model. One that reads text plays in the chat env, and `chat` sends a
+    numeric one there too. `exact` computes expectations and plays no episodes. `out` is a folder
+    that stores the run as it goes, and from which the same call resumes. `wandb` is True or a
+    project's name. The other arguments are the environment's.
     """
-    evaluation = Evaluation.of(episodes, seed, exact, arguments)
-    (report,) = evaluation.run([load_actor(policy)], out, wandb)
+    evaluation = Evaluation.of(episodes, seed, exact, arguments, guided, wait_seconds)
+    (report,) = evaluation.run([load_policy(policy, flag("chat", chat))], out, wandb)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return report
@@ -59,18 +69,32 @@ class Evaluation:
     settings: Settings
     episodes: int = 0  # 0 for exact evaluation
     seed: int = 0
+    guided: bool = True
+    wait_seconds: float = 1
 
     @classmethod
-    def of(cls, episodes: int, seed: int, exact: bool, arguments: EnvArguments) -> "Evaluation":
-        if not isinstance(exact, bool):
-            raise TypeError(f"exact must be True or False, not {exact!r}")
+    def of(
+        cls,
+        episodes: int,
+        seed: int,
+        exact: bool,
+        arguments: EnvArguments,
+        guided: bool = True,
+        wait_seconds: float = 1,
+    ) -> "Evaluation":
         episodes, seed = whole_number("episodes", episodes, 1), checked_seed(seed)
         settings = Settings.of(**(EnvArguments(split="test") | arguments))
-        return cls(settings) if exact else cls(settings, episodes, seed)
+        if flag("exact", exact):
+            return cls(settings)
+        return cls(settings, episodes, seed, guided, wait_seconds)
+
+    @functools.cached_property
+    def _stage(self) -> Stage:
+        return Stage(self.settings, self.guided, self.wait_seconds)
 
     def run(
         self,
-        actors: Sequence[Actor],
+        actors: Sequence[Actor | Speaker],
         out: StrPath | None = None,
         wandb: bool | str = False,
         progress: Progress = lambda _: None,
@@ -91,41 +115,89 @@ class Evaluation:
                 _log(tracker, reports)
         return reports
 
-    def _check(self, actors: Sequence[Actor]) -> None:
+    def _check(self, actors: Sequence[Actor | Speaker]) -> None:
         """Refuse what cannot work before a folder is bound to it."""
         assert self.settings.engine
-        if not self.episodes:
-            for actor in actors:
+        for actor in actors:
+            if isinstance(actor, Speaker) and not self.episodes:
+                raise ValueError(f"exact evaluation cannot run in chat, where {actor.name} plays")
+            if isinstance(actor, Speaker):
+                assert self._stage
+            elif not self.episodes:
                 exact_evaluation.require_small_memory(actor)
 
-    def _described(self, actors: Sequence[Actor]) -> dict[str, Any]:
+    def _described(self, actors: Sequence[Actor | Speaker]) -> dict[str, Any]:
+        chat = {"guided": self.guided, "wait_seconds": self.wait_seconds}
         return {
             "policies": [actor.identity() for actor in actors],
             "exact": not self.episodes,
             "episodes": self.episodes,
             "seed": self.seed,
             **self.settings.to_dict(),
+            **(chat if any(isinstance(actor, Speaker) for actor in actors) else {}),
         }
 
     def report(
         self,
-        actor: Actor,
+        actor: Actor | Speaker,
         run: Run | None = None,
         series: str = "",
         progress: Progress = lambda _: None,
     ) -> Report:
+        if isinstance(actor, Speaker):
+            return self._chat_report(actor, run, series, progress)
         if not self.episodes:
             sums, breakdown = exact_evaluation.expected_sums(self.settings.engine, actor)
             progress(1)
             return make_report(actor.name, self.settings, None, sums, breakdown)
-        parts, breakdown = [], tally.Breakdown()
-        for numbers in _chunks(range(self.episodes), _BATCH):
-            batch = Episodes.join(list(self._episodes(actor, numbers, run, series, progress)))
+        batches = (
+            (numbers, Episodes.join(list(self._episodes(actor, numbers, run, series, progress))))
+            for numbers in _chunks(range(self.episodes), _BATCH)
+        )
+        return make_report(actor.name, self.settings, self.seed, *self._tally(batches))
+
+    def _tally(
+        self, batches: Iterable[tuple[Sequence[int], Episodes]]
+    ) -> tuple[dict[str, Floats], tally.Breakdown]:
+        """Each episode's sums. Those of an episode that is left out stay 0."""
+        sums = {name: np.zeros(self.episodes) for name in tally.SUMS}
+        breakdown = tally.Breakdown()
+        for numbers, batch in batches:
             weights = batch.weights(self.settings.gamma)
-            parts.append(batch.sums(weights))
+            for name, values in batch.sums(weights).items():
+                sums[name][np.asarray(numbers)] = values
             breakdown.add(batch.turns, weights)
-        sums = {name: np.concatenate([part[name] for part in parts]) for name in tally.SUMS}
-        return make_report(actor.name, self.settings, self.seed, sums, breakdown)
+        return sums, breakdown
+
+    def _chat_report(
+        self, speaker: Speaker, run: Run | None, series: str, progress: Progress
+    ) -> Report:
+        """Episodes end in any order, so they are stored first, and then tallied in order."""
+        with nullcontext(run) if run else scratch_run() as store:
+            totals, stored = ChatTotals(), store.numbers(series)
+            progress(len(stored))
+            missing = [number for number in range(self.episodes) if number not in stored]
+            for number, ending in (
+                converse(self._stage, speaker, self.seed, missing) if missing else ()
+            ):
+                if isinstance(ending, NoReplyError):
+                    totals.left_out[ending.reason] += 1
+                    if totals.left_out.total() == self.episodes:
+                        raise OSError(f"{speaker.name} completed no episode: {ending}")
+                else:
+                    store.add(series, [(number, ending)])
+                progress(1)
+            sums, breakdown = self._tally(self._stored_chats(store, series, totals))
+        return make_report(speaker.name, self.settings, self.seed, sums, breakdown, totals)
+
+    def _stored_chats(
+        self, store: Run, series: str, totals: ChatTotals
+    ) -> Iterator[tuple[list[int], Episodes]]:
+        for numbers in _chunks(range(self.episodes), _BATCH):
+            if records := store.records(series, numbers):
+                for record in records.values():
+                    totals.add(record)
+                yield list(records), Episodes.from_records(list(records.values()), self.settings)
 
     def _episodes(
         self, actor: Actor, numbers: range, run: Run | None, series: str, progress: Progress

@@ -43,10 +43,11 @@ def expected_sums(engine: Engine, actor: Actor) -> tuple[dict[str, Floats], tall
     """The mean of each of `tally.SUMS` over an episode on a random task, as an array of one."""
     starts = engine.begin(0, tasks=np.arange(len(engine.problem.plans)))
     sums = {name: np.zeros(1) for name in tally.SUMS}
+    sums["played"] += 1
     sums["value"] += engine.q_values(starts).max(axis=1).mean()
     breakdown = tally.Breakdown()
     waiting: dict[int, list[_Mass]] = defaultdict(list)
-    share = np.outer([1, 1, 0, 0], np.full(len(starts), 1 / len(starts)))
+    share = np.outer([1, 1, 1, 0, 0], np.full(len(starts), 1 / len(starts)))
     _enqueue(engine, waiting, starts, actor.blank_memory(len(starts)), share)
     while waiting:
         units = max(waiting)
@@ -92,6 +93,7 @@ def _next_weights(engine: Engine, turns: Records, weights: tally.Weights) -> Flo
         [
             weights.plain,
             gamma * weights.discounted,
+            gamma * weights.early_discounted * ~tally.met_fault(turns),
             weights.later + newly_exposed,
             gamma * weights.later_discounted + newly_exposed,
         ]

@@ -18,6 +18,8 @@ class Metrics:
     err_ci: Interval
     err_rollout: float
     err_rollout_ci: Interval
+    pre_failure_err: float
+    pre_failure_err_ci: Interval
     post_failure_err: float | None
     post_failure_err_ci: Interval | None
     exposure: float
@@ -66,11 +68,12 @@ class Ratio(NamedTuple):
 
 
 def ratios(sums: Mapping[str, Floats], effort: float, harm: float) -> dict[str, Ratio]:
-    every, exposed = np.ones_like(sums["value"]), sums["exposed"]
+    every, exposed = sums["played"], sums["exposed"]
     share, regret = (0.0, 1.0), (0.0, 1 + harm)
     return {
         "err": Ratio(sums["regret"], every, regret),
         "err_rollout": Ratio(sums["value"] - sums["return"], every, (-1.0, 1 + harm)),
+        "pre_failure_err": Ratio(sums["early_regret"], every, regret),
         "post_failure_err": Ratio(sums["later_regret"], exposed, regret),
         "exposure": Ratio(exposed, every, share),
         "tsr": Ratio(sums["success"], every, share),

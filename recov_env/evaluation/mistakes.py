@@ -31,6 +31,15 @@ _PHRASES = {
     "idle": ("took an idle action", "used up units"),
     "overrun": ("overran the budget", "let the budget run out"),
 }
+# In chat only: what the agent did when its reply was no proper action. None is ever the best.
+SLIPS = {
+    "no_call": "replied with no readable call",
+    "unknown_tool": "called a tool that does not exist",
+    "bad_arguments": "passed bad arguments",
+    "out_of_order": "called a tool out of order",
+    "wrong_answer": "reported a wrong answer",
+}
+_PHRASES |= {slip: (phrase, phrase) for slip, phrase in SLIPS.items()}
 DEEDS = tuple(_PHRASES)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from recov_env.engine.records import Floats
 from recov_env.evaluation import metrics, mistakes
+from recov_env.evaluation.chatting import ChatTotals
 from recov_env.evaluation.tally import Breakdown
 from recov_env.model.vocabulary import OUTCOME_NAMES
 from recov_env.settings import Settings
@@ -24,7 +25,9 @@ class Report(metrics.Metrics):
     """The metrics of one policy, and where its regret came from. Each breakdown sums to `err`."""
 
     exact: bool
-    episodes: int | None
+    chat: bool
+    episodes: int | None  # that were scored
+    left_out: dict[str, int]  # episodes that the model's server did not complete, by reason
     seed: int | None
     suite: str | None
     tasks: int
@@ -34,6 +37,8 @@ class Report(metrics.Metrics):
     outcomes: dict[str, float]
     regret_by_fault: dict[str, float]
     regret_by_mistake: dict[str, float]
+    slips: dict[str, int]  # replies and calls that were no proper action, by kind
+    tokens: dict[str, int] | None  # over the scored episodes; None if any count is unknown
     warnings: tuple[str, ...]
     _ratios: dict[str, metrics.Ratio] = field(compare=False)
 
@@ -44,9 +49,11 @@ def make_report(
     seed: int | None,
     sums: Mapping[str, Floats],
     breakdown: Breakdown,
+    chat: ChatTotals | None = None,
 ) -> Report:
     """From each episode's sums, or from their expectations if `seed` is None."""
-    exact, count = seed is None, len(sums["value"])
+    exact, count = seed is None, round(sums["played"].sum())
+    totals = chat or ChatTotals(tokens=None)
     ratios = metrics.ratios(sums, settings.effort, settings.harm)
     estimates = {name: metrics.combine([(1.0, ratio)], exact) for name, ratio in ratios.items()}
     by_mistake: dict[str, float] = {}
@@ -55,22 +62,27 @@ def make_report(
         by_mistake[sentence] = (
             by_mistake.get(sentence, 0) + float(breakdown.by_mistake[index]) / count
         )
+    exposed = round(sums["exposed"].sum())
     return Report(
         **metrics.as_fields(estimates),
         policy=policy,
         intervals=EXACT if exact else SAMPLED,
         exact=exact,
+        chat=chat is not None,
         episodes=None if exact else count,
+        left_out=dict(sorted(totals.left_out.items())),
         seed=seed,
         suite=settings.source,
         tasks=len(settings.tasks),
         held_out=settings.held_out,
         settings=settings.to_dict(),
-        optimal_return=float(sums["value"].mean()),
+        optimal_return=float(sums["value"].sum() / count),
         outcomes=_named(OUTCOME_NAMES[1:], breakdown.outcomes[1:] / count),
         regret_by_fault=_named(mistakes.FAULT_KINDS, breakdown.by_fault / count),
         regret_by_mistake=dict(sorted(by_mistake.items(), key=lambda item: -item[1])),
-        warnings=() if exact else _small_sample(count, round(sums["exposed"].sum())),
+        slips={slip: totals.slips[slip] for slip in mistakes.SLIPS},
+        tokens=None if totals.tokens is None else dict(totals.tokens),
+        warnings=() if exact else (*_small_sample(count, exposed), *_left_out(totals)),
         _ratios=ratios,
     )
 
@@ -87,3 +99,10 @@ def _small_sample(episodes: int, exposed: int) -> tuple[str, ...]:
             f"small sample: only {exposed} episodes met a fault, and rr, csr and es rest on them",
         )
     return ()
+
+
+def _left_out(totals: ChatTotals) -> tuple[str, ...]:
+    if not totals.left_out:
+        return ()
+    reasons = ", ".join(f"{reason} {count}" for reason, count in sorted(totals.left_out.items()))
+    return (f"episodes left out ({reasons}); long ones are likelier to be, which biases the rest",)

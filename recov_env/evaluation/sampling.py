@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from recov_env.agents.actor import Actor
-from recov_env.engine.core import Engine, policy_draws
+from recov_env.agents.actor import Actor, sample_actions
+from recov_env.engine.core import Engine
 from recov_env.engine.records import Floats, Ints, Records
 from recov_env.evaluation import mistakes, tally
 from recov_env.model.vocabulary import EVENT_NAMES, OUTCOME_NAMES, Action, Outcome
@@ -51,9 +51,11 @@ class Episodes(NamedTuple):
         np.minimum.at(first_fault, owners[met], position[met])
         since_fault = position - first_fault[owners] - 1
         later = (since_fault >= 0).astype(float)
+        discounted = gamma ** (position - starts)
         return tally.Weights(
             plain=np.ones(len(position)),
-            discounted=gamma ** (position - starts),
+            discounted=discounted,
+            early_discounted=(1 - later) * discounted,
             later=later,
             later_discounted=later * gamma ** np.maximum(since_fault, 0),
         )
@@ -62,7 +64,7 @@ class Episodes(NamedTuple):
         """Each of `tally.SUMS`, for each episode."""
         owners, terms = self.owners(), tally.terms(self.turns, weights)
         totals = {name: np.bincount(owners, term).astype(float) for name, term in terms.items()}
-        return {"value": self.values, **totals}
+        return {"played": np.ones(len(self.values)), "value": self.values, **totals}
 
     def to_records(self, settings: Settings) -> Iterator[dict[str, Any]]:
         columns = {key: np.take(names, self.turns[key]).tolist() for key, names in _NAMES.items()}
@@ -106,10 +108,3 @@ def play(engine: Engine, actor: Actor, seed: int, numbers: Sequence[int]) -> Epi
         lanes, playing, memory = lanes.take(running), playing[running], memory[running]
     order = np.concatenate(all_owners).argsort(kind="stable")
     return Episodes(tasks, values, np.concatenate(all_turns).take(order))
-
-
-def sample_actions(chances: Floats, lanes: Records) -> Ints:
-    cumulative = chances.cumsum(axis=1)
-    draws = policy_draws(lanes) * cumulative[:, -1]
-    actions: Ints = (cumulative[:, :-1] <= draws[:, None]).sum(axis=1)
-    return actions

@@ -23,7 +23,7 @@ TURN = np.dtype(
 )
 
 SUMS = (
-    *("value", "return", "regret", "actions", "success", "exposed"),
+    *("played", "value", "return", "regret", "early_regret", "actions", "success", "exposed"),
     *("later_regret", "later_spent", "recovered", "false_finish"),  # after the first fault
 )
 
@@ -54,16 +54,18 @@ class Weights(NamedTuple):
 
     plain: Floats
     discounted: Floats
+    early_discounted: Floats  # 0 after a fault
     later: Floats
     later_discounted: Floats  # discounted from the action after the first fault
 
 
 def terms(turns: Records, weights: Weights) -> dict[str, Floats]:
-    """Each turn's part in each sum but `value`."""
+    """Each turn's part in each sum but `played` and `value`."""
     success = turns["outcome"] == Outcome.SUCCESS
     return {
         "return": weights.discounted * turns["reward"],
         "regret": weights.discounted * turns["regret"],
+        "early_regret": weights.early_discounted * turns["regret"],
         "actions": weights.plain,
         "success": weights.plain * success,
         "exposed": weights.later * (turns["outcome"] != Outcome.RUNNING),

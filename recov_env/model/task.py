@@ -24,6 +24,7 @@ class Step(Schema):
     fallback_noise: NoiseEntries | None = None
     arguments: dict[str, JsonValue] | None = None
     result: JsonValue = None
+    uses: dict[str, str] | None = None  # argument -> where it stands in the previous step's result
 
     @model_validator(mode="after")
     def _use_every_field(self) -> Self:
@@ -45,6 +46,7 @@ class Task(Schema):
     split: Literal["train", "test"] | None = None
     prompt: str | None = None
     tools: tuple[dict[str, JsonValue], ...] | None = None
+    answer: tuple[str, ...] | None = None  # where the values to report stand in the last result
 
     @model_validator(mode="after")
     def _have_steps(self) -> Self:

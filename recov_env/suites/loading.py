@@ -2,7 +2,8 @@
 
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,20 @@ from recov_env.files import StrPath, read_document
 from recov_env.model.noise import Noise
 from recov_env.model.task import Task
 from recov_env.schema import without_version
-from recov_env.suites.controlled import controlled
 from recov_env.suites.task_file import parse_tasks, read_tasks
 
 TasksArgument = StrPath | Sequence[Task | Mapping[str, Any]]
 NoiseArgument = float | StrPath | Mapping[str, Any]
 
-SUITES: dict[str, Callable[[], tuple[Task, ...]]] = {"controlled": controlled}
+# Each is a function of that name, in the module of that name. It is imported on first use.
+SUITES = ("controlled", "workflows")
 NOISE_VERSION = 1
 
 
 def load_tasks(tasks: TasksArgument) -> tuple[Task, ...]:
     if isinstance(tasks, str) and tasks in SUITES:
-        return SUITES[tasks]()
+        suite: tuple[Task, ...] = getattr(import_module(f"{__package__}.{tasks}"), tasks)()
+        return suite
     if isinstance(tasks, str | os.PathLike):
         if not Path(tasks).exists():
             raise ValueError(

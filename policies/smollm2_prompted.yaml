@@ -1,0 +1,5 @@
+# A small local model that writes its own tool calls. Its chat template has no tools.
+backend: transformers
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+mode: prompted
+max_tokens: 64

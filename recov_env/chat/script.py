@@ -1,0 +1,163 @@
+"""A task as the chat environment stages it: its prompt, its tools, and each step's true values."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from recov_env.model.task import Step, Task
+from recov_env.model.tools import CONTROL_ACTIONS, IDLE, Tool
+from recov_env.model.world import Shape
+from recov_env.suites.hashing import fraction
+
+_REFERENCE = "ref"
+_GENERATED = {
+    "read": "Reads the next ref.",
+    "write": "A write that must happen exactly once. Returns the next ref.",
+    "idempotent": "A write that is safe to repeat. Returns the next ref.",
+}
+
+
+class Values(NamedTuple):
+    """What passes through one step."""
+
+    arguments: Mapping[str, Any]
+    result: Any
+    uses: Mapping[str, str]  # argument -> its path in the previous step's result
+
+
+class Script(NamedTuple):
+    task: Task
+    tools: Mapping[str, Tool]
+    prompt: str
+    values: tuple[Values, ...]
+    answer: tuple[str, ...]  # paths in the last step's result
+
+    @property
+    def is_generated(self) -> bool:
+        return self.task.tools is None
+
+    def used_paths(self, index: int) -> list[str]:
+        """The parts of a step's result that the next step, or else the answer, depends on."""
+        if index + 1 == len(self.values):
+            return list(self.answer)
+        return list(self.values[index + 1].uses.values())
+
+    def for_episode(self, key: int) -> "Script":
+        """Generated tools pass new values in each episode, so that none can be remembered."""
+        if not self.is_generated:
+            return self
+        refs = [{_REFERENCE: reference(n, key)} for n in range(len(self.values) + 1)]
+        values = tuple(
+            Values(refs[n], refs[n + 1], each.uses) for n, each in enumerate(self.values)
+        )
+        prompt = f'{self.prompt} Start with {_REFERENCE} "{refs[0][_REFERENCE]}".'
+        return self._replace(prompt=prompt, values=values)
+
+
+def reference(index: int, *key: object) -> str:
+    return f"R{int(fraction('ref', index, *key) * 1e5):05}-{index}"
+
+
+def script_of(task: Task, shapes: Sequence[Shape]) -> Script:
+    try:
+        script = _generated(task) if task.tools is None else _given(task, task.tools)
+        _check(script, shapes)
+    except ValueError as error:
+        raise ValueError(f"task {task.id!r} cannot run in chat: {error}") from None
+    return script
+
+
+def _generated(task: Task) -> Script:
+    tools = {
+        step.tool: Tool.taking(
+            step.tool, _GENERATED[step.effect], _REFERENCE, ref="The latest ref."
+        )
+        for step in task.steps
+    }
+    empty = {_REFERENCE: ""}
+    values = [
+        Values(empty, empty, {_REFERENCE: _REFERENCE} if n else {}) for n in range(len(task.steps))
+    ]
+    answer = (_REFERENCE,) if task.steps[-1].effect == "read" else ()
+    order = ", then ".join(step.tool for step in task.steps)
+    prompt = f"Call {order}. Give each the ref that the one before returned."
+    prompt += " Report the last ref as your answer." * bool(answer)
+    prompt = f"{task.prompt}\n{prompt}" if task.prompt else prompt
+    return Script(task, _with_helpers(tools, task.steps), prompt, tuple(values), answer)
+
+
+def _given(task: Task, entries: Sequence[Mapping[str, Any]]) -> Script:
+    if not task.prompt:
+        raise ValueError("it has tools but no prompt")
+    try:
+        tools = {tool.name: tool for tool in map(Tool.from_openai, entries)}
+    except (AttributeError, KeyError, TypeError):
+        raise ValueError("its tools must be in OpenAI's format, each with a name") from None
+    if missing := [step.tool for step in task.steps if step.tool not in tools]:
+        raise ValueError(f"its tools do not include {missing[0]!r}")
+    values = tuple(
+        Values(step.arguments or {}, step.result, step.uses or {}) for step in task.steps
+    )
+    return Script(task, _with_helpers(tools, task.steps), task.prompt, values, task.answer or ())
+
+
+def _with_helpers(tools: dict[str, Tool], steps: Sequence[Step]) -> dict[str, Tool]:
+    for step in steps:
+        tool = tools[step.tool]
+        for name, make in ((step.fallback, tool.fallback), (step.check, tool.check)):
+            if (
+                name
+                and tools.setdefault(name, make(name)).parameters.keys() != tool.parameters.keys()
+            ):
+                raise ValueError(f"{name!r} must take the same arguments as {step.tool!r}")
+    return tools
+
+
+def _check(script: Script, shapes: Sequence[Shape]) -> None:
+    steps = script.task.steps
+    if taken := sorted(script.tools.keys() & {*CONTROL_ACTIONS, IDLE}):
+        raise ValueError(f"the tool name {taken[0]!r} is reserved")
+    if script.answer and steps[-1].effect != "read":
+        raise ValueError("it asks for an answer, so its last step must be a read")
+    for index, (step, values, shape) in enumerate(zip(steps, script.values, shapes, strict=True)):
+        where = f"steps[{index}]"
+        names = [name for name in (step.tool, step.fallback, step.check) if name]
+        if len(set(names)) < len(names):
+            raise ValueError(f"{where} needs different names for its tool, fallback and check")
+        for path in script.used_paths(index):
+            value_in(values.result, path)
+        for name, path in values.uses.items():
+            if not index or values.arguments.get(name) != value_in(
+                script.values[index - 1].result, path
+            ):
+                raise ValueError(f"{where}.uses: {name} is not {path!r} of the previous result")
+        can_be_stale = shape.primary.stale or (shape.fallback and shape.fallback.stale)
+        if step.effect == "read" and can_be_stale and not script.used_paths(index):
+            raise ValueError(f"nothing uses the result of {where}, so its noise needs stale: 0")
+        if step.effect == "read" and not script.is_generated and _is_repeated(steps, index):
+            raise ValueError(f"{where} is a read that the next step repeats; merge the two")
+
+
+def _is_repeated(steps: Sequence[Step], index: int) -> bool:
+    calls = [(step.tool, step.arguments or {}) for step in steps[index : index + 2]]
+    return len(calls) == 2 and calls[0] == calls[1]
+
+
+def value_in(result: Any, path: str) -> Any:
+    """The part of a result at a path such as `items.0.id`. The empty path is the whole."""
+    try:
+        for key in path.split(".") if path else ():
+            result = result[int(key) if isinstance(result, list) else key]
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(f"a result has nothing at {path!r}") from None
+    return result
+
+
+def with_value(result: Any, path: str, value: Any) -> Any:
+    if not path:
+        return value
+    changed = copy.deepcopy(result)
+    parent_path, _, key = path.rpartition(".")
+    parent = value_in(changed, parent_path)
+    parent[int(key) if isinstance(parent, list) else key] = value
+    return changed

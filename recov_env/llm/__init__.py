@@ -1,0 +1,1 @@
+"""Language models as policies: two back ends, and three ways to act."""

@@ -1,0 +1,35 @@
+"""What a back end is asked, and what it answers."""
+
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol
+
+
+class Request(NamedTuple):
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None = None
+    choices: tuple[str, ...] = ()  # a back end that can do so answers with one of these
+    seed: int = 0
+
+
+class Reply(NamedTuple):
+    text: str
+    tokens: tuple[int, int] | None = None  # in the prompt and in the completion, if known
+
+
+class NoReplyError(Exception):
+    """The model could not answer. The episode is left out, and is never scored."""
+
+    def __init__(self, reason: str, detail: str, passing: bool) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.passing = passing  # the trouble is with the server, not with this episode
+
+
+class Backend(Protocol):
+    def submit(self, request: Request) -> Future[Reply]:
+        """The future fails with NoReplyError, or with an OSError if no request could succeed."""
+
+    def flush(self) -> None:
+        """Answer the requests that have been waiting for a batch."""
+
+    def close(self) -> None: ...

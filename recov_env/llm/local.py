@@ -1,0 +1,135 @@
+"""A Hugging Face model in this process, answering requests in batches."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from transformers.cache_utils import DynamicLayer
+
+from recov_env.llm import templates
+from recov_env.llm.backend import NoReplyError, Reply, Request
+from recov_env.llm.config import LlmConfig
+from recov_env.llm.prefixes import Prefix, Prefixes, Tokens, stacked
+
+_BATCH_TOKENS = 2048  # new prompt tokens in a batch, with padding
+
+
+class _Job(NamedTuple):
+    request: Request
+    tokens: Tokens
+    future: Future[Reply]
+
+
+class LocalBackend:
+    def __init__(self, config: LlmConfig) -> None:
+        self._config = config
+        self._waiting: list[_Job] = []
+        self._tokenizer, self._model = _load(config)
+        templates.check(self._tokenizer, config)
+        text_config = self._model.config.get_text_config()
+        self._context = getattr(text_config, "max_position_embeddings", None) or float("inf")
+        self._pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
+        # Sliding windows and recurrent layers do not keep every token, so they cannot be reused.
+        layers = transformers.DynamicCache(config=self._model.config).layers
+        reusable = all(type(layer) is DynamicLayer for layer in layers)
+        self._prefixes = Prefixes(2 * config.concurrency if reusable else 0)
+
+    def submit(self, request: Request) -> Future[Reply]:
+        future: Future[Reply] = Future()
+        tokens = np.array(templates.encode(self._tokenizer, request))
+        if len(tokens) >= self._context:
+            detail = f"{len(tokens)} tokens, and the model takes {self._context}"
+            future.set_exception(NoReplyError("context_overflow", detail, passing=False))
+        else:
+            self._waiting.append(_Job(request, tokens, future))
+        return future
+
+    def flush(self) -> None:
+        while self._waiting:
+            # Looked up anew for each batch, since the one before may have computed a shared start.
+            pairs = [(job, self._prefixes.longest(job.tokens)) for job in self._waiting]
+            pairs.sort(key=_new_tokens)
+            size = 1
+            while size < len(pairs) and (size + 1) * _new_tokens(pairs[size]) <= _BATCH_TOKENS:
+                size += 1
+            self._waiting = [job for job, _ in pairs[size:]]
+            self._generate(*zip(*pairs[:size], strict=True))
+
+    def close(self) -> None:
+        self._prefixes = Prefixes(0)
+
+    @torch.inference_mode()
+    def _generate(self, jobs: Sequence[_Job], prefixes: Sequence[Prefix]) -> None:
+        """Each row is padding, its known prefix, more padding, and its new tokens."""
+        known = _left_padded([prefix.tokens for prefix in prefixes])
+        new = _left_padded([j.tokens[len(p.tokens) :] for j, p in zip(jobs, prefixes, strict=True)])
+        ids = torch.cat([known, new], dim=1).to(self._model.device)
+        real = ids >= 0
+        choices = templates.first_tokens(self._tokenizer, jobs[0].request.choices)
+        room = self._context - max(len(job.tokens) for job in jobs)
+        output = self._model.generate(
+            ids.where(real, self._pad),
+            attention_mask=real.long(),
+            cache=stacked(prefixes),
+            max_new_tokens=1 if choices else min(self._config.max_tokens, room),
+            do_sample=False,
+            pad_token_id=self._pad,
+            logits_processor=[_Picker(jobs, list(choices), self._config.temperature)],
+            return_dict_in_generate=True,
+        )
+        for row, job in enumerate(jobs):
+            self._prefixes.keep(job.tokens, output.cache, row, real[row].nonzero()[:, 0])
+            said = self._until_the_end(output.sequences[row, ids.shape[1] :].tolist())
+            text = choices[said[0]] if choices else self._tokenizer.decode(said)
+            job.future.set_result(Reply(text, (len(job.tokens), len(said))))
+
+    def _until_the_end(self, tokens: list[int]) -> list[int]:
+        ends = {self._pad, *np.ravel([self._model.generation_config.eos_token_id]).tolist()}
+        return tokens[: next((n for n, token in enumerate(tokens) if token in ends), len(tokens))]
+
+
+class _Picker:
+    """Confines the next token to `allowed`, and samples by each request's own seed."""
+
+    def __init__(self, jobs: Sequence[_Job], allowed: list[int], temperature: float) -> None:
+        self._generators = [np.random.default_rng(job.request.seed) for job in jobs]
+        self._allowed, self._temperature = allowed, temperature
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._temperature:  # the largest score after Gumbel noise is a sample
+            noise = np.array([each.gumbel(size=scores.shape[1]) for each in self._generators])
+            scores = scores / self._temperature + torch.from_numpy(noise).float().to(scores.device)
+        if not self._allowed:
+            return scores
+        confined = torch.full_like(scores, -torch.inf)
+        confined[:, self._allowed] = scores[:, self._allowed]
+        return confined
+
+
+def _load(config: LlmConfig) -> tuple[Any, Any]:
+    logging: Any = transformers.logging
+    logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(config.model)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            config.model, dtype=getattr(torch, config.dtype)
+        )
+        return tokenizer, model.to(
+            config.device or ("cuda" if torch.cuda.is_available() else "cpu")
+        )
+    except (AssertionError, OSError, RuntimeError, ValueError) as error:
+        raise ValueError(f"cannot load the model {config.model!r}: {error}") from error
+
+
+def _new_tokens(pair: tuple[_Job, Prefix]) -> int:
+    return len(pair[0].tokens) - len(pair[1].tokens)
+
+
+def _left_padded(rows: Sequence[Tokens]) -> torch.Tensor:
+    width = max(map(len, rows))
+    return torch.tensor(
+        np.array([np.pad(r, (width - len(r), 0), constant_values=-1) for r in rows])
+    )

@@ -1,0 +1,65 @@
+"""Attention caches of recent prompts, so that each turn computes only its new tokens."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import pad
+from transformers import DynamicCache
+
+Tokens = NDArray[np.int64]
+
+
+class Prefix(NamedTuple):
+    tokens: Tokens
+    layers: list[tuple[torch.Tensor, torch.Tensor]]  # keys and values: (heads, tokens, size)
+
+    def first(self, count: int) -> "Prefix":
+        return Prefix(self.tokens[:count], [(k[:, :count], v[:, :count]) for k, v in self.layers])
+
+
+_NOTHING = Prefix(np.zeros(0, np.int64), [])
+
+
+class Prefixes:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._kept: list[Prefix] = []
+
+    def longest(self, tokens: Tokens) -> Prefix:
+        """The most of `tokens` that is already computed, but never their last one."""
+        shared = [(_shared(kept.tokens, tokens[:-1]), kept) for kept in self._kept]
+        count, best = max(shared, key=lambda pair: pair[0], default=(0, _NOTHING))
+        return best.first(count) if count else _NOTHING
+
+    def keep(self, tokens: Tokens, cache: Any, row: int, columns: torch.Tensor) -> None:
+        """Remember a prompt, whose tokens stand in these columns of one row of a batch's cache."""
+        if not self._capacity:
+            return
+        layers = [(one.keys[row][:, columns], one.values[row][:, columns]) for one in cache.layers]
+        others = [kept for kept in self._kept if _shared(kept.tokens, tokens) < len(kept.tokens)]
+        self._kept = [*others, Prefix(tokens, layers)][-self._capacity :]
+
+
+def _shared(first: Tokens, second: Tokens) -> int:
+    count = min(len(first), len(second))
+    differ = np.flatnonzero(first[:count] != second[:count])
+    return int(differ[0]) if len(differ) else count
+
+
+def stacked(prefixes: Sequence[Prefix]) -> DynamicCache | None:
+    """One cache for a batch, with each prefix padded on the left."""
+    longest = max(prefixes, key=lambda prefix: len(prefix.tokens))
+    if not (width := len(longest.tokens)):
+        return None
+    rows = [prefix if prefix.layers else longest.first(0) for prefix in prefixes]
+    cache = DynamicCache()
+    for index, layer in enumerate(zip(*(row.layers for row in rows), strict=True)):
+        keys, values = (
+            torch.stack([pad(part, (0, 0, width - part.shape[1], 0)) for part in parts])
+            for parts in zip(*layer, strict=True)
+        )
+        cache.update(keys, values, index)
+    return cache
