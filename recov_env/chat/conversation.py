@@ -1,19 +1,17 @@
 """One episode in chat. The engine decides what happens, and this puts it into words."""
 
-import json
+import pickle
 from typing import Any, NamedTuple
-
-import pydantic_core
 
 from recov_env.chat import matching
 from recov_env.chat.desk import Desk, Slip
-from recov_env.chat.reader import ToolCall, read_reply
-from recov_env.chat.stage import Stage
+from recov_env.chat.reader import ToolCall, as_json, read_reply
+from recov_env.chat.stage import Stage, packed, tools_as_json
 from recov_env.chat.wordings import wordings
+from recov_env.engine.core import Turn
 from recov_env.engine.records import Records
 from recov_env.model.state import FRESH, HEALTHY, Condition, State
 from recov_env.model.tables import rule_tables
-from recov_env.model.tools import CONTROL_ACTIONS, CONTROLS
 from recov_env.model.vocabulary import Action, Event, Outcome, Slot
 from recov_env.model.world import Draw, Reading
 from recov_env.suites.hashing import pick
@@ -33,8 +31,8 @@ class Move(NamedTuple):
 
     action: Action  # for a slip, an idle action that costs the same
     slip: str | None
-    step: int  # the one pending after it
-    completed: bool  # whether it only completed the step before that one
+    turn: Turn
+    completed: bool  # whether it completed a step, and left the next one untouched
     shown: str  # the text that answered it
     message: int  # that text's place in the transcript
     lane: bytes  # the engine's record after it
@@ -44,10 +42,12 @@ class Conversation:
     def __init__(self, stage: Stage, lanes: Records) -> None:
         """`lanes` holds one episode at its start, and is advanced in place."""
         self.stage, self.lanes = stage, lanes
+        self._engine = stage.settings.engine
+        self.ended = False
         self.start = lanes.tobytes()
         self._key = int(lanes[0]["key"])
         self._scene = stage.scenes[lanes[0]["task"]]
-        self._tools_json = self._scene.tools_json
+        self._tools = self._scene.tools_packed
         script = self._scene.script.for_episode(self._key)
         self.desk = Desk(script, stage.guided)
         self.live = open_tools(script.task)
@@ -58,16 +58,12 @@ class Conversation:
             {"role": "user", "content": f"{script.prompt}\n\n{self._scene.briefing}"},
         ]
 
-    @property
-    def ended(self) -> bool:
-        return bool(self.lanes[0]["outcome"])
-
     def messages(self) -> list[Message]:
         """A fresh copy of the transcript, in OpenAI's format."""
-        return [_copied(message) for message in self._transcript]
+        return [_copied(m) if "tool_calls" in m else m.copy() for m in self._transcript]
 
     def tools(self) -> list[Message]:
-        tools: list[Message] = pydantic_core.from_json(self._tools_json)
+        tools: list[Message] = pickle.loads(self._tools)
         return tools
 
     def opening(self) -> str:
@@ -77,7 +73,7 @@ class Conversation:
     def say(self, reply: str) -> list[Move]:
         """Act on the agent's reply: a move for each of its calls, until the episode ends."""
         first = len(self.moves)
-        calls, content = read_reply(reply, self.desk.script.tools.keys() | CONTROL_ACTIONS.keys())
+        calls, content = read_reply(reply, self._scene.names)
         message: Message = {"role": "assistant", "content": _encodable(content or "")}
         self._transcript.append(message)
         if not calls:
@@ -94,32 +90,32 @@ class Conversation:
 
     def _entry(self, call: ToolCall) -> Message:
         self._call_ids += 1
-        arguments = json.dumps(call.arguments or {}, ensure_ascii=False)
+        arguments = as_json(call.arguments or {})
         function = {"name": _encodable(call.name), "arguments": _encodable(arguments)}
         return {"id": f"call{self._call_ids:05}", "type": "function", "function": function}
 
     def _move(self, meaning: Action | Slip, call: ToolCall | None) -> str:
-        engine, desk = self.stage.settings.engine, self.desk
+        engine, desk = self._engine, self.desk
         slip = meaning if isinstance(meaning, Slip) else None
         action = engine.idle_action(self.lanes) if isinstance(meaning, Slip) else meaning
         before, step = desk.state, desk.step
         if action is Action.FINISH and call and not self._is_reported(call):
             slip = Slip("wrong_answer", "the answer lacks a value that was delivered")
-            engine.misreport(self.lanes)
+            turn = engine.misreport(self.lanes)
         else:
-            engine.act_once(self.lanes, action)
-        lane = self.lanes[0]
-        desk.state, desk.step = rule_tables().states[lane["state"]], int(lane["step"])
-        if lane["outcome"]:
-            shown = self._ending(Outcome(lane["outcome"]))
+            turn = engine.act_once(self.lanes, action)
+        desk.state, desk.step = rule_tables().states[turn.state], turn.step
+        self.ended = bool(turn.outcome)
+        if self.ended:
+            shown = self._ending(Outcome(turn.outcome))
         elif slip:
             shown = f"Invalid: {slip.why}."
         else:
-            shown = self._outcome_of(action, Event(lane["event"]), before, step)
+            shown = self._outcome_of(action, Event(turn.event), before, step)
         shown = _encodable(shown)
         place, kind = len(self._transcript), slip.kind if slip else None
         completed = desk.step > step and desk.state == FRESH
-        move = Move(action, kind, desk.step, completed, shown, place, self.lanes.tobytes())
+        move = Move(action, kind, turn, completed, shown, place, self.lanes.tobytes())
         self.moves.append(move)
         return shown
 
@@ -141,9 +137,9 @@ class Conversation:
         if event is Event.IDLE:
             return "There is nothing for that to act on."
         if action is Action.VERIFY and before.held is not None:
-            return _as_json({"result": self._run(step)})
+            return as_json({"result": self._run(step)})
         if action is Action.VERIFY:
-            return _as_json(self.live.look_up(step, self.desk.script.values[step].result))
+            return as_json(self.live.look_up(step, self.desk.script.values[step].result))
         called = step + (before.held is not None)
         if event in (Event.OK, Event.FLAGGED):
             return self._delivery(Slot(action), event, called)
@@ -155,7 +151,7 @@ class Conversation:
         return self.live.run(step, self.desk.script.values[step].result)
 
     def _drawn(self, slot: Slot, draw: Draw) -> int:
-        return self.stage.settings.engine.drawn(self.lanes, slot, draw)
+        return self._engine.drawn(self.lanes, slot, draw)
 
     def _delivery(self, slot: Slot, event: Event, step: int) -> str:
         result = self._run(step)
@@ -164,7 +160,7 @@ class Conversation:
                 result = self.stage.stale.result(self.desk.script, step, self._key)
             self.desk.held = result
         warning = {"warning": self._wording(slot, event)} if event is Event.FLAGGED else {}
-        return _as_json({"result": result, **warning})
+        return as_json({"result": result, **warning})
 
     def _wording(self, slot: Slot, event: Event) -> str:
         """One for each attempt, so that a fault that lasts reads the same each time."""
@@ -172,15 +168,15 @@ class Conversation:
         choices = wordings(event, self.stage.settings.split)
         seconds = desk.state.tools[slot].retry_after * self.stage.wait_seconds
         wording = pick(choices, "wording", self._key, desk.step, int(slot), attempt)
-        return wording.format(tool=desk.tool_name(slot, desk.step), seconds=f"{seconds:g}")
+        return wording.format(tool=desk.tool_name(slot), seconds=f"{seconds:g}")
 
     def _remedy(self, action: Action, before: State) -> str:
         """Reports on each tool that was failing. Healthy ones go unnamed, as the plan may be."""
         desk, reports = self.desk, {}
         for slot, was, now in zip(Slot, before.tools, desk.state.tools, strict=True):
-            if was != HEALTHY and (name := desk.tool_name(slot, desk.step)):
+            if was != HEALTHY and (name := desk.tool_name(slot)):
                 reports[name] = self._remedy_report(action, name, was, now)
-        return _as_json({"tools": reports}) if reports else "No tool needed that."
+        return as_json({"tools": reports}) if reports else "No tool needed that."
 
     def _remedy_report(self, action: Action, name: str, was: Condition, now: Condition) -> Message:
         if now.error is was.error:
@@ -192,16 +188,11 @@ class Conversation:
             return {"status": "credentials refreshed, and the tool is healthy"}
         desk = self.desk
         desk.versions[name] = desk.versions.get(name, 1) + 1
-        tools = (*map(desk.tool, desk.script.tools), *CONTROLS.values())
-        self._tools_json = json.dumps([tool.to_openai() for tool in tools])
+        self._tools = packed(tools_as_json(map(desk.tool, desk.script.tools)))
         return {
             "status": "new schema, and the tool is healthy",
             "parameters": desk.tool(name).schema,
         }
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _encodable(text: str) -> str:
@@ -210,7 +201,5 @@ def _encodable(text: str) -> str:
 
 
 def _copied(message: Message) -> Message:
-    if "tool_calls" not in message:
-        return message.copy()
     calls = [{**call, "function": call["function"].copy()} for call in message["tool_calls"]]
     return {**message, "tool_calls": calls}

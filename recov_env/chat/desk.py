@@ -43,8 +43,8 @@ class Desk:
     def tool(self, name: str) -> Tool:
         return self.script.tools[name].at_version(self.versions.get(name, 1))
 
-    def tool_name(self, slot: Slot, index: int) -> str | None:
-        step = self.script.task.steps[index]
+    def tool_name(self, slot: Slot) -> str | None:
+        step = self.script.task.steps[self.step]
         return step.tool if slot is Slot.PRIMARY else step.fallback
 
     def answer(self) -> list[Any]:
@@ -56,21 +56,22 @@ class Desk:
         return [value_in(result, path) for path in self.script.answer]
 
     def _targets(self) -> Iterator[_Target]:
-        state, index = self.state, self.step
+        state, index, steps = self.state, self.step, self.script.task.steps
         if state.done:
             return
         if state.held is not None:
-            for slot in Slot:
-                if name := self.tool_name(slot, index):
+            for name in (steps[index].tool, steps[index].fallback):
+                if name:
                     yield _Target(Action.VERIFY, index, name)
             state, index = FRESH, index + 1
-        if index == len(self.script.values):
+        if index == len(steps):
             return
-        for slot in Slot:
-            if name := self.tool_name(slot, index):
-                yield _Target(Action(slot), index, name, _is_drifted(state.tools[slot]))
-        if state.in_doubt is not None and (check := self.script.task.steps[index].check):
-            yield _Target(Action.VERIFY, index, check)
+        step, (primary, fallback) = steps[index], state.tools
+        yield _Target(Action.CALL, index, step.tool, _is_drifted(primary))
+        if step.fallback:
+            yield _Target(Action.FALLBACK, index, step.fallback, _is_drifted(fallback))
+        if step.check and state.in_doubt is not None:
+            yield _Target(Action.VERIFY, index, step.check)
 
     def _arguments(self, target: _Target) -> dict[str, Any]:
         arguments, _, uses = self.script.values[target.step]

@@ -22,20 +22,21 @@ sending again a write that had landed.{discount}
 
 Faults:
 - glitch (reset, malformed or cut-off reply): nothing happened.
-- timeout: nothing happened, except that a write that must happen exactly once may have landed. \
-Only its check tool can tell.
-- outage (5xx, unavailable): lasts an unknown number of waits. The first call after it succeeds.
+- timeout (408, 504, no reply): nothing happened, except that a write that must happen exactly \
+once may have landed. Only its check tool can tell.
+- outage (500, 502, 503, unavailable): lasts an unknown number of waits. The first call after it \
+succeeds.
 - rate_limit (429): lasts the seconds shown. One wait is {wait_seconds:g} s, and only wait \
 passes time.
 - auth (401): fails until refresh_credentials, which may find the tool revoked.
 - schema_drift (400, 422): fails until describe_tools; then use the new schema.
 - gone (403, 404, 410): fails for the rest of the step.
 - An error that tells nothing is opaque: a glitch (the next call succeeds), auth or schema_drift.
-- A read whose result is used next may be stale, often with a warning. Reading it again costs 1 \
-unit, always succeeds and is authoritative.
+- A read whose result the next step or the answer uses may be stale, and may have a warning. \
+Reading it again costs 1 unit, always succeeds and is authoritative.
 wait, refresh_credentials and describe_tools act on both the step's tool and its fallback.
 
-Rates: {rates}."""
+Rates, per call to a healthy tool: {rates}."""
 
 _MEANINGS = {
     "opaque": "of glitch, auth and schema_drift",

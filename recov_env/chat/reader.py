@@ -45,13 +45,15 @@ _PARAMETER = re.compile(
 _PARAMETER_END = re.compile(r"</parameter>|</arg_value>|\Z")
 _THINK = re.compile(r"(</?think(?:ing)?>)")
 
+as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class ToolCall(NamedTuple):
     name: str
     arguments: dict[str, Any] | None  # None if they cannot be read
 
     def to_json(self) -> str:
-        return json.dumps(self._asdict(), ensure_ascii=False)
+        return as_json(self._asdict())
 
 
 class Reading(NamedTuple):

@@ -1,20 +1,35 @@
 """What all the conversations of one chat environment share."""
 
 import json
+import pickle
+from collections.abc import Iterable
 from typing import NamedTuple
+
+import pydantic_core
 
 from recov_env.chat import prompt
 from recov_env.chat.script import Script, script_of
 from recov_env.chat.stale import StaleValues
 from recov_env.errors import flag, real_number
-from recov_env.model.tools import CONTROLS
+from recov_env.model.tools import CONTROL_ACTIONS, CONTROLS, Tool
 from recov_env.settings import Settings
 
 
 class Scene(NamedTuple):
     script: Script
     briefing: str
-    tools_json: str  # parsing it is the quickest way to a fresh copy
+    tools_json: str
+    tools_packed: bytes
+    names: frozenset[str]
+
+
+def packed(tools_json: str) -> bytes:
+    """Unpickling this is a quick way to the fresh copy that every step hands out."""
+    return pickle.dumps(pydantic_core.from_json(tools_json))
+
+
+def tools_as_json(tools: Iterable[Tool]) -> str:
+    return json.dumps([tool.to_openai() for tool in (*tools, *CONTROLS.values())])
 
 
 class Stage:
@@ -27,6 +42,7 @@ class Stage:
         self.scenes = []
         for task, plan in zip(settings.tasks, settings.engine.problem.plans, strict=True):
             script = script_of(task, plan.shapes)
-            tools = [tool.to_openai() for tool in (*script.tools.values(), *CONTROLS.values())]
+            tools = tools_as_json(script.tools.values())
+            names = frozenset((*script.tools, *CONTROL_ACTIONS))
             briefing = prompt.briefing(settings, script, plan.shapes, guided)
-            self.scenes.append(Scene(script, briefing, json.dumps(tools)))
+            self.scenes.append(Scene(script, briefing, tools, packed(tools), names))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,18 @@ from recov_env.model.observation import Observation
 from recov_env.model.questions import question_of
 from recov_env.model.vocabulary import ACTIONS, UNITS, Action, Outcome, Slot
 from recov_env.model.world import Draw
+
+
+class Turn(NamedTuple):
+    """The fields of a lane that tell of its latest action."""
+
+    reward: float
+    regret: float
+    episode_regret: float
+    event: int
+    outcome: int
+    state: int
+    step: int
 
 
 class Engine:
@@ -53,9 +65,13 @@ class Engine:
         oracle.q_values(self.tables, lanes, out)
         return out
 
-    def act_once(self, lanes: Records, action: Action) -> None:
-        """This and the next three serve the chat env, on its one lane."""
-        kernels.act_one(self.tables, lanes, action.value)
+    # The next five serve the chat env, on its one lane.
+
+    def restart(self, lanes: Records, episode: int, task: int) -> None:
+        kernels.begin(self.tables, lanes, np.array([episode]), np.array([task]))
+
+    def act_once(self, lanes: Records, action: Action) -> Turn:
+        return Turn(*kernels.act_one(self.tables, lanes, int(action)))
 
     def drawn(self, lanes: Records, slot: Slot, draw: Draw) -> int:
         """A hidden draw of the tool's latest attempt."""
@@ -66,7 +82,7 @@ class Engine:
         useful = self.action_masks(lanes)[0]
         return next(action for action in Action if UNITS[action] == 1 and not useful[action])
 
-    def misreport(self, lanes: Records) -> None:
+    def misreport(self, lanes: Records) -> Turn:
         """FINISH with an answer that is sure to be wrong, and charge it the regret of that."""
         harm, lane = self.problem.harm, lanes[0]
         regret = max(0.0, self.q_values(lanes).max() + harm)
@@ -74,6 +90,7 @@ class Engine:
         self.act_once(lanes, Action.FINISH)
         lane["outcome"], lane["reward"] = Outcome.WRONG_DATA, 0.0 - harm
         lane["regret"], lane["episode_regret"] = regret, episode_regret
+        return Turn(*(lane[name].item() for name in Turn._fields))
 
     def budgets(self, lanes: Records) -> Ints:
         budgets: Ints = self.tables.tails["budget"][lanes["tail"]].astype(np.int64)

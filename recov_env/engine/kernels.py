@@ -54,8 +54,13 @@ def step_one(
 
 
 @compiled
-def act_one(tables: Tables, lanes: Record, action: int) -> None:
-    simulator.act(tables, lanes[0], action)
+def act_one(
+    tables: Tables, lanes: Record, action: int
+) -> tuple[float, float, float, int, int, int, int]:
+    lane = lanes[0]
+    simulator.act(tables, lane, action)
+    numbers = lane["reward"], lane["regret"], lane["episode_regret"]
+    return (*numbers, lane["event"], lane["outcome"], lane["state"], lane["step"])
 
 
 @compiled

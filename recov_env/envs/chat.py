@@ -5,11 +5,9 @@ import string
 from typing import Any, Unpack
 
 import gymnasium as gym
-import numpy as np
 
 from recov_env.chat.conversation import Conversation
 from recov_env.chat.stage import Stage
-from recov_env.engine.records import LANE
 from recov_env.envs.episodic import EpisodicEnv
 from recov_env.errors import brief
 from recov_env.model.vocabulary import Action, checked_action
@@ -70,7 +68,7 @@ class ToolRecoveryChatEnv(EpisodicEnv[str]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, dict[str, Any]]:
         task = self._next_episode(seed, options)
-        self._lanes = self._engine.begin(self._lanes["seed"], self._episode, task)
+        self._engine.restart(self._lanes, self._episode, task)
         self._conversation = Conversation(self._stage, self._lanes)
         if self.render_mode == "human":
             self.render()
@@ -87,18 +85,10 @@ class ToolRecoveryChatEnv(EpisodicEnv[str]):
         moves = self._conversation.say(action)
         reward = regret = 0.0
         for move in reversed(moves):
-            lane = np.frombuffer(move.lane, LANE)[0]
-            reward = float(lane["reward"]) + self.settings.gamma * reward
-            regret = float(lane["regret"]) + self.settings.gamma * regret
-        obs, lane = "\n".join(move.shown for move in moves), self._lanes[0]
-        stepped = self._stepped(
-            obs,
-            reward,
-            regret,
-            float(lane["episode_regret"]),
-            int(lane["event"]),
-            int(lane["outcome"]),
-        )
+            reward = move.turn.reward + self.settings.gamma * reward
+            regret = move.turn.regret + self.settings.gamma * regret
+        obs, last = "\n".join(move.shown for move in moves), moves[-1].turn
+        stepped = self._stepped(obs, reward, regret, last.episode_regret, last.event, last.outcome)
         stepped[-1].update(self._chat_info(), slips=[move.slip for move in moves if move.slip])
         return stepped
 

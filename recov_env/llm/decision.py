@@ -37,20 +37,21 @@ def account(conversation: Conversation) -> str:
     desk = conversation.desk
     steps, units = desk.script.task.steps, int(conversation.lanes[0]["units"])
     if desk.state.done:
-        return f"All {len(steps)} steps are done. Units left: {units}.\nAction?"
+        return f"All {len(steps)} steps are done. Units left: {units}. Action?"
     step = steps[desk.step]
     helpers = [f"{'has a' if step.fallback else 'no'} backup"]
     helpers += [f"{'has a' if step.check else 'no'} check"] * (step.effect == "write")
-    moves = [move for move in conversation.moves if move.step == desk.step and not move.completed]
+    moves = [
+        move for move in conversation.moves if move.turn.step == desk.step and not move.completed
+    ]
     kind = ", ".join([step.effect, *helpers])
     lines = [
         f"Step {desk.step + 1} of {len(steps)}: {step.tool} ({kind}).",
-        f"Units left: {units}.",
         *(map(_line, moves[-_MOVES_SHOWN:]) if moves else ["Not called yet."]),
     ]
     if desk.state.held is not None:
         lines.append("You hold its result" + (", with a warning." if desk.state.flagged else "."))
-    return "\n".join([*lines, "Action?"])
+    return "\n".join([*lines, f"Units left: {units}. Action?"])
 
 
 def _line(move: Move) -> str:

@@ -14,7 +14,8 @@ from recov_env.llm.backend import NoReplyError, Reply, Request
 from recov_env.llm.config import LlmConfig
 from recov_env.llm.prefixes import Prefix, Prefixes, Tokens, stacked
 
-_BATCH_TOKENS = 2048  # new prompt tokens in a batch, with padding
+_BATCH_TOKENS = 4096  # new prompt tokens in a batch, with padding
+_TYPICAL_REPLY = 24  # tokens
 
 
 class _Job(NamedTuple):
@@ -52,11 +53,21 @@ class LocalBackend:
             # Looked up anew for each batch, since the one before may have computed a shared start.
             pairs = [(job, self._prefixes.longest(job.tokens)) for job in self._waiting]
             pairs.sort(key=_new_tokens)
-            size = 1
-            while size < len(pairs) and (size + 1) * _new_tokens(pairs[size]) <= _BATCH_TOKENS:
-                size += 1
+            size = self._batch_size([_new_tokens(pair) for pair in pairs])
             self._waiting = [job for job, _ in pairs[size:]]
             self._generate(*zip(*pairs[:size], strict=True))
+
+    def _batch_size(self, lengths: list[int]) -> int:
+        """How many of the shortest to run together: until padding costs more than another batch."""
+        if self._prefixes.awaits_first:
+            return 1
+        passes = 1 if self._waiting[0].request.choices else _TYPICAL_REPLY
+        tokens_per_pass = 48 if self._model.device.type == "cpu" else 1024  # its fixed cost
+        for size, length in enumerate(lengths[1:], 1):
+            padding = size * length - sum(lengths[:size])
+            if padding > passes * tokens_per_pass or (size + 1) * length > _BATCH_TOKENS:
+                return size
+        return len(lengths)
 
     def close(self) -> None:
         self._prefixes = Prefixes(0)

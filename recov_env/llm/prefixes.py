@@ -28,6 +28,11 @@ class Prefixes:
         self._capacity = capacity
         self._kept: list[Prefix] = []
 
+    @property
+    def awaits_first(self) -> bool:
+        """Whether one prompt should run alone, so that the others can reuse its start."""
+        return self._capacity > 0 and not self._kept
+
     def longest(self, tokens: Tokens) -> Prefix:
         """The most of `tokens` that is already computed, but never their last one."""
         shared = [(_shared(kept.tokens, tokens[:-1]), kept) for kept in self._kept]

@@ -67,8 +67,9 @@ class ServerBackend:
         }
         body = {name: value for name, value in fields.items() if value is not None}
         try:
-            # `chat.completions.create` would spend longer checking the transcript than sending it.
-            answer = self._client.post("/chat/completions", body=body, cast_to=object)
+            # As bytes, since the SDK would spend longer walking the transcript than sending it.
+            content = json.dumps(body).encode()
+            answer = self._client.post("/chat/completions", content=content, cast_to=object)
         except openai.APIStatusError as error:
             raise self._refusal(error) from None
         except openai.APITimeoutError:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FormatStrFormatter
+from matplotlib.ticker import EngFormatter, FormatStrFormatter, MaxNLocator
 
 from recov_env.evaluation.report import Report
 from recov_env.files import replacing
@@ -45,6 +45,7 @@ def draw_curve(
         axes.spines[["top", "right"]].set_visible(False)
 
     regret = panels["err"]
+    regret.xaxis.set_major_locator(MaxNLocator(5))
     regret.fill_between(
         steps, column("err_low"), column("err_high"), color=_LEARNER, alpha=0.15, lw=0
     )

@@ -28,7 +28,7 @@ GET, WAIT = ToolCall("get", {"id": 3}), ToolCall("wait", {})
         'function<\uff5ctool\u2581sep\uff5c>get\n```json\n{"id": 3}\n```',
         'Thought: look.\nAction: get\nAction Input: {"id": 3}',
         '{"name": "get", "arguments": "{\\"id\\": 3}"}',
-        '{"tool_calls": [{"id": "1", "function": {"name": "functions.get", "arguments": "{\\"id\\": 3}"}}]}',
+        '{"tool_calls": [{"function": {"name": "functions.get", "arguments": "{\\"id\\": 3}"}}]}',
         '{"action": "get", "action_input": {"id": 3}}',
         '{"tool": "get", "id": 0, "args": {"id": 3}}',
         "{'name': 'get', 'arguments': {'id': 3,},}",

@@ -25,7 +25,7 @@ def contents(database):
 
 def test_the_suite_of_v0_is_pinned():
     lines = "\n".join(map(task_line, workflows()))
-    assert hashlib.sha256(lines.encode()).hexdigest()[:16] == "PIN_FLOWS"
+    assert hashlib.sha256(lines.encode()).hexdigest()[:16] == "2cad225d39c5f1ce"
 
 
 def test_its_size_and_its_held_out_tools():
