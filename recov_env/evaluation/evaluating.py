@@ -2,36 +2,26 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
-
-import numpy as np
 
 from recov_env import tracking
 from recov_env.agents.actor import Actor
 from recov_env.agents.loading import load_policy
 from recov_env.agents.speaker import Speaker
 from recov_env.chat.stage import Stage
-from recov_env.engine.records import Floats
 from recov_env.errors import checked_seed, flag, whole_number
 from recov_env.evaluation import exact as exact_evaluation
-from recov_env.evaluation import tally
-from recov_env.evaluation.chatting import ChatTotals, converse
+from recov_env.evaluation.chatting import ChatTotals
+from recov_env.evaluation.gathering import Progress, Sample
 from recov_env.evaluation.metrics import METRICS
 from recov_env.evaluation.report import Report, make_report
-from recov_env.evaluation.sampling import Episodes, play
 from recov_env.files import StrPath
-from recov_env.llm.backend import NoReplyError
-from recov_env.runs import Run, open_run, scratch_run
+from recov_env.runs import Run, open_run
 from recov_env.settings import EnvArguments, Settings
-
-Progress = Callable[[int], object]  # told how many more episodes are done
-
-_BATCH = 1024  # episodes tallied together
-_STORED_AT_ONCE = 32  # at least, so that commits do not dominate
 
 
 def evaluate(
@@ -144,79 +134,16 @@ class Evaluation:
         series: str = "",
         progress: Progress = lambda _: None,
     ) -> Report:
-        if isinstance(actor, Speaker):
-            return self._chat_report(actor, run, series, progress)
-        if not self.episodes:
+        if isinstance(actor, Actor) and not self.episodes:
             sums, breakdown = exact_evaluation.expected_sums(self.settings.engine, actor)
             progress(1)
             return make_report(actor.name, self.settings, None, sums, breakdown)
-        batches = (
-            (numbers, Episodes.join(list(self._episodes(actor, numbers, run, series, progress))))
-            for numbers in _chunks(range(self.episodes), _BATCH)
-        )
-        return make_report(actor.name, self.settings, self.seed, *self._tally(batches))
-
-    def _tally(
-        self, batches: Iterable[tuple[Sequence[int], Episodes]]
-    ) -> tuple[dict[str, Floats], tally.Breakdown]:
-        """Each episode's sums. Those of an episode that is left out stay 0."""
-        sums = {name: np.zeros(self.episodes) for name in tally.SUMS}
-        breakdown = tally.Breakdown()
-        for numbers, batch in batches:
-            weights = batch.weights(self.settings.gamma)
-            for name, values in batch.sums(weights).items():
-                sums[name][np.asarray(numbers)] = values
-            breakdown.add(batch.turns, weights)
-        return sums, breakdown
-
-    def _chat_report(
-        self, speaker: Speaker, run: Run | None, series: str, progress: Progress
-    ) -> Report:
-        """Episodes end in any order, so they are stored first, and then tallied in order."""
-        with nullcontext(run) if run else scratch_run() as store:
-            totals, stored = ChatTotals(), store.numbers(series)
-            progress(len(stored))
-            missing = [number for number in range(self.episodes) if number not in stored]
-            for number, ending in (
-                converse(self._stage, speaker, self.seed, missing) if missing else ()
-            ):
-                if isinstance(ending, NoReplyError):
-                    totals.left_out[ending.reason] += 1
-                    if totals.left_out.total() == self.episodes:
-                        raise OSError(f"{speaker.name} completed no episode: {ending}")
-                else:
-                    store.add(series, [(number, ending)])
-                progress(1)
-            sums, breakdown = self._tally(self._stored_chats(store, series, totals))
-        return make_report(speaker.name, self.settings, self.seed, sums, breakdown, totals)
-
-    def _stored_chats(
-        self, store: Run, series: str, totals: ChatTotals
-    ) -> Iterator[tuple[list[int], Episodes]]:
-        for numbers in _chunks(range(self.episodes), _BATCH):
-            if records := store.records(series, numbers):
-                for record in records.values():
-                    totals.add(record)
-                yield list(records), Episodes.from_records(list(records.values()), self.settings)
-
-    def _episodes(
-        self, actor: Actor, numbers: range, run: Run | None, series: str, progress: Progress
-    ) -> Iterator[Episodes]:
-        """These episodes in order: read from the run where it has them, or played and stored."""
-        for group in _chunks(numbers, max(actor.width, _STORED_AT_ONCE)):
-            if run is not None and (stored := run.records(series, group)):
-                episodes = Episodes.from_records(list(stored.values()), self.settings)
-            else:
-                engine, parts = self.settings.engine, _chunks(group, actor.width)
-                episodes = Episodes.join([play(engine, actor, self.seed, part) for part in parts])
-                if run is not None:
-                    run.add(series, zip(group, episodes.to_records(self.settings), strict=True))
-            progress(len(group))
-            yield episodes
-
-
-def _chunks(numbers: range, size: int) -> Iterator[range]:
-    return (numbers[start : start + size] for start in range(0, len(numbers), size))
+        sample = Sample(self.settings, self.seed, range(self.episodes), series, progress)
+        if isinstance(actor, Actor):
+            totals, batches = None, sample.numeric(actor, run)
+        else:
+            batches = sample.in_chat(actor, self._stage, run, totals := ChatTotals())
+        return make_report(actor.name, self.settings, self.seed, *sample.summed(batches), totals)
 
 
 def _log(tracker: Any, reports: Sequence[Report]) -> None:

@@ -124,9 +124,10 @@ class Domain:
             database.deserialize(start)
             if steps != self._play(task_id, workflow, told, database):
                 raise ValueError(f"{task_id}: its tools must give the same results on every run")
-        fields = {"id": task_id, "split": split, "prompt": prompt, "steps": steps}
-        fields |= {"tools": self._listed(split), "answer": workflow.answer or None}  # type: ignore[dict-item]
-        task = live.LiveTask.parse(fields, task_id)
+        plan = {"id": task_id, "split": split, "steps": steps, "answer": workflow.answer or None}
+        task = live.LiveTask.parse(
+            {**plan, "prompt": prompt, "tools": self._listed(split)}, task_id
+        )
         task._database = start
         task._functions = {name: self._entries[name].function for name in workflow.tools}
         return task
@@ -151,8 +152,10 @@ class Domain:
             latest = live.call(function, database, arguments)
             if not isinstance(latest, dict):
                 raise ValueError(f"{task_id}: {name} must return a dict or a row, not {latest!r}")
-            step = {"tool": name, "effect": effect, "fallback": fallback, "check": check}
-            steps.append(step | {"arguments": arguments, "result": latest, "uses": uses or None})  # type: ignore[dict-item]
+            planned = {"tool": name, "effect": effect, "fallback": fallback, "check": check}
+            steps.append(
+                {**planned, "arguments": arguments, "result": latest, "uses": uses or None}
+            )
         used = [*(step["uses"] for step in steps[1:]), workflow.answer]
         for step, is_used in zip(steps, used, strict=True):
             if step["effect"] == "read" and not is_used:
@@ -177,7 +180,8 @@ def _schema_of(function: live.Function) -> dict[str, Any]:
             raise TypeError(f"tool {function.__name__}: {parameter.name} needs a type annotation")
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[parameter.name] = (hints[parameter.name], default)
-    schema = create_model(function.__name__, **fields).model_json_schema()
-    for titled in (schema, *schema["properties"].values()):
+    model: Any = create_model(function.__name__, **fields)
+    described: dict[str, Any] = model.model_json_schema()
+    for titled in (described, *described["properties"].values()):
         titled.pop("title", None)
-    return schema
+    return described

@@ -1,0 +1,87 @@
+"""Getting a run's episodes: read from its store where it has them, or else played and stored."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from recov_env.agents.actor import Actor
+from recov_env.agents.speaker import Speaker
+from recov_env.chat.stage import Stage
+from recov_env.engine.records import Floats
+from recov_env.evaluation import tally
+from recov_env.evaluation.chatting import ChatTotals, converse
+from recov_env.evaluation.sampling import Episodes, play
+from recov_env.llm.backend import NoReplyError
+from recov_env.runs import Run, scratch_run
+from recov_env.settings import Settings
+
+Progress = Callable[[int], object]  # told how many more episodes are done
+Batch = tuple[Sequence[int], Episodes]  # episodes, after their numbers
+
+_BATCH = 1024
+_STORED_AT_ONCE = 32  # numeric episodes, at least, so that commits do not dominate
+
+
+class Sample(NamedTuple):
+    settings: Settings
+    seed: int
+    numbers: range
+    series: str
+    progress: Progress
+
+    def numeric(self, actor: Actor, run: Run | None) -> Iterator[Batch]:
+        engine = self.settings.engine
+        for group in _chunks(self.numbers, max(actor.width, _STORED_AT_ONCE)):
+            if run is not None and (stored := run.records(self.series, group)):
+                episodes = Episodes.from_records(list(stored.values()), self.settings)
+            else:
+                parts = _chunks(group, actor.width)
+                episodes = Episodes.join([play(engine, actor, self.seed, part) for part in parts])
+                if run is not None:
+                    run.add(
+                        self.series, zip(group, episodes.to_records(self.settings), strict=True)
+                    )
+            self.progress(len(group))
+            yield group, episodes
+
+    def in_chat(
+        self, speaker: Speaker, stage: Stage, run: Run | None, totals: ChatTotals
+    ) -> Iterator[Batch]:
+        """Episodes end in any order, so they are all stored first, and then read in order."""
+        with nullcontext(run) if run else scratch_run() as store:
+            stored = store.numbers(self.series)
+            self.progress(len(stored))
+            missing = [number for number in self.numbers if number not in stored]
+            for number, ending in converse(stage, speaker, self.seed, missing) if missing else ():
+                if isinstance(ending, NoReplyError):
+                    totals.left_out[ending.reason] += 1
+                    if totals.left_out.total() == len(self.numbers):
+                        raise OSError(f"{speaker.name} completed no episode: {ending}")
+                else:
+                    store.add(self.series, [(number, ending)])
+                self.progress(1)
+            for group in _chunks(self.numbers, _BATCH):
+                if records := store.records(self.series, group):
+                    for record in records.values():
+                        totals.add(record)
+                    yield (
+                        list(records),
+                        Episodes.from_records(list(records.values()), self.settings),
+                    )
+
+    def summed(self, batches: Iterable[Batch]) -> tuple[dict[str, Floats], tally.Breakdown]:
+        """Each episode's sums. Those of an episode that is left out stay 0."""
+        sums = {name: np.zeros(len(self.numbers)) for name in tally.SUMS}
+        breakdown = tally.Breakdown()
+        for numbers, batch in batches:
+            weights = batch.weights(self.settings.gamma)
+            for name, values in batch.sums(weights).items():
+                sums[name][np.asarray(numbers)] = values
+            breakdown.add(batch.turns, weights)
+        return sums, breakdown
+
+
+def _chunks(numbers: range, size: int) -> Iterator[range]:
+    return (numbers[start : start + size] for start in range(0, len(numbers), size))
