@@ -27,6 +27,7 @@ class ServerBackend:
             raise ValueError(f"set {config.api_key_env}, or give a base_url that needs no key")
         if not (self._key.isascii() and self._key.isprintable()):
             raise ValueError(f"{config.api_key_env} holds characters that no key has")
+        self._lock, self._users = threading.Lock(), 1
         # The SDK retries 408, 409, 429, 5xx and lost connections, and obeys Retry-After.
         self._client = openai.OpenAI(
             base_url=config.base_url,
@@ -43,7 +44,10 @@ class ServerBackend:
                 future.set_result(self._complete(request))
             except Exception as error:
                 future.set_exception(error)
+            finally:
+                self._count_users(-1)
 
+        self._count_users(1)
         # A daemon, so that Ctrl-C does not wait for replies and retries.
         threading.Thread(target=work, daemon=True).start()
         return future
@@ -52,7 +56,14 @@ class ServerBackend:
         """Nothing waits."""
 
     def close(self) -> None:
-        self._client.close()
+        self._count_users(-1)
+
+    def _count_users(self, change: int) -> None:
+        """The last to leave closes the client, since a request in flight would leak its socket."""
+        with self._lock:
+            self._users += change
+            if not self._users:
+                self._client.close()
 
     def _complete(self, request: Request) -> Reply:
         config = self._config
