@@ -4,7 +4,7 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 StrPath = str | os.PathLike[str]
+Complaint = Callable[[str], object]
 
 _BLANK = re.compile(r"\s*")
 
@@ -41,8 +42,27 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def read_records(path: Path) -> Iterator[tuple[str, Any]]:
+def files_in(path: Path, *patterns: str) -> list[Path]:
+    """The file at `path`, or the matching files anywhere in the folder there."""
+    if path.is_file():
+        return [path]
+    files = sorted(file for pattern in patterns for file in path.rglob(pattern) if file.is_file())
+    if not files:
+        raise ValueError(f"{path} must be a file, or a folder with {' or '.join(patterns)} files")
+    return files
+
+
+def read_records(path: Path, on_broken_line: Complaint | None = None) -> Iterator[tuple[str, Any]]:
     """Each record of a JSON Lines file or a JSON array, after where in the file it stands."""
+    for where, value in read_values(path, on_broken_line):
+        if isinstance(value, list):
+            yield from ((f"{where}, item {n}", item) for n, item in enumerate(value, 1))
+        else:
+            yield where, value
+
+
+def read_values(path: Path, on_broken_line: Complaint | None = None) -> Iterator[tuple[str, Any]]:
+    """Each JSON value in a file. With `on_broken_line`, JSON Lines are read on past a bad one."""
     text = read_text(path)
     decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
     line, counted, end = 1, 0, 0
@@ -52,19 +72,22 @@ def read_records(path: Path) -> Iterator[tuple[str, Any]]:
         where = f"{path}, line {line}"
         try:
             value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            place = f"line {error.lineno}, " if error.lineno != line else ""
-            raise ValueError(
-                f"{where}: not valid JSON: {error.msg} ({place}column {error.colno})"
-            ) from None
-        except RecursionError:
-            raise ValueError(f"{where}: nested too deeply") from None
-        except ValueError as error:
-            raise ValueError(f"{where}: {error}") from None
-        if isinstance(value, list):
-            yield from ((f"{where}, item {n}", item) for n, item in enumerate(value, 1))
+        except (ValueError, RecursionError) as error:
+            problem = f"{where}: {_json_problem(error, line)}"
+            end = text.find("\n", start) % (len(text) + 1)
+            spans_lines = text[start:end].strip() in ("{", "[")
+            if on_broken_line is None or spans_lines:
+                raise ValueError(problem) from None
+            on_broken_line(problem)
         else:
             yield where, value
+
+
+def _json_problem(error: Exception, line: int) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        place = f"line {error.lineno}, " if error.lineno != line else ""
+        return f"not valid JSON: {error.msg} ({place}column {error.colno})"
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def _skip_blank(text: str, start: int) -> int:

@@ -20,6 +20,7 @@ from recov_env.files import StrPath, read_document, write_json
 from recov_env.schema import without_version
 
 VERSION = 1
+CURVE = "curve"  # the series of a training run
 
 _HEADER, _RECORDS, _RESULT = "run.json", "records.sqlite", "result.json"
 _PACKAGES = (
@@ -60,6 +61,15 @@ class Run:
         )
         return {number: json.loads(data) for number, data in rows}
 
+    def each(self, series: str) -> Iterator[tuple[int, Any]]:
+        """A series of any length, in order."""
+        query = "SELECT number, data FROM records WHERE series = ? ORDER BY number"
+        return ((n, json.loads(data)) for n, data in self._database.execute(query, (series,)))
+
+    def result(self) -> Any:
+        """What `finish` stored, or None if the run is not complete."""
+        return read_document(self.folder / _RESULT) if (self.folder / _RESULT).exists() else None
+
     def numbers(self, series: str) -> set[int]:
         rows = self._database.execute("SELECT number FROM records WHERE series = ?", (series,))
         return {number for (number,) in rows}
@@ -84,11 +94,31 @@ def open_run(
         else:
             _refuse_overwriting(folder, (_RECORDS, _RESULT, *writes))
             write_json(folder / _HEADER, _header(wanted))
-        try:
-            with closing(sqlite3.connect(folder / _RECORDS)) as database:
-                yield Run(folder, database)
-        except sqlite3.DatabaseError as error:
-            raise OSError(f"{folder / _RECORDS}: {error}") from error
+        with _connected(folder) as run:
+            yield run
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / _HEADER).is_file()
+
+
+@contextmanager
+def read_run(folder: Path) -> Iterator[tuple[dict[str, Any], Run]]:
+    """A stored run's settings and its records. It may still be running."""
+    if not (is_run(folder) and (folder / _RECORDS).is_file()):
+        raise ValueError(f"{folder} is not a stored run: it lacks {_HEADER} or {_RECORDS}")
+    settings = _stored_settings(folder)
+    with _connected(folder) as run:
+        yield settings, run
+
+
+@contextmanager
+def _connected(folder: Path) -> Iterator[Run]:
+    try:
+        with closing(sqlite3.connect(folder / _RECORDS, timeout=60)) as database:
+            yield Run(folder, database)
+    except sqlite3.DatabaseError as error:
+        raise OSError(f"{folder / _RECORDS}: {error}") from error
 
 
 @contextmanager
@@ -126,13 +156,17 @@ def _refuse_overwriting(folder: Path, names: Iterable[str]) -> None:
             raise ValueError(f"{folder} holds {name} but no {_HEADER}; choose another folder")
 
 
-def _refuse_other_settings(folder: Path, wanted: Mapping[str, Any]) -> None:
+def _stored_settings(folder: Path) -> dict[str, Any]:
     path = folder / _HEADER
     header = without_version(read_document(path), VERSION, str(path))
     stored = header.get("settings") if isinstance(header, dict) else None
     if not isinstance(stored, dict):
         raise ValueError(f"{path} is not the header of a recov-env run; choose another folder")
-    for name, there, here in _differences("", stored, wanted):
+    return stored
+
+
+def _refuse_other_settings(folder: Path, wanted: Mapping[str, Any]) -> None:
+    for name, there, here in _differences("", _stored_settings(folder), wanted):
         raise ValueError(
             f"{folder} holds a run with other settings: {name} is {brief(there)} there and "
             f"{brief(here)} here; choose another folder"

@@ -1,6 +1,7 @@
 """The policies that have names."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from recov_env.model.situation import Situation, describe
 from recov_env.model.vocabulary import ACTIONS, Action
 
 Rule = Callable[[Situation, int], tuple[Action, int]]
+_Decisions = dict[tuple[int, ...], tuple[Action, int]]
+
+_MOST_REMEMBERED = 50_000
 
 
 class Oracle(Actor):
@@ -38,10 +42,19 @@ class Scripted(Actor):
     def __init__(self, name: str, rule: Rule) -> None:
         super().__init__(name)
         self._rule = rule
+        self._decided: WeakKeyDictionary[Engine, _Decisions] = WeakKeyDictionary()
 
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
-        situations = map(describe, engine.observe(lanes))
-        actions, counts = zip(*map(self._rule, situations, memory.tolist()), strict=True)
+        """Most situations recur, so the rule is asked about each only once."""
+        decided = self._decided.setdefault(engine, {})
+        if len(decided) > _MOST_REMEMBERED:
+            decided.clear()
+        columns = (lanes["tail"], lanes["state"], lanes["units"], memory)
+        keys = list(zip(*(column.tolist() for column in columns), strict=True))
+        new = {key: index for index, key in enumerate(keys) if key not in decided}
+        for key, obs in zip(new, engine.observe(lanes.take(list(new.values()))), strict=True):
+            decided[key] = self._rule(describe(obs), key[-1])
+        actions, counts = zip(*(decided[key] for key in keys), strict=True)
         return certainly(actions), np.array(counts)
 
 

@@ -2,17 +2,18 @@
 
 import inspect
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from recov_env.agents.actor import Actor
-from recov_env.agents.builtin import BUILT_IN
+from recov_env.agents.builtin import BUILT_IN, Oracle
 from recov_env.agents.callables import CallableActor
 from recov_env.agents.llm import LlmSpeaker
 from recov_env.agents.python_file import FileActor
 from recov_env.agents.speaker import CallableSpeaker, NumericSpeaker, Speaker
-from recov_env.errors import brief, require, suggestion
+from recov_env.errors import brief, real_number, require, suggestion
 
 
 def load_policy(policy: Any, chat: bool = False) -> Actor | Speaker:
@@ -28,6 +29,8 @@ def _load(policy: Any) -> Actor | Speaker:
         return policy
     if isinstance(policy, str) and policy in BUILT_IN:
         return BUILT_IN[policy]
+    if isinstance(policy, str) and (share := re.fullmatch(r"noisy-oracle:([\d.]+)", policy)):
+        return Oracle(policy, real_number("noisy-oracle's share", float(share[1]), 0, 1))
     if isinstance(policy, str | os.PathLike):
         return _load_file(Path(policy))
     # An SB3 model cannot exist unless SB3 is loaded, so this never needs to import it.

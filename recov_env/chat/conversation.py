@@ -112,6 +112,8 @@ class Conversation:
             shown = f"Invalid: {slip.why}."
         else:
             shown = self._outcome_of(action, Event(turn.event), before, step)
+        if desk.state.held is not None and turn.event != Event.IDLE:
+            desk.held_by = call
         shown = _encodable(shown)
         place, kind = len(self._transcript), slip.kind if slip else None
         completed = desk.step > step and desk.state == FRESH

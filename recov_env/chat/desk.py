@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from recov_env.chat import matching
 from recov_env.chat.reader import ToolCall
-from recov_env.chat.script import Script, value_in
+from recov_env.chat.script import Script
 from recov_env.errors import brief, unknown
+from recov_env.model.paths import value_in, with_value
 from recov_env.model.state import FRESH, Condition, State
 from recov_env.model.tools import CONTROL_ACTIONS, CONTROLS, IDLE, Tool
 from recov_env.model.vocabulary import Action, Event, Slot
@@ -38,6 +39,7 @@ class Desk:
         self.step = 0
         self.state: State = FRESH
         self.held: Any = None  # the result as it was delivered, while one is held
+        self.held_by: ToolCall | None = None  # the call that fetched it
         self.versions: dict[str, int] = {}  # of the tools whose schemas have drifted
 
     def tool(self, name: str) -> Tool:
@@ -75,8 +77,8 @@ class Desk:
 
     def _arguments(self, target: _Target) -> dict[str, Any]:
         arguments, _, uses = self.script.values[target.step]
-        if target.step > self.step:
-            arguments = {**arguments, **{k: value_in(self.held, path) for k, path in uses.items()}}
+        for place, path in uses.items() if target.step > self.step else ():
+            arguments = with_value(arguments, place, value_in(self.held, path))
         version = self.versions.get(target.tool, 1)
         return self.script.tools[target.tool].arguments_at(version, arguments)
 
@@ -109,7 +111,11 @@ class Desk:
             for target in self._targets()
             if target.tool == call.name
         ]
-        for match, target in sorted(matches, key=lambda pair: not pair[0].exact):
+        # Free text can fit a re-read and the next step alike. Only a true repeat is then a re-read.
+        for match, target in sorted(
+            matches if call == self.held_by else reversed(matches),
+            key=lambda pair: not pair[0].exact,
+        ):
             if target.takes_anything or not match.problem:
                 return target.action
         if matches:

@@ -10,7 +10,11 @@ from typing import Any, NamedTuple
 from recov_env.chat.literals import value_at
 from recov_env.errors import brief
 
-_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?(?!\w)")
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?(?:[eE][-+]?\d++)?(?!\w)")
+
+
+class FreeText(str):
+    """A recorded value that the task does not fix, so that any other will do."""
 
 
 class Match(NamedTuple):
@@ -55,6 +59,8 @@ def same(given: object, wanted: object) -> bool:
         )
     if isinstance(given, dict | list) or given is None or wanted is None:
         return given is wanted
+    if isinstance(wanted, FreeText):
+        return bool(str(given).strip())
     if isinstance(wanted, int | float) and not isinstance(wanted, bool):
         return _is_number(str(given), wanted)
     return _plain(given) == _plain(wanted)

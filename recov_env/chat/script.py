@@ -1,9 +1,10 @@
 """A task as the chat environment stages it: its prompt, its tools, and each step's true values."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from recov_env.chat.matching import FreeText, same
+from recov_env.model.paths import value_in, with_value
 from recov_env.model.task import Step, Task
 from recov_env.model.tools import CONTROL_ACTIONS, IDLE, Tool
 from recov_env.model.world import Shape
@@ -95,10 +96,15 @@ def _given(task: Task, entries: Sequence[Mapping[str, Any]]) -> Script:
         raise ValueError("its tools must be in OpenAI's format, each with a name") from None
     if missing := [step.tool for step in task.steps if step.tool not in tools]:
         raise ValueError(f"its tools do not include {missing[0]!r}")
-    values = tuple(
-        Values(step.arguments or {}, step.result, step.uses or {}) for step in task.steps
-    )
+    values = tuple(map(_values_of, task.steps))
     return Script(task, _with_helpers(tools, task.steps), task.prompt, values, task.answer or ())
+
+
+def _values_of(step: Step) -> Values:
+    arguments = step.arguments or {}
+    for path in step.free or ():
+        arguments = with_value(arguments, path, FreeText(value_in(arguments, path)))
+    return Values(arguments, step.result, step.uses or {})
 
 
 def _with_helpers(tools: dict[str, Tool], steps: Sequence[Step]) -> dict[str, Tool]:
@@ -127,9 +133,8 @@ def _check(script: Script, shapes: Sequence[Shape]) -> None:
         for path in script.used_paths(index):
             value_in(values.result, path)
         for name, path in values.uses.items():
-            if not index or values.arguments.get(name) != value_in(
-                script.values[index - 1].result, path
-            ):
+            previous = script.values[index - 1].result if index else None
+            if not same(value_in(values.arguments, name), value_in(previous, path)):
                 raise ValueError(f"{where}.uses: {name} is not {path!r} of the previous result")
         can_be_stale = shape.primary.stale or (shape.fallback and shape.fallback.stale)
         if step.effect == "read" and can_be_stale and not script.used_paths(index):
@@ -141,23 +146,3 @@ def _check(script: Script, shapes: Sequence[Shape]) -> None:
 def _is_repeated(steps: Sequence[Step], index: int) -> bool:
     calls = [(step.tool, step.arguments or {}) for step in steps[index : index + 2]]
     return len(calls) == 2 and calls[0] == calls[1]
-
-
-def value_in(result: Any, path: str) -> Any:
-    """The part of a result at a path such as `items.0.id`. The empty path is the whole."""
-    try:
-        for key in path.split(".") if path else ():
-            result = result[int(key) if isinstance(result, list) else key]
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(f"a result has nothing at {path!r}") from None
-    return result
-
-
-def with_value(result: Any, path: str, value: Any) -> Any:
-    if not path:
-        return value
-    changed = copy.deepcopy(result)
-    parent_path, _, key = path.rpartition(".")
-    parent = value_in(changed, parent_path)
-    parent[int(key) if isinstance(parent, list) else key] = value
-    return changed

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from recov_env.chat.matching import same
-from recov_env.chat.script import Script, reference, value_in, with_value
+from recov_env.chat.script import Script, reference
+from recov_env.model.paths import leaves, value_in, with_value
 from recov_env.model.task import Task
 from recov_env.suites.hashing import pick
 
@@ -31,9 +32,12 @@ class StaleValues:
         # With one of the step's own arguments, using the result would look like reading it again.
         barred = [true, *arguments.values()]
         pool = self._pool(script.task.steps[index].tool, path)
-        others = [value for value in pool if not any(same(value, each) for each in barred)]
+        alike = [value for value in pool if type(value) is type(true) and value != ""]
+        others = [value for value in alike if not any(same(each, value) for each in barred)]
         wrong = pick(others, "stale", key, index) if others else _altered(true, key, index)
-        return with_value(result, path, wrong)
+        for place in {path, *(place for place, value in leaves(result) if value == true)}:
+            result = with_value(result, place, wrong)  # or another copy would give it away
+        return result
 
     def _pool(self, tool: str, path: str) -> list[Any]:
         if (tool, path) not in self._pools:

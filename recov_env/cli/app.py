@@ -10,13 +10,17 @@ import typer
 from recov_env import __version__
 from recov_env.cli.evaluate import evaluate
 from recov_env.cli.import_tasks import import_tasks
+from recov_env.cli.law import law
 from recov_env.cli.play import play
+from recov_env.cli.report import report
 from recov_env.cli.train import train
 from recov_env.errors import MissingExtraError, printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("eval")(evaluate)
 app.command("train")(train)
+app.command("law")(law)
+app.command("report")(report)
 app.command("play")(play)
 app.command("import")(import_tasks)
 

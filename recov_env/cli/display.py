@@ -19,7 +19,7 @@ _COLUMNS = {"post_failure_err": "post-fail", "tsr": "TSR", "rr": "RR", "csr": "C
 _MISTAKES_SHOWN = 3
 
 
-def _console(stderr: bool = False) -> Console:
+def open_console(stderr: bool = False) -> Console:
     """Markup is off, so that users' text stays text. A pipe gets lines that are not wrapped."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 200
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
@@ -28,7 +28,7 @@ def _console(stderr: bool = False) -> Console:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """While it shows, whatever a policy or a library prints goes to standard error too."""
-    console = _console(stderr=True)
+    console = open_console(stderr=True)
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
@@ -43,7 +43,7 @@ def print_json(value: object) -> None:
 def print_reports(
     reports: Sequence[Report], others: Sequence[Metrics] = (), gaps: Sequence[Comparison] = ()
 ) -> None:
-    console, first = _console(), reports[0]
+    console, first = open_console(), reports[0]
     how = "Exact values" if first.exact else f"{first.episodes:,} episodes"
     tasks = f"{first.tasks} {'held-out ' * first.held_out}task{'s' * (first.tasks > 1)}"
     console.print(f"{how} on {tasks}; the optimal return is {first.optimal_return:.3f}.")
@@ -66,11 +66,16 @@ def print_reports(
         console.print(f"For the {other.policy} they are {other.intervals}.", style="dim")
 
 
-def _table(rows: Sequence[Metrics], exact: bool) -> Table:
+def plain_table(first: str, *others: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("policy", overflow="fold")
-    for title in ("ERR", *([] if exact else ["95% interval"]), *_COLUMNS.values()):
+    table.add_column(first, overflow="fold")
+    for title in others:
         table.add_column(title, justify="right", no_wrap=True)
+    return table
+
+
+def _table(rows: Sequence[Metrics], exact: bool) -> Table:
+    table = plain_table("policy", "ERR", *([] if exact else ["95% interval"]), *_COLUMNS.values())
     for row in rows:
         interval = [] if exact else ["{:.4f}–{:.4f}".format(*row.err_ci)]
         values = [getattr(row, name) for name in _COLUMNS]

@@ -12,7 +12,7 @@ from recov_env.errors import one_of, printable, suggestion
 
 
 def import_tasks(
-    source: Annotated[str, Argument(metavar="FORMAT", help="bfcl")],
+    source: Annotated[str, Argument(metavar="FORMAT", help="bfcl, api-bank, toolbench or openai.")],
     path: Annotated[Path, Argument(metavar="PATH", help="The benchmark's folder or file.")],
     out: Annotated[Path, Option(metavar="FILE", help="The task file to write.")],
     fallbacks: Annotated[float, Option(help="The share of tools that get a fallback.")] = 0.6,
@@ -24,13 +24,21 @@ def import_tasks(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Turn a benchmark into a task file."""
+    """Turn a benchmark, or your own transcripts, into a task file."""
     from recov_env.cli import display
+    from recov_env.importers.api_bank import import_api_bank
     from recov_env.importers.bfcl import import_bfcl
     from recov_env.importers.plans import Import
+    from recov_env.importers.toolbench import import_toolbench
+    from recov_env.importers.transcripts import import_openai
     from recov_env.suites.task_file import write_tasks
 
-    importers = {"bfcl": import_bfcl}
+    importers = {
+        "bfcl": import_bfcl,
+        "api-bank": import_api_bank,
+        "toolbench": import_toolbench,
+        "openai": import_openai,
+    }
     if out.resolve() == path.resolve():
         raise ValueError(f"--out would overwrite the input, {path}")
     result = Import(fallbacks, checks, seed, dict(map(_tool_and_effect, effect or ())))
@@ -45,8 +53,11 @@ def import_tasks(
     for tool in sorted(result.effects.keys() - tools):
         warnings.warn(f"--effect: no task calls {tool!r}; {suggestion(tool, tools)}", stacklevel=1)
     steps, test = sum(len(t.steps) for t in tasks), sum(t.split == "test" for t in tasks)
+    for note in result.notes:
+        print(printable(note), file=sys.stderr)
     if json:
         counts = {"out": str(out), "tasks": len(tasks), "test_tasks": test, "steps": steps}
+        counts["dropped_calls"] = result.dropped_calls
         display.print_json(counts | {"skipped": result.skipped, "guessed": result.guessed})
         return
     for skipped in result.skipped:
@@ -55,7 +66,8 @@ def import_tasks(
         print(printable(f"Guessed from its name: --effect {tool}={guess}"), file=sys.stderr)
     print(
         f"Wrote {len(tasks):,} tasks ({test:,} in the test split) with {steps:,} steps to {out}; "
-        f"skipped {len(result.skipped):,}."
+        f"skipped {len(result.skipped):,} records, and left out {result.dropped_calls:,} calls "
+        "that were errors, thoughts or repeated reads."
     )
 
 

@@ -34,7 +34,7 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train with Stable-Baselines3, and save the model, checkpoints and the learning curve."""
-    require("train", "stable_baselines3", "sb3_contrib", "matplotlib")
+    require("train", "stable_baselines3", "sb3_contrib")
     tracking.check_wandb(wandb)
     from recov_env.cli import display
     from recov_env.training import training

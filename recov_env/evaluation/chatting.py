@@ -1,7 +1,7 @@
 """Playing episodes in chat, several at a time, and the form in which they are stored."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,8 @@ from recov_env.evaluation import mistakes, tally
 from recov_env.evaluation.sampling import Episodes
 from recov_env.llm.backend import NoReplyError, Reply
 
+Ending = tuple[int, dict[str, Any] | NoReplyError]
+
 _PATIENCE = 10  # episodes in a row lost to the server before the run stops
 
 
@@ -29,7 +31,7 @@ class _Playing:
 
 def converse(
     stage: Stage, speaker: Speaker, seed: int, numbers: Iterable[int]
-) -> Iterator[tuple[int, dict[str, Any] | NoReplyError]]:
+) -> Generator[Ending, None, None]:
     """Each episode's number as it ends, with its record or with why it is left out."""
     unplayed, lost_in_a_row = iter(numbers), 0
     pending: dict[Future[Reply], _Playing] = {}

@@ -1,8 +1,8 @@
 """Getting a run's episodes: read from its store where it has them, or else played and stored."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from typing import NamedTuple
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from recov_env.agents.speaker import Speaker
 from recov_env.chat.stage import Stage
 from recov_env.engine.records import Floats
 from recov_env.evaluation import tally
-from recov_env.evaluation.chatting import ChatTotals, converse
+from recov_env.evaluation.chatting import ChatTotals, Ending, converse
 from recov_env.evaluation.sampling import Episodes, play
 from recov_env.llm.backend import NoReplyError
 from recov_env.runs import Run, scratch_run
@@ -24,12 +24,13 @@ _BATCH = 1024
 _STORED_AT_ONCE = 32  # numeric episodes, at least, so that commits do not dominate
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     settings: Settings
     seed: int
     numbers: range
-    series: str
-    progress: Progress
+    series: str = ""
+    progress: Progress = lambda _: None
 
     def numeric(self, actor: Actor, run: Run | None) -> Iterator[Batch]:
         engine = self.settings.engine
@@ -54,22 +55,27 @@ class Sample(NamedTuple):
             stored = store.numbers(self.series)
             self.progress(len(stored))
             missing = [number for number in self.numbers if number not in stored]
-            for number, ending in converse(stage, speaker, self.seed, missing) if missing else ():
-                if isinstance(ending, NoReplyError):
-                    totals.left_out[ending.reason] += 1
-                    if totals.left_out.total() == len(self.numbers):
-                        raise OSError(f"{speaker.name} completed no episode: {ending}")
-                else:
-                    store.add(self.series, [(number, ending)])
-                self.progress(1)
-            for group in _chunks(self.numbers, _BATCH):
-                if records := store.records(self.series, group):
-                    for record in records.values():
-                        totals.add(record)
-                    yield (
-                        list(records),
-                        Episodes.from_records(list(records.values()), self.settings),
-                    )
+            if missing:
+                with closing(converse(stage, speaker, self.seed, missing)) as endings:
+                    self._store(endings, store, totals)
+            for _, record in store.each(self.series):
+                totals.add(record)
+            yield from self.stored(store)
+
+    def _store(self, endings: Iterable[Ending], store: Run, totals: ChatTotals) -> None:
+        for number, ending in endings:
+            if isinstance(ending, NoReplyError):
+                totals.left_out[ending.reason] += 1
+                if totals.left_out.total() == len(self.numbers):
+                    raise OSError(f"the model completed no episode: {ending}")
+            else:
+                store.add(self.series, [(number, ending)])
+            self.progress(1)
+
+    def stored(self, run: Run) -> Iterator[Batch]:
+        for group in _chunks(self.numbers, _BATCH):
+            if records := run.records(self.series, group):
+                yield list(records), Episodes.from_records(list(records.values()), self.settings)
 
     def summed(self, batches: Iterable[Batch]) -> tuple[dict[str, Floats], tally.Breakdown]:
         """Each episode's sums. Those of an episode that is left out stay 0."""

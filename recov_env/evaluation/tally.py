@@ -12,7 +12,7 @@ import numpy as np
 from recov_env.engine.core import Engine, best_actions
 from recov_env.engine.records import Flags, Floats, Ints, Records
 from recov_env.evaluation import mistakes
-from recov_env.model.vocabulary import Action, Event, Outcome
+from recov_env.model.vocabulary import HARMFUL, Action, Event, Outcome
 
 TURN = np.dtype(
     [
@@ -24,7 +24,13 @@ TURN = np.dtype(
 
 SUMS = (
     *("played", "value", "return", "regret", "early_regret", "actions", "success", "exposed"),
-    *("later_regret", "later_spent", "recovered", "false_finish"),  # after the first fault
+    *(
+        "later_regret",
+        "later_spent",
+        "later_harm",
+        "recovered",
+        "false_finish",
+    ),  # after the first fault
 )
 
 
@@ -71,6 +77,7 @@ def terms(turns: Records, weights: Weights) -> dict[str, Floats]:
         "exposed": weights.later * (turns["outcome"] != Outcome.RUNNING),
         "later_regret": weights.later_discounted * turns["regret"],
         "later_spent": weights.later * turns["spent"],
+        "later_harm": weights.later * np.isin(turns["outcome"], HARMFUL),
         "recovered": weights.later * success,
         "false_finish": weights.later * ((turns["action"] == Action.FINISH) & ~success),
     }

@@ -6,12 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recov_env.errors import brief
+from recov_env.errors import brief, unknown
 from recov_env.files import read_records
+from recov_env.importers import bfcl_backend
 from recov_env.importers.bfcl_effects import EFFECTS
-from recov_env.importers.plans import Call, Import
+from recov_env.importers.dataflow import Call
+from recov_env.importers.plans import Import, Recording
+from recov_env.importers.schemas import json_schema
+from recov_env.model.tools import Tool
 
 _ANSWERS, _DOCS = "possible_answer", "multi_turn_func_doc"
+
+Docs = Mapping[str, Mapping[str, Tool]]  # by file, and by name
 
 
 def import_bfcl(path: Path, into: Import) -> None:
@@ -19,50 +25,59 @@ def import_bfcl(path: Path, into: Import) -> None:
     files = sorted(path.glob("*multi_turn*.json")) if path.is_dir() else [path]
     if not files or not path.exists():
         raise ValueError(f"{path} must be BFCL's data folder, with its *multi_turn*.json files")
-    parameters = _parameter_names(files[0].parent / _DOCS)
+    docs = {file.stem: _tools(file) for file in sorted((files[0].parent / _DOCS).glob("*.json"))}
+    if not (records_results := bfcl_backend.is_installed()):
+        into.notes.append(
+            "These tasks have no prompts, schemas or results, so chat gives them generated tools. "
+            f"For the real ones, import again after: {bfcl_backend.INSTALL}"
+        )
     for file in files:
         answers = {
             answer["id"]: answer.get("ground_truth")
             for _, answer in read_records(file.parent / _ANSWERS / file.name)
-            if _has_id(answer)
+            if isinstance(answer, dict) and isinstance(answer.get("id"), str)
         }
-        for where, record in read_records(file):
-            try:
-                into.add(record["id"], _calls(record, answers, parameters), EFFECTS)
-            except ValueError as error:
-                into.skip(where, error)
-            except (AttributeError, KeyError, TypeError):
-                into.skip(where, "not a multi-turn task, with an id, questions and reference calls")
+        for where, record in read_records(file, on_broken_line=into.skipped.append):
+            with into.record(where, "a multi-turn task, with an id, questions and reference calls"):
+                run = _recording(record, answers, docs)
+                into.add(_played(run, record, docs) if records_results else run, EFFECTS)
 
 
-def _has_id(record: object) -> bool:
-    return isinstance(record, dict) and isinstance(record.get("id"), str)
+def _tools(file: Path) -> dict[str, Tool]:
+    tools = {}
+    for where, doc in read_records(file):
+        try:
+            tool = Tool.from_openai(doc)
+        except (AttributeError, KeyError, TypeError):
+            raise ValueError(f"{where}: not a tool with a name and parameters") from None
+        # Each description opens with the same paragraph about its whole API.
+        description = tool.description.rpartition("Tool description: ")[2]
+        tools[tool.name] = Tool(tool.name, description, json_schema(dict(tool.schema)))
+    return tools
 
 
-def _parameter_names(folder: Path) -> dict[str, list[str]]:
-    names = {}
-    for file in sorted(folder.glob("*.json")):
-        for where, doc in read_records(file):
-            try:
-                names[doc["name"]] = list(doc["parameters"]["properties"])
-            except (KeyError, TypeError):
-                raise ValueError(f"{where}: not a tool with a name and parameters") from None
-    return names
-
-
-def _calls(
-    record: Mapping[str, Any], answers: Mapping[str, Any], parameters: Mapping[str, Sequence[str]]
-) -> list[Call]:
+def _recording(record: Mapping[str, Any], answers: Mapping[str, Any], docs: Docs) -> Recording:
     if record["id"] not in answers:
         raise ValueError(f"{_ANSWERS} has no reference calls for {brief(record['id'])}")
-    turns, replies = record["question"], answers[record["id"]]
-    if len(turns) != len(replies):
-        raise ValueError(f"it has {len(turns)} user turns, but reference calls for {len(replies)}")
-    calls, asked = [], ""
-    for turn, reply in zip(turns, replies, strict=True):
-        asked += "".join(f"{message['content']}\n" for message in turn)
-        calls += [Call(*parse_call(text, parameters), asked) for text in reply]
-    return calls
+    parameters = {name: list(t.parameters) for tools in docs.values() for name, t in tools.items()}
+    calls = [Call(*parse_call(text, parameters)) for turn in answers[record["id"]] for text in turn]
+    turns = [message["content"] for turn in record["question"] for message in turn]
+    return Recording(record["id"], turns, calls, tools=None)
+
+
+def _played(run: Recording, record: Mapping[str, Any], docs: Docs) -> Recording:
+    documented = {}
+    for name in record["involved_classes"]:
+        if name not in bfcl_backend.MODULES:
+            raise ValueError(unknown("class", name, bfcl_backend.MODULES))
+        if bfcl_backend.MODULES[name] not in docs:
+            raise ValueError(f"{_DOCS} does not describe {name}")
+        documented[name] = docs[bfcl_backend.MODULES[name]]
+    excluded = set(record.get("excluded_function", ())) - {call.tool for call in run.calls}
+    tools = [
+        t for group in documented.values() for name, t in group.items() if name not in excluded
+    ]
+    return run._replace(calls=bfcl_backend.with_results(record, run.calls, documented), tools=tools)
 
 
 def parse_call(text: str, parameters: Mapping[str, Sequence[str]]) -> tuple[str, dict[str, Any]]:

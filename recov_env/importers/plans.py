@@ -1,25 +1,46 @@
-"""From a benchmark's reference calls to a task: the rules that every importer shares."""
+"""From a benchmark's recorded calls to a task: the rules that every importer shares."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
+from recov_env.chat.script import script_of
 from recov_env.errors import one_of, real_number, whole_number
+from recov_env.importers import dataflow
+from recov_env.importers.dataflow import Call
+from recov_env.model.noise import Noise
 from recov_env.model.task import Effect, Task
+from recov_env.model.tools import Tool
+from recov_env.model.world import shapes_of
 from recov_env.suites.hashing import fraction, split_of
 
-_READING_VERBS = {
-    *("calculate", "check", "compute", "describe", "display", "estimate", "fetch", "find"),
-    *("get", "list", "lookup", "query", "read", "retrieve", "search", "show", "view"),
+_VERBS: dict[Effect, str] = {
+    "read": """calculate check compute describe display estimate fetch find get list lookup query
+        read retrieve search show view""",
+    "write": "add book buy create insert pay place post register send submit transfer upload",
+    "idempotent": "cancel close delete edit login modify remove set update",
+}
+_GUESSES = {verb: effect for effect, verbs in _VERBS.items() for verb in verbs.split()}
+_JSON_TYPES = {
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
 }
 
 
-class Call(NamedTuple):
-    tool: str
-    arguments: dict[str, Any]
-    asked: str  # all that the user had said by then
+class Recording(NamedTuple):
+    """One good run."""
+
+    id: str
+    user_turns: Sequence[str]
+    calls: Sequence[Call]
+    tools: Sequence[Tool] | None = ()  # missing ones are inferred; None if there are no results
+    family: str | None = None  # runs of one family share a split
 
 
 @dataclass
@@ -34,6 +55,8 @@ class Import:
     tasks: dict[str, Task] = field(default_factory=dict, init=False)
     skipped: list[str] = field(default_factory=list, init=False)
     guessed: dict[str, Effect] = field(default_factory=dict, init=False)
+    dropped_calls: int = field(default=0, init=False)  # errors, thoughts and repeated reads
+    notes: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         real_number("fallbacks", self.fallbacks, 0, 1)
@@ -42,62 +65,100 @@ class Import:
         for tool, effect in self.effects.items():
             one_of(f"the effect of {tool!r}", effect, get_args(Effect))
 
-    def skip(self, where: str, reason: object) -> None:
-        self.skipped.append(f"{where}: {reason}")
+    @contextmanager
+    def record(self, where: object, expected: str) -> Iterator[None]:
+        """Skip the record that this block reads, with the reason, if it fails."""
+        try:
+            yield
+        except ValueError as error:
+            self.skipped.append(f"{where}: {str(error).removeprefix(f'{where}: ')}")
+        except (AttributeError, LookupError, RecursionError, TypeError):
+            self.skipped.append(f"{where}: not {expected}")
 
-    def add(self, task_id: str, calls: Sequence[Call], table: Mapping[str, Effect]) -> None:
-        """Make a task of these calls, or raise a ValueError that says why not."""
-        if task_id in self.tasks:
-            raise ValueError(f"the id {task_id!r} is already used")
-        effects = {call.tool: self._effect(call.tool, table) for call in calls}
-        kept = [
+    def add(self, run: Recording, table: Mapping[str, Effect], unknown: Effect = "write") -> None:
+        """Make a task of a run, or raise a ValueError that says why not."""
+        if run.id in self.tasks:
+            raise ValueError(f"the id {run.id!r} is already used")
+        good = [call for call in run.calls if call.tool != "think" and not _is_error(call.result)]
+        effects = {call.tool: self._effect(call.tool, table, unknown) for call in good}
+        calls = [
             call
-            for call, before in zip(calls, (None, *calls), strict=False)
+            for call, before in zip(good, (None, *good), strict=False)
             if not (before and call[:2] == before[:2] and effects[call.tool] == "read")
         ]
-        if not kept:
-            raise ValueError("it has no calls")
-        steps = [self._step(task_id, kept, n, effects[call.tool]) for n, call in enumerate(kept)]
-        task = Task.parse({"id": task_id, "split": split_of(task_id), "steps": steps}, task_id)
+        if not calls:
+            raise ValueError("none of its calls worked" if run.calls else "it has no calls")
+        task = Task.parse(self._fields(run._replace(calls=calls), effects), run.id)
         task.budget_under(None)
-        self.tasks[task_id] = task
+        script_of(task, shapes_of(task, Noise()))
+        self.tasks[run.id] = task
+        self.dropped_calls += len(run.calls) - len(calls)
 
-    def _effect(self, tool: str, table: Mapping[str, Effect]) -> str:
+    def _effect(self, tool: str, table: Mapping[str, Effect], unknown: Effect) -> str:
         if known := self.effects.get(tool) or table.get(tool):
             return known
-        words = re.findall(r"[A-Z]?[a-z]+", tool)
-        self.guessed[tool] = "read" if words and words[0].lower() in _READING_VERBS else "write"
+        verb = re.search(r"[A-Z]?[a-z]+", tool)
+        self.guessed[tool] = _GUESSES.get(verb[0].lower() if verb else "", unknown)
         return self.guessed[tool]
 
-    def _step(self, task_id: str, calls: Sequence[Call], index: int, effect: str) -> dict[str, Any]:
-        tool, arguments, _ = calls[index]
-        step: dict[str, Any] = {"tool": tool, "effect": effect, "arguments": arguments}
-        if fraction("fallback", self.seed, task_id, tool) < self.fallbacks:
-            step["fallback"] = f"{tool}_backup"
-        if effect == "write" and fraction("check", self.seed, task_id, tool) < self.checks:
-            step["check"] = f"check_{tool}"
-        if effect == "read" and not _result_is_used(calls, index):
-            step["noise"] = {"stale": 0.0}
-            if "fallback" in step:
-                step["fallback_noise"] = {"stale": 0.0}
+    def _fields(self, run: Recording, effects: Mapping[str, str]) -> dict[str, Any]:
+        prompt, calls = "\n\n".join(run.user_turns), run.calls
+        tools = _with_inferred(run.tools or (), calls)
+        steps = [self._step(run.id, call, effects[call.tool]) for call in calls]
+        flows = [
+            dataflow.sources(prompt, calls, n, tools[c.tool].parameters)
+            for n, c in enumerate(calls)
+        ]
+        fields: dict[str, Any] = {
+            "id": run.id,
+            "split": split_of(run.family or run.id),
+            "steps": steps,
+        }
+        if run.tools is None:  # with no results, guess which of them would be used
+            used = [*(flow.unexplained for flow in flows[1:]), True]
+        else:
+            reads_last = steps[-1]["effect"] == "read"
+            answer = dataflow.answer_paths(prompt, calls[-1].result) if reads_last else []
+            used = [*(bool(flow.uses) for flow in flows[1:]), bool(answer)]
+            for step, flow in zip(steps, flows, strict=True):
+                step |= {"uses": flow.uses or None, "free": flow.free or None}
+            fields["tools"] = [tool.to_openai() for tool in tools.values()]
+            fields |= {"prompt": prompt + _request_for(answer), "answer": answer or None}
+        for step, is_used in zip(steps, used, strict=True):
+            if step["effect"] == "read" and not is_used:
+                step["noise"] = {"stale": 0.0}
+                step["fallback_noise"] = {"stale": 0.0} if "fallback" in step else None
+        return fields
+
+    def _step(self, task_id: str, call: Call, effect: str) -> dict[str, Any]:
+        step: dict[str, Any] = {**call._asdict(), "effect": effect}
+        if fraction("fallback", self.seed, task_id, call.tool) < self.fallbacks:
+            step["fallback"] = f"{call.tool}_backup"
+        if effect == "write" and fraction("check", self.seed, task_id, call.tool) < self.checks:
+            step["check"] = f"check_{call.tool}"
         return step
 
 
-def _result_is_used(calls: Sequence[Call], index: int) -> bool:
-    """The last result is the answer. Another is used if the next call has an unexplained value."""
-    if index + 1 == len(calls):
-        return True
-    following = calls[index + 1]
-    earlier = json.dumps([call.arguments for call in calls[: index + 1]], ensure_ascii=False)
-    known = f"{following.asked} {earlier}".casefold()
-    return any(value.casefold() not in known for value in _values(following.arguments))
+def _is_error(result: object) -> bool:
+    if isinstance(result, dict):
+        return bool(result.get("error"))
+    return isinstance(result, str) and re.match(r"\s*error\b", result, re.IGNORECASE) is not None
 
 
-def _values(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif isinstance(value, str):
-        yield value
-    elif isinstance(value, int | float) and not isinstance(value, bool):
-        yield str(value).removesuffix(".0")
+def _request_for(answer: Sequence[str]) -> str:
+    what = "the last result" if answer == [""] else f"{' and '.join(answer)} from the last result"
+    return f"\n\nIn your final answer, report {what}." if answer else ""
+
+
+def _with_inferred(given: Sequence[Tool], calls: Sequence[Call]) -> dict[str, Tool]:
+    """Schemas for the tools and the arguments that the calls use and `given` leaves out."""
+    tools = {tool.name: tool for tool in given}
+    for name in dict.fromkeys(call.tool for call in calls):
+        seen = [call.arguments for call in calls if call.tool == name]
+        always = [key for key in seen[0] if all(key in arguments for arguments in seen)]
+        tool = tools.get(name, Tool(name, "", {"type": "object", "required": always}))
+        properties = dict(tool.parameters)
+        for key, value in (pair for arguments in seen for pair in arguments.items()):
+            properties.setdefault(key, {} if value is None else {"type": _JSON_TYPES[type(value)]})
+        tools[name] = tool._replace(schema={**tool.schema, "properties": properties})
+    return tools

@@ -24,6 +24,7 @@ class Step(Schema):
     fallback_noise: NoiseEntries | None = None
     arguments: dict[str, JsonValue] | None = None
     result: JsonValue = None
+    free: tuple[str, ...] | None = None  # arguments that any text satisfies
     uses: dict[str, str] | None = None  # argument -> where it stands in the previous step's result
 
     @model_validator(mode="after")

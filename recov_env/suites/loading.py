@@ -18,7 +18,7 @@ TasksArgument = StrPath | Sequence[Task | Mapping[str, Any]]
 NoiseArgument = float | StrPath | Mapping[str, Any]
 
 # Each is a function of that name, in the module of that name. It is imported on first use.
-SUITES = ("controlled", "workflows")
+SUITES = ("controlled", "workflows", "diagnostic")
 NOISE_VERSION = 1
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from recov_env.errors import checked_seed, require, whole_number
 
-require("train", "stable_baselines3", "matplotlib")
+require("train", "stable_baselines3")
 
 from stable_baselines3.common.callbacks import BaseCallback
 

@@ -15,14 +15,13 @@ from recov_env.errors import whole_number
 from recov_env.evaluation.evaluating import Evaluation
 from recov_env.evaluation.report import Report
 from recov_env.files import replacing
-from recov_env.runs import Run, open_run
+from recov_env.runs import CURVE, Run, open_run
 from recov_env.settings import EnvArguments
 from recov_env.training.callback import RegretCallback, evaluation_settings
 from recov_env.training.recipe import Recipe
 
 Progress = Callable[[int, int, float | None], object]  # steps done, steps in all, the latest ERR
 
-_CURVE = "curve"
 _FILES = ("model.zip", "curve.png", "checkpoints")
 
 
@@ -64,7 +63,7 @@ class _StoringCallback(RegretCallback):
 
     def __init__(self, run: Run, wandb: bool, progress: Callable[[int, float | None], object]):
         super().__init__(wandb=wandb, out=run.folder)
-        self.curve = list(run.records(_CURVE).values())
+        self.curve = list(run.records(CURVE).values())
         self._run = run
         self._progress = progress
 
@@ -72,7 +71,7 @@ class _StoringCallback(RegretCallback):
         super()._measure()
         steps = self.model.num_timesteps
         _save(self.model, _checkpoint(self._run.folder, steps))  # first, so that each point has one
-        self._run.add(_CURVE, [(steps, self.curve[-1])])
+        self._run.add(CURVE, [(steps, self.curve[-1])])
         self._progress(steps, self.curve[-1]["err"])
 
     def _on_rollout_end(self) -> None:

@@ -1,0 +1,80 @@
+"""`recov law`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from recov_env.cli import options
+from recov_env.errors import printable
+
+_POLICIES = (
+    "Policies as for eval, a training run for its checkpoints, or a stored evaluation, such as a "
+    "language model's. `built-ins` stands for the default ten."
+)
+
+
+def law(
+    policies: Annotated[list[str] | None, Argument(metavar="[POLICY]...", help=_POLICIES)] = None,
+    tasks: Annotated[
+        list[str] | None,
+        Option(help="A suite or task file. Repeatable.", show_default="all suites"),
+    ] = None,
+    split: options.Split = "all",
+    noise: Annotated[list[float] | None, Option(help="A level. Repeatable.")] = None,
+    fault: Annotated[list[str] | None, Option(help="mixed, or one kind alone. Repeatable.")] = None,
+    budget: Annotated[list[int] | None, Option(help="Units an episode. Repeatable.")] = None,
+    effort: options.Effort = 0.5,
+    harm: options.Harm = 1.0,
+    episodes: Annotated[int, Option(help="Episodes for each cell.")] = 5000,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Test whether the Efficiency Score predicts post-failure regret to within 0.05."""
+    from recov_env.cli import display
+    from recov_env.law.conditions import conditions
+    from recov_env.law.sweep import DEFAULT_POLICIES, Sweep
+    from recov_env.settings import Settings
+    from recov_env.suites.loading import SUITES
+
+    shared = options.env_arguments("0", split=split, effort=effort, harm=harm)
+    suites = [Settings.of(**(shared | {"tasks": each})) for each in dict.fromkeys(tasks or SUITES)]
+    sweep = Sweep(suites, conditions(noise or (), fault or (), budget or ()), episodes, seed)
+    with redirect_stdout(sys.stderr):
+        for given in policies or ["built-ins"]:
+            for policy in DEFAULT_POLICIES if given == "built-ins" else [given]:
+                sweep.add_policy(policy)
+    with display.progress_bar() as bar:
+        job = bar.add_task("cells", total=len(sweep))
+        cells = sweep.run(out, lambda: bar.advance(job))
+    if json:
+        display.print_json(cells)
+    else:
+        _print_verdicts(cells)
+
+
+def _print_verdicts(cells: Sequence[dict[str, Any]]) -> None:
+    from recov_env.cli import display
+    from recov_env.law import verdicts
+    from recov_env.law.cells import CAVEAT, TOLERANCE
+
+    console = display.open_console()
+    console.print(f"The law holds where |observed − (ES of the oracle − ES)| ≤ {TOLERANCE}.\n")
+    for title, group in verdicts.by_benchmark(cells).items():
+        whole = verdicts.verdict(title, group)
+        untested = f", and {whole.no_faults} met no fault" if whole.no_faults else ""
+        summary = f"holds in {whole.holds} cells and breaks in {whole.breaks}{untested}"
+        console.print(printable(f"{title}: {summary}"), style="bold")
+        console.print(f"1 − ES, which needs no oracle, is as close in {whole.oracle_free_holds}.")
+        table = display.plain_table("policy", "holds", "worst residual", "at", "main source")
+        for each in verdicts.by_policy(group):
+            worst = (
+                (f"{each.worst['residual']:+.3f}", each.worst["condition"]) if each.worst else "--"
+            )
+            held = f"{each.holds}/{each.cells}"
+            table.add_row(printable(each.name), held, *worst, each.main_source or "-")
+        console.print(table)
+    console.print(CAVEAT)

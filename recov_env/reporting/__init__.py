@@ -1,0 +1,1 @@
+"""One HTML page, with figures and exports, from stored runs."""

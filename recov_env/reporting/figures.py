@@ -1,0 +1,139 @@
+"""The report's figures."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FormatStrFormatter
+
+from recov_env.law.cells import TOLERANCE, Cell
+from recov_env.law.verdicts import by_benchmark, grouped
+from recov_env.reporting.findings import Findings, Row
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a name with $ in it is no formula
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "figure.constrained_layout.use": True,
+    "figure.dpi": 130,
+}
+_PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Pastel1"]
+_LONGEST_LABEL = 34
+
+
+class Picture(NamedTuple):
+    name: str  # of its file
+    png: bytes
+
+
+class Pictures(NamedTuple):
+    by_fault: dict[str, Picture]  # for each leaderboard
+    law: Picture | None
+    maps: dict[str, Picture]  # for each benchmark
+    curves: Picture | None
+
+    def all(self) -> list[Picture]:
+        return [
+            *self.by_fault.values(),
+            *self.maps.values(),
+            *filter(None, (self.law, self.curves)),
+        ]
+
+
+def draw(findings: Findings) -> Pictures:
+    boards, benchmarks = findings.leaderboards().items(), by_benchmark(findings.cells).items()
+    tested = [cell for cell in findings.cells if cell["residual"] is not None]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return Pictures(
+            {t: _png(f"faults-{n}", _by_fault(rows)) for n, (t, rows) in enumerate(boards, 1)},
+            _png("law", _predicted_against_observed(tested)) if tested else None,
+            {t: _png(f"law-map-{n}", _map(cells)) for n, (t, cells) in enumerate(benchmarks, 1)},
+            _png("curves", _curves(findings.curves)) if findings.curves else None,
+        )
+
+
+def _png(name: str, figure: Figure) -> Picture:
+    figure.savefig(buffer := io.BytesIO(), format="png")
+    return Picture(f"{name}.png", buffer.getvalue())
+
+
+def _short(label: str) -> str:
+    text = label if len(label) <= _LONGEST_LABEL else f"…{label[1 - _LONGEST_LABEL :]}"
+    return f" {text}"  # a legend hides a label that begins with an underscore
+
+
+def _by_fault(reports: Sequence[Row]) -> Figure:
+    figure = Figure(figsize=(9, max(2.4, 1 + 0.32 * len(reports))))
+    axes, left = figure.subplots(), np.zeros(len(reports))
+    for kind, colour in zip(reports[0]["regret_by_fault"], ("#c4c9d0", *_PALETTE), strict=False):
+        widths = np.array([report["regret_by_fault"][kind] for report in reports])
+        axes.barh(range(len(reports)), widths, left=left, color=colour, label=kind, height=0.65)
+        left += widths
+    axes.set_yticks(range(len(reports)), [_short(report["policy"]) for report in reports])
+    axes.invert_yaxis()
+    axes.set_xlabel("ERR, by the fault that the decision faced")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def _predicted_against_observed(cells: Sequence[Cell]) -> Figure:
+    figure = Figure(figsize=(10, 4.4))
+    whole, near = figure.subplots(1, 2)
+    ends = np.array([min(0, *(c["predicted"] for c in cells)), max(c["predicted"] for c in cells)])
+    ends = ends + np.array([-0.05, 0.25])
+    for axes in (whole, near):
+        band = f"within {TOLERANCE}"
+        axes.fill_between(ends, ends - TOLERANCE, ends + TOLERANCE, color="#dcecdf", label=band)
+        axes.plot(ends, ends, color="#2a8a4a", linewidth=0.8)
+        for index, (policy, group) in enumerate(grouped(cells, "policy").items()):
+            points = [[cell[key] for cell in group] for key in ("predicted", "observed")]
+            style: Any = {"color": _PALETTE[index % 10], "marker": "o^sD"[index // 10 % 4]}
+            axes.scatter(*points, s=13, alpha=0.75, linewidths=0, label=_short(policy), **style)
+        axes.set_xlabel("predicted: ES of the oracle − ES")
+    whole.set(ylabel="observed post-failure regret", title="All cells")
+    near.set(xlim=(-0.02, 0.2), ylim=(-0.02, 0.25), title="Near the optimum")
+    figure.legend(*whole.get_legend_handles_labels(), loc="outside right upper")
+    return figure
+
+
+def _map(cells: Sequence[Cell]) -> Figure:
+    policies, columns = (list(grouped(cells, key)) for key in ("policy", "condition"))
+    figure = Figure(figsize=(max(6, 3.4 + 0.46 * len(columns)), 1.7 + 0.28 * len(policies)))
+    axes, grid = figure.subplots(), np.full((len(policies), len(columns)), np.nan)
+    for cell in cells:
+        row, column = policies.index(cell["policy"]), columns.index(cell["condition"])
+        grid[row, column] = np.nan if cell["residual"] is None else cell["residual"]
+        text = "–" if cell["residual"] is None else f"{cell['residual']:+.2f}"
+        style = "normal" if cell["clear"] else "italic"
+        axes.text(column, row, text, ha="center", va="center", fontsize=7, fontstyle=style)
+    colours = ListedColormap(["#7fb0dc", "#c6dcf0", "#bfe3c6", "#fbd9b5", "#ef9a7a"])
+    bounds = BoundaryNorm([-99, -0.2, -TOLERANCE, TOLERANCE, 0.2, 99], colours.N)
+    axes.imshow(grid, cmap=colours, norm=bounds, aspect="auto")
+    axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right", fontsize=8)
+    axes.set_yticks(range(len(policies)), map(_short, policies), fontsize=8)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def _curves(curves: Mapping[str, Sequence[Row]]) -> Figure:
+    figure = Figure(figsize=(9, 3.8))
+    axes = figure.subplots()
+    for label, points in curves.items():
+        keys = ("env_steps", "err", "err_low", "err_high")
+        steps, err, low, high = ([point[key] for point in points] for key in keys)
+        (line,) = axes.plot(steps, err, label=_short(label))
+        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    axes.set_yscale("symlog", linthresh=0.01, linscale=0.6)
+    axes.set(xlabel="environment steps", ylabel="ERR", ylim=(0, None))
+    axes.xaxis.set_major_formatter(EngFormatter())
+    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    figure.legend(loc="outside right upper")
+    return figure

@@ -1,0 +1,56 @@
+"""Writes the page, and beside it the figures and the exports."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+
+from recov_env import __version__, tracking
+from recov_env.files import replacing, write_json
+from recov_env.law import cells, verdicts
+from recov_env.reporting import figures, tables
+from recov_env.reporting.findings import Findings, Row
+
+
+def write_report(findings: Findings, out: Path, wandb: bool = False) -> Path:
+    """Gives the folder of the figures and exports."""
+    pictures, flat = figures.draw(findings), tables.tables(findings)
+    with replacing(out) as scratch:
+        scratch.write_text(_page(findings, pictures), encoding="utf-8", errors="replace")
+    folder = out.with_name(f"{out.stem}-files")
+    write_json(folder / "results.json", findings.to_dict())
+    for picture in pictures.all():
+        (folder / picture.name).write_bytes(picture.png)
+    for name, rows in flat.items():
+        tables.write_csv(folder / f"{name}.csv", rows)
+    if wandb:
+        _log(folder, pictures, flat)
+    return folder
+
+
+def _page(findings: Findings, pictures: figures.Pictures) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return templates.get_template("page.html").render(
+        findings=findings, pictures=pictures, verdicts=verdicts, law=cells, version=__version__
+    )
+
+
+def _log(folder: Path, pictures: figures.Pictures, flat: dict[str, list[Row]]) -> None:
+    import wandb
+
+    with tracking.wandb_run(True, "report", {}, folder) as run:
+        logged: dict[str, object] = {}
+        for name, rows in flat.items():
+            columns = tables.columns_of(rows)
+            data = [[row.get(column) for column in columns] for row in rows]
+            logged[f"tables/{name}"] = wandb.Table(list(columns), data, allow_mixed_types=True)
+        for picture in pictures.all():
+            logged[f"figures/{Path(picture.name).stem}"] = wandb.Image(str(folder / picture.name))
+        run.log(logged)
