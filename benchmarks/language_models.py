@@ -19,7 +19,7 @@ import recov_env
 from recov_env.files import write_json
 
 HERE = Path(__file__).parent
-RUNS = HERE.parent / "runs" / "language-models"
+RUNS = Path("runs", "language-models")
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
 LOCAL = {"backend": "transformers", "dtype": "bfloat16", "concurrency": 16}
 KEPT = (
