@@ -43,6 +43,8 @@ def llama_server(gguf: str) -> Iterator[str]:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     options = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --parallel 1 --offline --log-disable"
+    # Builds without AVX are very slow on half precision.
+    options += " --cache-type-k f32 --cache-type-v f32 --flash-attn off"
     with subprocess.Popen(["llama-server", "--model", gguf, *options.split()]) as server:
         try:
             while server.poll() is None and not is_ready(url):
@@ -62,7 +64,7 @@ def main(gguf: str) -> None:
     results = measure("135m-decision", 200, model=SMALL, mode="decision", **LOCAL)
     results |= measure("135m-prompted", 20, model=SMALL, mode="prompted", max_tokens=64, **LOCAL)
     with llama_server(gguf) as url:
-        served = {"backend": "openai", "base_url": url, "concurrency": 1}
+        served = {"backend": "openai", "base_url": url, "concurrency": 1, "timeout": 600}
         results |= measure(
             "360m-prompted", 20, model=LARGE, mode="prompted", max_tokens=64, **served
         )

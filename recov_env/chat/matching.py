@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ def _is_number(text: str, wanted: float) -> bool:
 
 
 def _plain(value: object) -> str:
-    return " ".join(str(value).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
 
 
 def reports(answer: object, value: object) -> bool:

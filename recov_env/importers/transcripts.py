@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from recov_env.chat.literals import value_at
+from recov_env.errors import brief, one_of
 from recov_env.files import files_in, read_values
 from recov_env.importers.dataflow import Call
 from recov_env.importers.plans import Import, Recording
 from recov_env.model.tools import Tool
 
 _MESSAGE_KEYS = ("messages", "traj", "conversation")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _EXPECTED = "a transcript: a list of messages, or an object with `messages`"
 
 
@@ -45,8 +47,13 @@ def _recording(record: Any, default_id: str) -> Recording:
         record = {"messages": record}
     messages = record[next((key for key in _MESSAGE_KEYS if key in record), "messages")]
     for key in ("success", "win", "passed", "reward"):
-        if record.get(key) is not None and record[key] < 1:
-            raise ValueError(f"the run is marked as failed: {key} is {json.dumps(record[key])}")
+        mark = record.get(key)
+        if mark is not None and not isinstance(mark, int | float):
+            raise ValueError(f"{key} must be a number, true or false, not {brief(mark)}")
+        if mark is not None and not mark >= 1:
+            raise ValueError(f"the run is marked as failed: {key} is {json.dumps(mark)}")
+    for message in messages:
+        one_of("a message's role", message["role"], _ROLES)
     family = None if record.get("task_id") is None else f"task-{record['task_id']}"
     trial = f"{family}-trial-{record['trial']}" if family and "trial" in record else None
     tools = [

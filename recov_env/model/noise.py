@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, Self, cast
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, field_validator, model_validator
 
 from recov_env.model.vocabulary import FAULTS
 from recov_env.schema import Name, Probability, Schema
@@ -95,6 +95,13 @@ class NoiseEntries(Schema):
         Annotated[tuple[Probability, ...], _shares(5, "0, 1, 2 or 3 waits, or for ever")] | None
     ) = None
     retry_after: Annotated[tuple[Probability, ...], _shares(3, "1, 2 or 3 waits")] | None = None
+
+    @field_validator(*Rates._fields, mode="before")
+    @classmethod
+    def _refuse_null(cls, value: object) -> object:
+        if value is None:
+            raise ValueError("has no value; give one, or leave the entry out")
+        return value
 
     def entries(self) -> dict[str, Any]:
         values = ((name, getattr(self, name)) for name in Rates._fields)

@@ -99,11 +99,13 @@ def test_every_record_is_imported_or_skipped_with_its_reason(imported, tmp_path)
         "not valid JSON": '{"messages": [',
         "no calls": json.dumps({"messages": MESSAGES[:2]}),
         "none of its calls worked": json.dumps({"messages": MESSAGES[:6]}),
+        "role must be one of": json.dumps([{"role": "human", "content": "Hi"}, *MESSAGES]),
+        "reward must be a number": json.dumps({"messages": MESSAGES, "reward": "n/a"}),
         "not a transcript": '{"log": 1}',
         "is reserved": json.dumps([MESSAGES[1], *exchange("wait", {}, "ok")]),
     }
     good = [json.dumps({"task_id": 3, "trial": n, "traj": MESSAGES}) for n in range(8)]
     tasks, summary = imported("openai", written(tmp_path, "\n".join([*lines.values(), *good])))
-    assert (len(tasks), len({task.split for task in tasks}), len(summary["skipped"])) == (8, 1, 6)
+    assert (len(tasks), len({task.split for task in tasks}), len(summary["skipped"])) == (8, 1, 8)
     for number, reason in enumerate(lines, 1):
         assert any(f"line {number}: " in line and reason in line for line in summary["skipped"])

@@ -63,6 +63,7 @@ def test_noise_files(tmp_path, name, text, encoding):
         ({"glitch": -0.1}, "glitch: must be greater than or equal to 0, not -0.1"),
         ({"glitch": 0.6, "gone": 0.6}, r"at most 1, not 1.2 \(glitch 0.6 \+ gone 0.6\)"),
         ({"glitch": 0.6, "tools": {"get": {"gone": 0.6}}}, r"task 't', steps\[0\].*at most 1"),
+        ({"timeout": None}, "timeout: has no value"),
         ({"timout": 0.1}, "unknown field 'timout'; did you mean 'timeout'"),
         ({"retry_after": [0.5, 0.5]}, "retry_after: must be 3 shares that sum to 1"),
         ({"version": 2}, "version 2 is newer"),
