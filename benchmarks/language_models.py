@@ -1,17 +1,11 @@
 """What two small language models score on the test split of `workflows`.
 
-Run `python benchmarks/language_models.py GGUF_FILE`, with llama.cpp's `llama-server` on the PATH
-and SmolLM2-360M-Instruct in the file (see to_gguf.py). Runs go to runs/language-models and resume
-from there. It writes results/language_models.json.
+Serve SmolLM2-360M-Instruct on loopback (docs/results.md says how), and run
+`python benchmarks/language_models.py BASE_URL` in the checkout. Runs go to runs/language-models and
+resume from there. It writes results/language_models.json.
 """
 
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,37 +31,11 @@ def measure(name: str, episodes: int, **config: Any) -> dict[str, Any]:
     return {name: {key: getattr(report, key) for key in KEPT} | {"worst_mistakes": worst}}
 
 
-@contextmanager
-def llama_server(gguf: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    options = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --parallel 1 --offline --log-disable"
-    # Builds without AVX are very slow on half precision.
-    options += " --cache-type-k f32 --cache-type-v f32 --flash-attn off"
-    with subprocess.Popen(["llama-server", "--model", gguf, *options.split()]) as server:
-        try:
-            while server.poll() is None and not is_ready(url):
-                time.sleep(0.5)
-            yield f"{url}/v1"
-        finally:
-            server.terminate()
-
-
-def is_ready(url: str) -> bool:
-    with suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
-        return True
-    return False
-
-
-def main(gguf: str) -> None:
+def main(base_url: str) -> None:
     results = measure("135m-decision", 200, model=SMALL, mode="decision", **LOCAL)
     results |= measure("135m-prompted", 20, model=SMALL, mode="prompted", max_tokens=64, **LOCAL)
-    with llama_server(gguf) as url:
-        served = {"backend": "openai", "base_url": url, "concurrency": 1, "timeout": 600}
-        results |= measure(
-            "360m-prompted", 20, model=LARGE, mode="prompted", max_tokens=64, **served
-        )
+    served = {"backend": "openai", "base_url": base_url, "concurrency": 1, "timeout": 600}
+    results |= measure("360m-prompted", 20, model=LARGE, mode="prompted", max_tokens=64, **served)
     results |= measure("360m-decision", 200, model=LARGE, mode="decision", **LOCAL)
     write_json(HERE / "results" / "language_models.json", results)
 

@@ -51,7 +51,8 @@ def main(name: str, out: str) -> None:
         if "q_proj" in key or "k_proj" in key:  # llama.cpp rotates neighbours, not halves
             halves = weights.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), weights)
+        stored = weights.astype("float16") if weights.ndim > 1 else weights
+        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
