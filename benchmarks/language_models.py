@@ -15,7 +15,8 @@ from recov_env.files import write_json
 HERE = Path(__file__).parent
 RUNS = Path("runs", "language-models")
 SMALL, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
-LOCAL = {"backend": "transformers", "dtype": "bfloat16", "concurrency": 16}
+SERVED = "smollm2-360M"  # the same weights, under the name that the server knows
+LOCAL = {"backend": "transformers", "concurrency": 16}
 KEPT = (
     *("episodes", "left_out", "err", "err_ci", "pre_failure_err", "post_failure_err"),
     *("exposure", "tsr", "outcomes", "slips", "tokens"),
@@ -35,7 +36,7 @@ def main(base_url: str) -> None:
     results = measure("135m-decision", 200, model=SMALL, mode="decision", **LOCAL)
     results |= measure("135m-prompted", 20, model=SMALL, mode="prompted", max_tokens=64, **LOCAL)
     served = {"backend": "openai", "base_url": base_url, "concurrency": 1, "timeout": 600}
-    results |= measure("360m-prompted", 20, model=LARGE, mode="prompted", max_tokens=64, **served)
+    results |= measure("360m-prompted", 20, model=SERVED, mode="prompted", max_tokens=64, **served)
     results |= measure("360m-decision", 200, model=LARGE, mode="decision", **LOCAL)
     write_json(HERE / "results" / "language_models.json", results)
 
