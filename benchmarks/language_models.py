@@ -35,7 +35,7 @@ def measure(name: str, episodes: int, **config: Any) -> dict[str, Any]:
 def main(base_url: str) -> None:
     results = measure("135m-decision", 200, model=SMALL, mode="decision", **LOCAL)
     results |= measure("135m-prompted", 20, model=SMALL, mode="prompted", max_tokens=64, **LOCAL)
-    served = {"backend": "openai", "base_url": base_url, "concurrency": 1, "timeout": 600}
+    served = {"backend": "openai", "base_url": base_url, "concurrency": 4, "timeout": 600}
     results |= measure("360m-prompted", 20, model=SERVED, mode="prompted", max_tokens=64, **served)
     results |= measure("360m-decision", 200, model=LARGE, mode="decision", **LOCAL)
     write_json(HERE / "results" / "language_models.json", results)

@@ -5,13 +5,13 @@ is a folder with bfcl/, api_bank/, toolbench/ and traces/tau_airline.json. It wr
 results/law.json and docs/law.png, and the whole report to runs/law/report.html.
 """
 
-import json
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from commands import recov
 
 from recov_env.files import write_json
 from recov_env.law import verdicts
@@ -27,11 +27,6 @@ IMPORTS = {
     "tau-bench": ("openai", "traces/tau_airline.json"),
 }
 COMPETENT = 0.1  # observed post-failure regret
-
-
-def recov(*arguments: object) -> Any:
-    command = [sys.executable, "-m", "recov_env", *map(str, arguments), "--json"]
-    return json.loads(subprocess.check_output(command))
 
 
 def summary(cells: list[Cell]) -> dict[str, Any]:

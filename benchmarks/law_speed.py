@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from law import recov
+from commands import recov
 
 from recov_env.files import write_json
 

@@ -16,11 +16,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recov_env.errors import brief
-from recov_env.files import StrPath, read_document, write_json
+from recov_env.files import MAX_RECORD, StrPath, read_document, write_json
 from recov_env.schema import without_version
 
 VERSION = 1
 CURVE = "curve"  # the series of a training run
+LOSSES = "losses"  # the series of a fine-tune
 
 _HEADER, _RECORDS, _RESULT = "run.json", "records.sqlite", "result.json"
 _PACKAGES = (
@@ -32,6 +33,7 @@ _PACKAGES = (
     "sb3-contrib",
     "torch",
     "transformers",
+    "peft",
     "openai",
 )
 
@@ -68,7 +70,8 @@ class Run:
 
     def result(self) -> Any:
         """What `finish` stored, or None if the run is not complete."""
-        return read_document(self.folder / _RESULT) if (self.folder / _RESULT).exists() else None
+        path = self.folder / _RESULT
+        return read_document(path, MAX_RECORD) if path.exists() else None
 
     def numbers(self, series: str) -> set[int]:
         rows = self._database.execute("SELECT number FROM records WHERE series = ?", (series,))
@@ -84,11 +87,8 @@ def open_run(
 ) -> Iterator[Run]:
     """Start the run in `out`, or resume it. `writes` names the command's own files there."""
     folder = Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"out must be a folder, and {folder} is a file")
-    folder.mkdir(parents=True, exist_ok=True)
     wanted = {"command": command, **json.loads(json.dumps(settings))}
-    with _locked(folder):
+    with locked(folder):
         if (folder / _HEADER).exists():
             _refuse_other_settings(folder, wanted)
         else:
@@ -100,6 +100,12 @@ def open_run(
 
 def is_run(folder: Path) -> bool:
     return (folder / _HEADER).is_file()
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself, unless it only holds runs, as one for several seeds does."""
+    inside = [] if is_run(folder) else sorted(path.parent for path in folder.glob(f"*/{_HEADER}"))
+    return inside or [folder]
 
 
 @contextmanager
@@ -129,7 +135,11 @@ def scratch_run() -> Iterator[Run]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep other commands out of it."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"out must be a folder, and {folder} is a file")
+    folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)

@@ -1,6 +1,8 @@
 """The base of every record that users write by hand: tasks, noise and recipes."""
 
+import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -10,10 +12,12 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from recov_env.errors import brief, unknown
+from recov_env.files import read_document
 
 
 def _refuse_bool(value: object) -> object:
@@ -28,6 +32,12 @@ def _refuse_blank(value: str) -> str:
     return value
 
 
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context or Path()
+    return folder / path.expanduser()
+
+
+NearbyPath = Annotated[Path, AfterValidator(_beside_the_file)]  # from the file that names it
 Probability = Annotated[
     float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator(_refuse_bool)
 ]
@@ -35,27 +45,49 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_bool)]
 Name = Annotated[str, Field(min_length=1), AfterValidator(_refuse_blank)]
 
 
-class Schema(BaseModel):
-    """A frozen record that refuses unknown fields, and suggests the nearest known one."""
+class Lenient(BaseModel):
+    """A frozen record that passes over unknown fields."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def parse(cls, data: object, where: str, folder: Path | None = None) -> Self:
+        """Validate `data`, or raise a one-line ValueError that begins with `where`."""
+        try:
+            return cls.model_validate(data, context=folder)
+        except ValidationError as error:
+            raise ValueError(f"{where}: {_first_problem(error)}") from None
+
+
+class Schema(Lenient):
+    """A record that refuses unknown fields, and suggests the nearest known one."""
+
+    model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_fields(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
             for name in data:
-                if name not in cls.__pydantic_fields__:
-                    raise ValueError(unknown("field", name, cls.__pydantic_fields__))
+                if name not in _field_names(cls):
+                    raise ValueError(unknown("field", name, _field_names(cls)))
         return data
 
+    def changed(self, **options: Any) -> Self:
+        """With those of the options that are not None."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.parse(self.model_dump() | given, "options")
+
     @classmethod
-    def parse(cls, data: object, where: str) -> Self:
-        """Validate `data`, or raise a one-line ValueError that begins with `where`."""
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise ValueError(f"{where}: {_first_problem(error)}") from None
+    def read_file(cls, path: Path, newest: int) -> Self:
+        """From a YAML or JSON file, in a format version up to `newest`."""
+        data = without_version(read_document(path), newest, str(path))
+        return cls.parse(data, str(path), path.parent)
+
+
+@functools.cache
+def _field_names(schema: type[BaseModel]) -> dict[str, None]:
+    return {field.alias or name: None for name, field in schema.__pydantic_fields__.items()}
 
 
 def _first_problem(error: ValidationError) -> str:

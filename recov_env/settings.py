@@ -5,7 +5,7 @@ import hashlib
 import os
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, cast
 
 from recov_env.engine.building import Plan, Problem
 from recov_env.engine.core import Engine, engine_for
@@ -13,7 +13,7 @@ from recov_env.errors import one_of, real_number, suggestion, unknown, whole_num
 from recov_env.model.noise import Noise
 from recov_env.model.task import Task
 from recov_env.model.world import shapes_of
-from recov_env.suites.loading import NoiseArgument, TasksArgument, load_noise, load_tasks
+from recov_env.suites.loading import SUITES, NoiseArgument, TasksArgument, load_noise, load_tasks
 from recov_env.suites.task_file import task_line
 
 
@@ -113,6 +113,12 @@ class Settings:
         if any(task.id == task_id for task in self.suite):
             raise ValueError(f"task {task_id!r} is not in the split {self.split!r}")
         raise ValueError(unknown("task", task_id, self._task_numbers))
+
+    def to_arguments(self) -> EnvArguments:
+        """Arguments that give these settings again, and name no file."""
+        plain = {name: getattr(self, name) for name in DEFAULTS if name not in ("tasks", "noise")}
+        tasks = self.source if self.source in SUITES else self.suite
+        return cast(EnvArguments, {"tasks": tasks, "noise": self.noise, **plain})
 
     def to_dict(self) -> dict[str, Any]:
         """What decides the episodes, as JSON. The tasks are known by content, not by path."""

@@ -44,6 +44,9 @@ class Scripted(Actor):
         self._rule = rule
         self._decided: WeakKeyDictionary[Engine, _Decisions] = WeakKeyDictionary()
 
+    def __reduce__(self) -> tuple[type["Scripted"], tuple[str, Rule]]:
+        return Scripted, (self.name, self._rule)
+
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
         """Most situations recur, so the rule is asked about each only once."""
         decided = self._decided.setdefault(engine, {})

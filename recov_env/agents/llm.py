@@ -4,77 +4,79 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from recov_env.agents.speaker import Seat, Speaker
 from recov_env.chat.conversation import Conversation
-from recov_env.errors import require
+from recov_env.exemplars.bank import load_bank
+from recov_env.exemplars.retrieval import Retriever
 from recov_env.llm import decision
-from recov_env.llm.backend import Backend, Reply, Request
+from recov_env.llm.agents import AGENTS, Turn
+from recov_env.llm.backend import Reply
 from recov_env.llm.config import LlmConfig
-from recov_env.llm.prompted import prompted_messages
+from recov_env.llm.opening import check_installed, open_backend
 from recov_env.suites.hashing import fraction
-
-_PACKAGES = {"openai": ("openai",), "transformers": ("transformers", "torch")}
 
 
 class LlmSpeaker(Speaker):
-    def __init__(self, path: Path) -> None:
-        self._config = LlmConfig.read(path)
-        self.name, self.width = str(path), self._config.concurrency
-        require("llm", *_PACKAGES[self._config.backend])
+    def __init__(self, config: LlmConfig, name: str) -> None:
+        check_installed(config)
+        self._config, self.name, self.width = config, name, config.concurrency
+        self._identity = config.identity()
+        self._retriever = config.retrieval and Retriever(load_bank(config.bank), config.retrieval)
 
     def identity(self) -> str:
-        return self._config.identity()
+        return self._identity
 
     @contextmanager
     def session(self) -> Iterator[Callable[[], None]]:
-        with closing(_open_backend(self._config)) as self._backend:
-            yield self._backend.flush
-        del self._backend  # frees a local model before the next policy loads
+        try:
+            with closing(open_backend(self._config)) as self._backend:
+                yield self._backend.flush
+        finally:
+            vars(self).pop("_backend", None)  # frees a local model before the next policy loads
 
     def join(self, conversation: Conversation) -> Seat:
+        config, advise = self._config, self._retriever.advise if self._retriever else None
+
         def ask() -> Future[Reply]:
             lane = conversation.lanes[0]
             seed = int(fraction("sampling", int(lane["key"]), int(lane["turn"])) * 2**31)
-            future = self._backend.submit(self._request(conversation)._replace(seed=seed))
-            return _carried_out(future, conversation) if self._config.mode == "decision" else future
+            turn = AGENTS[config.agent](conversation, config.mode, advise)
+            if config.mode == "decision":
+                turn = _carried_out(turn, conversation)
+            return self._driven(turn, seed)
 
         return ask
 
-    def _request(self, conversation: Conversation) -> Request:
-        if self._config.mode == "decision":
-            return Request(decision.decision_messages(conversation), choices=decision.CHOICES)
-        if self._config.mode == "prompted":
-            return Request(prompted_messages(conversation.messages(), conversation.tools()))
-        return Request(conversation.messages(), conversation.tools())
+    def _driven(self, turn: Turn, seed: int) -> Future[Reply]:
+        """The turn's last word, with the tokens of all its requests."""
+        future: Future[Reply] = Future()
+        backend = self._backend
+        counts: list[tuple[int, int] | None] = []
+
+        def go_on(answered: Future[Reply] | None = None) -> None:
+            try:
+                if answered is None:
+                    request = next(turn)
+                else:
+                    counts.append(answered.result().tokens)
+                    request = turn.send(answered.result().text)
+                backend.submit(request._replace(seed=seed + len(counts))).add_done_callback(go_on)
+            except StopIteration as end:
+                known = [count for count in counts if count]
+                total = sum(count[0] for count in known), sum(count[1] for count in known)
+                future.set_result(Reply(end.value, total if known == counts else None))
+            except Exception as error:
+                future.set_exception(error)
+
+        go_on()
+        return future
 
 
-def _open_backend(config: LlmConfig) -> Backend:
-    if config.backend == "openai":
-        from recov_env.llm.server import ServerBackend
-
-        return ServerBackend(config)
-    from recov_env.llm.local import LocalBackend
-
-    return LocalBackend(config)
-
-
-def _carried_out(choice: Future[Reply], conversation: Conversation) -> Future[Reply]:
-    """The reply with the tool call for the action that it names."""
-    future: Future[Reply] = Future()
-
-    def forward(done: Future[Reply]) -> None:
-        try:
-            reply = done.result()
-            if (action := decision.read_choice(reply.text)) is not None:
-                calls = [conversation.desk.call_for(action)._asdict()]
-                reply = reply._replace(
-                    text=json.dumps({"content": reply.text, "tool_calls": calls})
-                )
-            future.set_result(reply)
-        except Exception as error:
-            future.set_exception(error)
-
-    choice.add_done_callback(forward)
-    return future
+def _carried_out(turn: Turn, conversation: Conversation) -> Turn:
+    """The reply, with the tool call for the action that it names."""
+    reply = yield from turn
+    if (action := decision.read_choice(reply)) is None:
+        return reply
+    calls = [conversation.desk.call_for(action)._asdict()]
+    return json.dumps({"content": reply, "tool_calls": calls})

@@ -10,10 +10,13 @@ from typing import Any
 from recov_env.agents.actor import Actor
 from recov_env.agents.builtin import BUILT_IN, Oracle
 from recov_env.agents.callables import CallableActor
+from recov_env.agents.exemplar import ExemplarConfig, ExemplarSpeaker
 from recov_env.agents.llm import LlmSpeaker
-from recov_env.agents.python_file import FileActor
+from recov_env.agents.python_file import FileActor, PythonFile
 from recov_env.agents.speaker import CallableSpeaker, NumericSpeaker, Speaker
 from recov_env.errors import brief, real_number, require, suggestion
+from recov_env.files import read_document
+from recov_env.llm.config import VERSION, LlmConfig
 
 
 def load_policy(policy: Any, chat: bool = False) -> Actor | Speaker:
@@ -25,10 +28,12 @@ def load_policy(policy: Any, chat: bool = False) -> Actor | Speaker:
 
 
 def _load(policy: Any) -> Actor | Speaker:
-    if isinstance(policy, Actor):
+    if isinstance(policy, Actor | Speaker):
         return policy
     if isinstance(policy, str) and policy in BUILT_IN:
         return BUILT_IN[policy]
+    if isinstance(policy, str) and policy == "exemplar":
+        return ExemplarSpeaker(policy)
     if isinstance(policy, str) and (share := re.fullmatch(r"noisy-oracle:([\d.]+)", policy)):
         return Oracle(policy, real_number("noisy-oracle's share", float(share[1]), 0, 1))
     if isinstance(policy, str | os.PathLike):
@@ -50,18 +55,26 @@ def _load(policy: Any) -> Actor | Speaker:
 
 
 def _load_file(given: Path) -> Actor | Speaker:
-    candidates = (given, given / "model.zip", Path(f"{given}.zip"))
+    candidates = (given, given / "model.zip", given / "policy.yaml", Path(f"{given}.zip"))
     path = next((path for path in candidates if path.is_file()), None)
     if path is None:
-        advice = suggestion(given, BUILT_IN)
+        advice = suggestion(given, [*BUILT_IN, "exemplar"])
         raise ValueError(f"policy {str(given)!r} is neither a file nor a built-in; {advice}")
     if path.suffix == ".py":
-        return FileActor(path)
+        return FileActor(PythonFile(path, path.read_bytes()))
     if path.suffix in (".yaml", ".yml"):
-        return LlmSpeaker(path)
+        return _load_yaml(path)
     if path.suffix != ".zip":
         raise ValueError(f"policy {str(path)!r} must be a saved SB3 model (.zip), .py or .yaml")
     require("train", "stable_baselines3", "sb3_contrib")
     from recov_env.agents.sb3 import Sb3Actor
 
     return Sb3Actor.load(path)
+
+
+def _load_yaml(path: Path) -> Speaker:
+    fields = read_document(path)
+    if isinstance(fields, dict) and fields.get("agent") == "exemplar":
+        config = ExemplarConfig.read_file(path, VERSION)
+        return ExemplarSpeaker(str(path), config.retrieval, config.bank)
+    return LlmSpeaker(LlmConfig.read(path), str(path))

@@ -6,40 +6,38 @@ import inspect
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from recov_env.agents.callables import CallableActor
 
 
-class FileActor(CallableActor):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        with self.blaming():
-            policy = getattr(self._run_file(), "policy", None)
-        if not callable(policy) or inspect.isclass(policy):
-            raise ValueError(
-                f"{path} must define `policy`: a function, or a callable instance, "
-                "from an observation to an action"
-            )
-        super().__init__(policy, str(path))
+class PythonFile:
+    """Pickled as its source, so that a worker needs no copy of the file."""
 
-    def _run_file(self) -> ModuleType:
-        spec = importlib.util.spec_from_file_location(f"recov_policy_{self._digest}", self._path)
+    def __init__(self, path: Path, source: bytes) -> None:
+        self.path, self._source = path, source
+        self.identity = f"python file {hashlib.sha256(source).hexdigest()[:16]}"
+        name = f"recov_policy_{self.identity[-16:]}"
+        spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        folder = str(self._path.resolve().parent)
+        self._module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        folder = str(path.resolve().parent)
         sys.path.insert(0, folder)  # as when Python runs it, the file can import its neighbours
         try:
-            exec(compile(self._path.read_bytes(), self._path, "exec"), vars(module))
+            with self.blaming():
+                exec(compile(source, path, "exec"), vars(self._module))
         finally:
             sys.path.remove(folder)
-        return module
 
-    def identity(self) -> str:
-        return f"python file {self._digest}"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PythonFile, (self.path, self._source)
+
+    def export(self, name: str) -> Any:
+        """The function or callable instance of that name, or None."""
+        found = getattr(self._module, name, None)
+        return found if callable(found) and not inspect.isclass(found) else None
 
     @contextmanager
     def blaming(self) -> Iterator[None]:
@@ -47,6 +45,26 @@ class FileActor(CallableActor):
             yield
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
-            place = f"{self._path}, line {lines[-1]}" if lines else self._path
+            lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+            place = f"{self.path}, line {lines[-1]}" if lines else self.path
             raise ValueError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+class FileActor(CallableActor):
+    def __init__(self, file: PythonFile) -> None:
+        if (policy := file.export("policy")) is None:
+            raise ValueError(
+                f"{file.path} must define `policy`, a callable from an observation to an action, "
+                "or `agent`, a function of an episode that runs its own loop"
+            )
+        self._file = file
+        super().__init__(policy, str(file.path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileActor, (self._file,)
+
+    def identity(self) -> str:
+        return self._file.identity
+
+    def blaming(self) -> AbstractContextManager[None]:
+        return self._file.blaming()

@@ -34,7 +34,7 @@ class Speaker(ABC):
         yield lambda: None
 
 
-def _at_once(text: str) -> Future[Reply]:
+def at_once(text: str) -> Future[Reply]:
     future: Future[Reply] = Future()
     future.set_result(Reply(text))
     return future
@@ -57,7 +57,7 @@ class NumericSpeaker(Speaker):
             nonlocal memory
             chances, memory = self._actor.decide(engine, lanes, memory)
             action = Action(int(sample_actions(chances, lanes)[0]))
-            return _at_once(conversation.desk.call_for(action).to_json())
+            return at_once(conversation.desk.call_for(action).to_json())
 
         return ask
 
@@ -76,7 +76,7 @@ class CallableSpeaker(Speaker):
 
         def ask() -> Future[Reply]:
             with self._actor.blaming():
-                return _at_once(self._text(policy(conversation.messages(), conversation.tools())))
+                return at_once(self._text(policy(conversation.messages(), conversation.tools())))
 
         return ask
 

@@ -1,5 +1,6 @@
 """One episode in chat. The engine decides what happens, and this puts it into words."""
 
+import json
 import pickle
 from typing import Any, NamedTuple
 
@@ -37,6 +38,15 @@ class Move(NamedTuple):
     message: int  # that text's place in the transcript
     lane: bytes  # the engine's record after it
 
+    @property
+    def complaint(self) -> str | None:
+        """The error or the warning that answered it, in its own words."""
+        if self.turn.outcome:
+            return None
+        if self.slip or Event.GLITCH <= self.turn.event <= Event.OPAQUE:
+            return self.shown.partition(": ")[2]
+        return json.loads(self.shown)["warning"] if self.turn.event == Event.FLAGGED else None
+
 
 class Conversation:
     def __init__(self, stage: Stage, lanes: Records) -> None:
@@ -66,6 +76,21 @@ class Conversation:
         tools: list[Message] = pickle.loads(self._tools)
         return tools
 
+    @property
+    def names(self) -> frozenset[str]:
+        """Of the tools on offer."""
+        return self._scene.names
+
+    def pending_moves(self) -> list[Move]:
+        return [m for m in self.moves if m.turn.step == self.desk.step and not m.completed]
+
+    def trouble(self) -> str | None:
+        """The latest complaint on the pending step, unless a clean result has come since."""
+        state = self.desk.state
+        if state.done or (state.held is not None and not state.flagged):
+            return None
+        return next(filter(None, (m.complaint for m in reversed(self.pending_moves()))), None)
+
     def opening(self) -> str:
         system, user = (message["content"] for message in self._transcript[:2])
         return f"{system}\n\nTools: {self._scene.tools_json}\n\n{user}"
@@ -73,7 +98,7 @@ class Conversation:
     def say(self, reply: str) -> list[Move]:
         """Act on the agent's reply: a move for each of its calls, until the episode ends."""
         first = len(self.moves)
-        calls, content = read_reply(reply, self._scene.names)
+        calls, content = read_reply(reply, self.names)
         message: Message = {"role": "assistant", "content": _encodable(content or "")}
         self._transcript.append(message)
         if not calls:

@@ -11,6 +11,8 @@ from recov_env import __version__
 from recov_env.cli.evaluate import evaluate
 from recov_env.cli.import_tasks import import_tasks
 from recov_env.cli.law import law
+from recov_env.cli.paladin import paladin
+from recov_env.cli.pipeline import pipeline
 from recov_env.cli.play import play
 from recov_env.cli.report import report
 from recov_env.cli.train import train
@@ -23,6 +25,8 @@ app.command("law")(law)
 app.command("report")(report)
 app.command("play")(play)
 app.command("import")(import_tasks)
+app.command("pipeline")(pipeline)
+app.add_typer(paladin, name="paladin")
 
 
 @app.callback(invoke_without_command=True)

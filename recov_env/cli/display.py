@@ -74,6 +74,14 @@ def plain_table(first: str, *others: str) -> Table:
     return table
 
 
+def estimate(
+    value: float | None, interval: Sequence[float] | None, form: str, between: str = " "
+) -> str:
+    if value is None or interval is None:
+        return "-"
+    return f"{value:{form}}{between}[{interval[0]:{form}}, {interval[1]:{form}}]"
+
+
 def _table(rows: Sequence[Metrics], exact: bool) -> Table:
     table = plain_table("policy", "ERR", *([] if exact else ["95% interval"]), *_COLUMNS.values())
     for row in rows:

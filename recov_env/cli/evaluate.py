@@ -11,7 +11,7 @@ from recov_env.cli import options
 
 _POLICIES = (
     "A saved model, a .py file, a .yaml language model, or a built-in: "
-    "oracle, noisy-oracle, playbook, backoff, retry, give-up, bluff or random."
+    "oracle, noisy-oracle, playbook, backoff, retry, give-up, bluff, random or exemplar."
 )
 
 
@@ -35,6 +35,8 @@ def evaluate(
     ] = False,
     out: options.Out = None,
     wandb: options.Wandb = False,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
     """Measure policies on the same episodes, and compare each with the first."""
@@ -42,13 +44,16 @@ def evaluate(
     from recov_env.cli import display
     from recov_env.evaluation import comparing
     from recov_env.evaluation.evaluating import Evaluation
+    from recov_env.workers import Workers
 
     if aggregate and len(policies) < 2:
         raise ValueError("--aggregate needs at least 2 policies, one for each training seed")
     arguments = options.env_arguments(
         noise, tasks=tasks, split=split, budget=budget, effort=effort, harm=harm, gamma=gamma
     )
-    evaluation = Evaluation.of(episodes, seed, exact, arguments, guided, wait_seconds)
+    evaluation = Evaluation.of(
+        episodes, seed, exact, arguments, guided, wait_seconds, Workers(workers, ray)
+    )
     with redirect_stdout(sys.stderr):
         actors = [load_policy(policy, chat) for policy in policies]
     with display.progress_bar() as bar:

@@ -39,8 +39,7 @@ def import_tasks(
         "toolbench": import_toolbench,
         "openai": import_openai,
     }
-    if out.resolve() == path.resolve():
-        raise ValueError(f"--out would overwrite the input, {path}")
+    options.refuse_overwriting(out, path)
     result = Import(fallbacks, checks, seed, dict(map(_tool_and_effect, effect or ())))
     importers[one_of("FORMAT", source, importers)](path, result)
     tasks = list(result.tasks.values())

@@ -31,6 +31,8 @@ def law(
     episodes: Annotated[int, Option(help="Episodes for each cell.")] = 5000,
     seed: options.Seed = 0,
     out: options.Out = None,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
     """Test whether the Efficiency Score predicts post-failure regret to within 0.05."""
@@ -39,7 +41,9 @@ def law(
     from recov_env.law.sweep import DEFAULT_POLICIES, Sweep
     from recov_env.settings import Settings
     from recov_env.suites.loading import SUITES
+    from recov_env.workers import Workers
 
+    pool = Workers(workers, ray)
     shared = options.env_arguments("0", split=split, effort=effort, harm=harm)
     suites = [Settings.of(**(shared | {"tasks": each})) for each in dict.fromkeys(tasks or SUITES)]
     sweep = Sweep(suites, conditions(noise or (), fault or (), budget or ()), episodes, seed)
@@ -49,7 +53,7 @@ def law(
                 sweep.add_policy(policy)
     with display.progress_bar() as bar:
         job = bar.add_task("cells", total=len(sweep))
-        cells = sweep.run(out, lambda: bar.advance(job))
+        cells = sweep.run(out, pool, lambda count: bar.advance(job, count))
     if json:
         display.print_json(cells)
     else:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -23,12 +24,20 @@ Seed = Annotated[int, Option(help="The run's seed.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Store the run here. The same command resumes it.")
 ]
+Workers = Annotated[int, Option(metavar="N", help="Local processes to share the work.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster to share the work.")]
 Wandb = Annotated[bool, Option("--wandb", help="Log to Weights & Biases, offline with no login.")]
 Json = Annotated[bool, Option("--json", help="Print only the result, as JSON.")]
 
 
 def env_arguments(noise: str, **others: Any) -> "EnvArguments":
     return cast("EnvArguments", {"noise": _noise(noise), **others})
+
+
+def refuse_overwriting(out: Path, *inputs: str | Path | None) -> None:
+    for given in filter(None, inputs):
+        if out.exists() and os.path.exists(given) and out.samefile(given):  # noqa: PTH110
+            raise ValueError(f"--out would overwrite the input, {given}")
 
 
 def _noise(text: str) -> Any:

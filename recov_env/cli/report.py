@@ -10,7 +10,9 @@ from recov_env.cli import options
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Runs of eval, train or law.")],
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Stored runs, or folders of them.")
+    ],
     out: Annotated[
         Path, Option(metavar="FILE", help="The page. Figures and exports go in a folder beside it.")
     ] = Path("report.html"),

@@ -92,11 +92,13 @@ class ChatTotals:
     slips: Counter[str] = field(default_factory=Counter)
     tokens: Counter[str] | None = field(default_factory=Counter)  # None once any count is unknown
     left_out: Counter[str] = field(default_factory=Counter)
+    episode_tokens: dict[int, int] = field(default_factory=dict)
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, number: int, record: dict[str, Any]) -> None:
         self.slips.update(deed for deed in record["turns"]["did"] if deed in mistakes.SLIPS)
         for tokens in record["turns"]["tokens"]:
             if tokens is None or self.tokens is None:
                 self.tokens = None
             else:
                 self.tokens.update(prompt=tokens[0], completion=tokens[1])
+                self.episode_tokens[number] = self.episode_tokens.get(number, 0) + sum(tokens)

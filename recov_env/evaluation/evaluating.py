@@ -22,6 +22,7 @@ from recov_env.evaluation.report import Report, make_report
 from recov_env.files import StrPath
 from recov_env.runs import Run, open_run
 from recov_env.settings import EnvArguments, Settings
+from recov_env.workers import ALONE, Workers
 
 
 def evaluate(
@@ -35,6 +36,8 @@ def evaluate(
     wait_seconds: float = 1,
     out: StrPath | None = None,
     wandb: bool | str = False,
+    workers: int = 1,
+    ray: str | None = None,
     **arguments: Unpack[EnvArguments],
 ) -> Report:
     """Measure a policy's regret and recovery, by default on the test split.
@@ -43,9 +46,12 @@ def evaluate(
     file or a .yaml language model. One that reads text plays in the chat env, and `chat` sends a
     numeric one there too. `exact` computes expectations and plays no episodes. `out` is a folder
     that stores the run as it goes, and from which the same call resumes. `wandb` is True or a
-    project's name. The other arguments are the environment's.
+    project's name. `workers` local processes, or the Ray cluster at the address `ray`, share the
+    episodes. The other arguments are the environment's.
     """
-    evaluation = Evaluation.of(episodes, seed, exact, arguments, guided, wait_seconds)
+    evaluation = Evaluation.of(
+        episodes, seed, exact, arguments, guided, wait_seconds, Workers(workers, ray)
+    )
     (report,) = evaluation.run([load_policy(policy, flag("chat", chat))], out, wandb)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -61,6 +67,7 @@ class Evaluation:
     seed: int = 0
     guided: bool = True
     wait_seconds: float = 1
+    workers: Workers = ALONE
 
     @classmethod
     def of(
@@ -71,12 +78,13 @@ class Evaluation:
         arguments: EnvArguments,
         guided: bool = True,
         wait_seconds: float = 1,
+        workers: Workers = ALONE,
     ) -> "Evaluation":
         episodes, seed = whole_number("episodes", episodes, 1), checked_seed(seed)
         settings = Settings.of(**(EnvArguments(split="test") | arguments))
         if flag("exact", exact):
             return cls(settings)
-        return cls(settings, episodes, seed, guided, wait_seconds)
+        return cls(settings, episodes, seed, guided, wait_seconds, workers)
 
     @functools.cached_property
     def _stage(self) -> Stage:
@@ -138,7 +146,9 @@ class Evaluation:
             sums, breakdown = exact_evaluation.expected_sums(self.settings.engine, actor)
             progress(1)
             return make_report(actor.name, self.settings, None, sums, breakdown)
-        sample = Sample(self.settings, self.seed, range(self.episodes), series, progress)
+        sample = Sample(
+            self.settings, self.seed, range(self.episodes), series, progress, self.workers
+        )
         if isinstance(actor, Actor):
             totals, batches = None, sample.numeric(actor, run)
         else:

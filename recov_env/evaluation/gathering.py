@@ -1,6 +1,7 @@
 """Getting a run's episodes: read from its store where it has them, or else played and stored."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 from recov_env.agents.actor import Actor
 from recov_env.agents.speaker import Speaker
 from recov_env.chat.stage import Stage
+from recov_env.engine.core import Engine
 from recov_env.engine.records import Floats
 from recov_env.evaluation import tally
 from recov_env.evaluation.chatting import ChatTotals, Ending, converse
@@ -16,6 +18,7 @@ from recov_env.evaluation.sampling import Episodes, play
 from recov_env.llm.backend import NoReplyError
 from recov_env.runs import Run, scratch_run
 from recov_env.settings import Settings
+from recov_env.workers import ALONE, Workers
 
 Progress = Callable[[int], object]  # told how many more episodes are done
 Batch = tuple[Sequence[int], Episodes]  # episodes, after their numbers
@@ -31,21 +34,25 @@ class Sample:
     numbers: range
     series: str = ""
     progress: Progress = lambda _: None
+    workers: Workers = ALONE
 
     def numeric(self, actor: Actor, run: Run | None) -> Iterator[Batch]:
-        engine = self.settings.engine
-        for group in _chunks(self.numbers, max(actor.width, _STORED_AT_ONCE)):
-            if run is not None and (stored := run.records(self.series, group)):
-                episodes = Episodes.from_records(list(stored.values()), self.settings)
-            else:
-                parts = _chunks(group, actor.width)
-                episodes = Episodes.join([play(engine, actor, self.seed, part) for part in parts])
-                if run is not None:
-                    run.add(
-                        self.series, zip(group, episodes.to_records(self.settings), strict=True)
-                    )
-            self.progress(len(group))
-            yield group, episodes
+        groups = list(_chunks(self.numbers, max(actor.width, _STORED_AT_ONCE)))
+        stored = run.numbers(self.series) if run else set()
+        job = functools.partial(_play, self.settings.engine, actor, self.seed)
+        missing = [group for group in groups if group.start not in stored]
+        with closing(self.workers.map(job, missing)) as played:
+            for group in groups:
+                if run and group.start in stored:
+                    records = list(run.records(self.series, group).values())
+                    episodes = Episodes.from_records(records, self.settings)
+                else:
+                    episodes = next(played)
+                    if run:
+                        numbered = zip(group, episodes.to_records(self.settings), strict=True)
+                        run.add(self.series, numbered)
+                self.progress(len(group))
+                yield group, episodes
 
     def in_chat(
         self, speaker: Speaker, stage: Stage, run: Run | None, totals: ChatTotals
@@ -56,11 +63,23 @@ class Sample:
             self.progress(len(stored))
             missing = [number for number in self.numbers if number not in stored]
             if missing:
-                with closing(converse(stage, speaker, self.seed, missing)) as endings:
+                with closing(self._endings(stage, speaker, missing)) as endings:
                     self._store(endings, store, totals)
-            for _, record in store.each(self.series):
-                totals.add(record)
+            for number, record in store.each(self.series):
+                totals.add(number, record)
             yield from self.stored(store)
+
+    def _endings(
+        self, stage: Stage, speaker: Speaker, numbers: list[int]
+    ) -> Generator[Ending, None, None]:
+        if not self.workers.is_parallel:
+            yield from converse(stage, speaker, self.seed, numbers)
+            return
+        size = max(4 * speaker.width, _STORED_AT_ONCE)
+        groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        job = functools.partial(_converse, stage, speaker, self.seed)
+        for endings in self.workers.map(job, groups):
+            yield from endings
 
     def _store(self, endings: Iterable[Ending], store: Run, totals: ChatTotals) -> None:
         for number, ending in endings:
@@ -87,6 +106,16 @@ class Sample:
                 sums[name][np.asarray(numbers)] = values
             breakdown.add(batch.turns, weights)
         return sums, breakdown
+
+
+def _play(engine: Engine, actor: Actor, seed: int, numbers: range) -> Episodes:
+    return Episodes.join(
+        [play(engine, actor, seed, each) for each in _chunks(numbers, actor.width)]
+    )
+
+
+def _converse(stage: Stage, speaker: Speaker, seed: int, numbers: list[int]) -> list[Ending]:
+    return list(converse(stage, speaker, seed, numbers))
 
 
 def _chunks(numbers: range, size: int) -> Iterator[range]:

@@ -36,6 +36,8 @@ class Metrics:
     step_efficiency_ci: Interval
     mean_return: float
     mean_return_ci: Interval
+    tokens_per_episode: float | None
+    tokens_per_episode_ci: Interval | None
 
     policy: str
     intervals: str  # what the intervals cover
@@ -83,6 +85,13 @@ def ratios(sums: Mapping[str, Floats], effort: float, harm: float) -> dict[str, 
         "step_efficiency": Ratio(every, sums["actions"], share),
         "mean_return": Ratio(sums["return"], every, (-harm - effort, 1.0)),
     }
+
+
+def token_ratio(tokens: Mapping[int, int], played: Floats) -> Ratio:
+    """`tokens` is by episode, and empty if they are unknown. The most seen is the bound."""
+    above = np.zeros(len(played))
+    above[list(tokens)] = list(tokens.values())
+    return Ratio(above, played * bool(tokens), (0.0, float(above.max())))
 
 
 def combine(

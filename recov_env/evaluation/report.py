@@ -55,6 +55,8 @@ def make_report(
     exact, count = seed is None, round(sums["played"].sum())
     totals = chat or ChatTotals(tokens=None)
     ratios = metrics.ratios(sums, settings.effort, settings.harm)
+    tokens = totals.episode_tokens if totals.tokens else {}
+    ratios["tokens_per_episode"] = metrics.token_ratio(tokens, sums["played"])
     estimates = {name: metrics.combine([(1.0, ratio)], exact) for name, ratio in ratios.items()}
     by_mistake: dict[str, float] = {}
     for index in np.flatnonzero(breakdown.by_mistake).tolist():

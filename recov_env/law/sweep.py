@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,14 @@ from recov_env.agents.actor import Actor
 from recov_env.agents.builtin import BUILT_IN
 from recov_env.agents.loading import load_policy
 from recov_env.errors import checked_seed, whole_number
-from recov_env.evaluation.gathering import Sample
+from recov_env.evaluation.gathering import Progress, Sample
 from recov_env.law import cells
 from recov_env.law.cells import Cell, Sums
 from recov_env.law.conditions import Condition
 from recov_env.runs import Run, is_run, open_run, read_run
 from recov_env.settings import EnvArguments, Settings
 from recov_env.suites.loading import load_noise
+from recov_env.workers import ALONE, Workers
 
 CELLS = "cells"
 DEFAULT_POLICIES = (
@@ -62,15 +63,17 @@ class Sweep:
     def __len__(self) -> int:
         return len(self.suites) * len(self.conditions) * len(self.actors) + len(self.stored)
 
-    def run(self, out: Path | None, progress: Callable[[], object] = lambda: None) -> list[Cell]:
+    def run(
+        self, out: Path | None, workers: Workers = ALONE, progress: Progress = lambda _: None
+    ) -> list[Cell]:
         with nullcontext() if out is None else open_run(out, "law", self._described()) as run:
             found = run.records(CELLS) if run else {}
-            for number, measure in enumerate(self._measurements()):
-                if number not in found:
-                    found[number] = measure()
-                    if run:
-                        run.add(CELLS, [(number, found[number])])
-                progress()
+            progress(len(found))
+            for more in self._measured(set(range(len(self))) - found.keys(), workers):
+                found |= more
+                if run:
+                    run.add(CELLS, more.items())
+                progress(len(more))
             result = [found[number] for number in range(len(self))]
             if run:
                 run.finish(result)
@@ -86,15 +89,22 @@ class Sweep:
             "seed": self.seed,
         }
 
-    def _measurements(self) -> Iterator[Callable[[], Cell]]:
-        for suite, condition in itertools.product(self.suites, self.conditions):
-            noise = load_noise(condition.arguments()["noise"])
-            settings = dataclasses.replace(suite, noise=noise, budget=condition.budget)
-            trial = _Trial(Sample(settings, self.seed, range(self.episodes)), condition.label())
-            for actor in self.actors:
-                yield functools.partial(trial.cell_of, actor, condition)
-        for cell in self.stored:
-            yield cell.copy
+    def _measured(self, missing: set[int], workers: Workers) -> Iterator[dict[int, Cell]]:
+        """Cells are numbered by suite, then condition, then policy, with the stored ones last."""
+        played = len(self) - len(self.stored)
+        trials: dict[int, list[int]] = {}
+        for number in sorted(missing & set(range(played))):
+            trials.setdefault(number // len(self.actors), []).append(number)
+        yield from workers.map(self._trial_cells, trials.values())
+        yield {n: cell for n, cell in enumerate(self.stored, played) if n in missing}
+
+    def _trial_cells(self, numbers: list[int]) -> dict[int, Cell]:
+        suite, place = divmod(numbers[0] // len(self.actors), len(self.conditions))
+        condition = self.conditions[place]
+        noise = load_noise(condition.arguments()["noise"])
+        settings = dataclasses.replace(self.suites[suite], noise=noise, budget=condition.budget)
+        trial = _Trial(Sample(settings, self.seed, range(self.episodes)), condition.label())
+        return {n: trial.cell_of(self.actors[n % len(self.actors)], condition) for n in numbers}
 
 
 @dataclass

@@ -3,6 +3,15 @@
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
+RECOVERY = "Recovery:"  # begins a turn that diagnoses a failure
+
+
+def diagnosis_in(message: dict[str, Any]) -> str:
+    """The Recovery: line that an assistant message opens with, if any, without its call."""
+    content: str = message.get("content") or ""
+    line = content.partition("\n")[0].partition("{")[0].partition("<")[0].rstrip()
+    return line if line.startswith(RECOVERY) else ""
+
 
 class Request(NamedTuple):
     messages: list[dict[str, Any]]
@@ -21,8 +30,11 @@ class NoReplyError(Exception):
 
     def __init__(self, reason: str, detail: str, passing: bool) -> None:
         super().__init__(f"{reason}: {detail}")
-        self.reason = reason
+        self.reason, self._detail = reason, detail
         self.passing = passing  # the trouble is with the server, not with this episode
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoReplyError, (self.reason, self._detail, self.passing)
 
 
 class Backend(Protocol):

@@ -25,14 +25,14 @@ Success earns 1, and units cost a little. Using a wrong result, repeating a writ
 finishing early and giving up with no fault are penalised."""
 
 
-def decision_messages(conversation: Conversation) -> list[dict[str, Any]]:
+def decision_messages(conversation: Conversation, hint: str | None = None) -> list[dict[str, Any]]:
     return [
         {"role": "system", "content": _SYSTEM},
-        {"role": "user", "content": account(conversation)},
+        {"role": "user", "content": account(conversation, hint)},
     ]
 
 
-def account(conversation: Conversation) -> str:
+def account(conversation: Conversation, hint: str | None = None) -> str:
     """Errors are given in their own words: telling what they mean is the model's job."""
     desk = conversation.desk
     steps, units = desk.script.task.steps, int(conversation.lanes[0]["units"])
@@ -41,9 +41,7 @@ def account(conversation: Conversation) -> str:
     step = steps[desk.step]
     helpers = [f"{'has a' if step.fallback else 'no'} backup"]
     helpers += [f"{'has a' if step.check else 'no'} check"] * (step.effect == "write")
-    moves = [
-        move for move in conversation.moves if move.turn.step == desk.step and not move.completed
-    ]
+    moves = conversation.pending_moves()
     kind = ", ".join([step.effect, *helpers])
     lines = [
         f"Step {desk.step + 1} of {len(steps)}: {step.tool} ({kind}).",
@@ -51,7 +49,7 @@ def account(conversation: Conversation) -> str:
     ]
     if desk.state.held is not None:
         lines.append("You hold its result" + (", with a warning." if desk.state.flagged else "."))
-    return "\n".join([*lines, f"Units left: {units}. Action?"])
+    return "\n".join([*lines, *filter(None, [hint]), f"Units left: {units}. Action?"])
 
 
 def _line(move: Move) -> str:

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import transformers
-from transformers.cache_utils import DynamicLayer
 
-from recov_env.llm import templates
+from recov_env.llm import pretrained, templates
 from recov_env.llm.backend import NoReplyError, Reply, Request
 from recov_env.llm.config import LlmConfig
 from recov_env.llm.prefixes import Prefix, Prefixes, Tokens, stacked
 
 _BATCH_TOKENS = 4096  # new prompt tokens in a batch, with padding
 _TYPICAL_REPLY = 24  # tokens
+_MOST_REMEMBERED = 4096  # replies
+
+_Key = tuple[bytes, tuple[str, ...]]
 
 
 class _Job(NamedTuple):
@@ -23,24 +24,33 @@ class _Job(NamedTuple):
     tokens: Tokens
     future: Future[Reply]
 
+    @property
+    def key(self) -> _Key:
+        return self.tokens.tobytes(), self.request.choices
+
 
 class LocalBackend:
     def __init__(self, config: LlmConfig) -> None:
         self._config = config
         self._waiting: list[_Job] = []
-        self._tokenizer, self._model = _load(config)
-        templates.check(self._tokenizer, config)
-        text_config = self._model.config.get_text_config()
-        self._context = getattr(text_config, "max_position_embeddings", None) or float("inf")
+        self._tokenizer, self._model = pretrained.load_causal(
+            config.model, config.dtype, config.device
+        )
+        if config.adapter:
+            self._model = pretrained.with_adapter(self._model, config.adapter)
+        if config.mode == "native":
+            templates.require_tools(self._tokenizer, config.model)
+        self._context = pretrained.context_length(self._model)
         self._pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
-        # Sliding windows and recurrent layers do not keep every token, so they cannot be reused.
-        layers = transformers.DynamicCache(config=self._model.config).layers
-        reusable = all(type(layer) is DynamicLayer for layer in layers)
+        self._greedy_replies: dict[_Key, Reply] = {}
+        reusable = pretrained.caches_every_token(self._model)
         self._prefixes = Prefixes(2 * config.concurrency if reusable else 0)
 
     def submit(self, request: Request) -> Future[Reply]:
         future: Future[Reply] = Future()
-        tokens = np.array(templates.encode(self._tokenizer, request))
+        tokens = np.array(
+            templates.encode(self._tokenizer, templates.render(self._tokenizer, request))
+        )
         if len(tokens) >= self._context:
             detail = f"{len(tokens)} tokens, and the model takes {self._context}"
             future.set_exception(NoReplyError("context_overflow", detail, passing=False))
@@ -49,19 +59,36 @@ class LocalBackend:
         return future
 
     def flush(self) -> None:
+        """An answer may bring on a further request, which is answered here too."""
         while self._waiting:
+            if known := [job for job in self._waiting if job.key in self._greedy_replies]:
+                self._answer(known, [self._greedy_replies[job.key] for job in known])
+                continue
+            choices = self._waiting[0].request.choices
+            jobs = [job for job in self._waiting if job.request.choices == choices]
+            if not self._config.temperature:
+                jobs = list({job.key: job for job in jobs}.values())
             # Looked up anew for each batch, since the one before may have computed a shared start.
-            pairs = [(job, self._prefixes.longest(job.tokens)) for job in self._waiting]
-            pairs.sort(key=_new_tokens)
-            size = self._batch_size([_new_tokens(pair) for pair in pairs])
-            self._waiting = [job for job, _ in pairs[size:]]
-            self._generate(*zip(*pairs[:size], strict=True))
+            pairs = sorted(((j, self._prefixes.longest(j.tokens)) for j in jobs), key=_new_tokens)
+            size = self._batch_size([_new_tokens(pair) for pair in pairs], bool(choices))
+            batch, prefixes = zip(*pairs[:size], strict=True)
+            self._answer(batch, self._generate(batch, prefixes))
 
-    def _batch_size(self, lengths: list[int]) -> int:
+    def _answer(self, jobs: Sequence[_Job], replies: Sequence[Reply]) -> None:
+        futures = {job.future for job in jobs}
+        self._waiting = [job for job in self._waiting if job.future not in futures]
+        if len(self._greedy_replies) > _MOST_REMEMBERED:
+            self._greedy_replies.clear()
+        for job, reply in zip(jobs, replies, strict=True):
+            if not self._config.temperature:
+                self._greedy_replies[job.key] = reply
+            job.future.set_result(reply)
+
+    def _batch_size(self, lengths: list[int], is_choice: bool) -> int:
         """How many of the shortest to run together: until padding costs more than another batch."""
         if self._prefixes.awaits_first:
             return 1
-        passes = 1 if self._waiting[0].request.choices else _TYPICAL_REPLY
+        passes = 1 if is_choice else _TYPICAL_REPLY
         tokens_per_pass = 48 if self._model.device.type == "cpu" else 1024  # its fixed cost
         for size, length in enumerate(lengths[1:], 1):
             padding = size * length - sum(lengths[:size])
@@ -73,7 +100,7 @@ class LocalBackend:
         self._prefixes = Prefixes(0)
 
     @torch.inference_mode()
-    def _generate(self, jobs: Sequence[_Job], prefixes: Sequence[Prefix]) -> None:
+    def _generate(self, jobs: Sequence[_Job], prefixes: Sequence[Prefix]) -> list[Reply]:
         """Each row is padding, its known prefix, more padding, and its new tokens."""
         known = _left_padded([prefix.tokens for prefix in prefixes])
         new = _left_padded([j.tokens[len(p.tokens) :] for j, p in zip(jobs, prefixes, strict=True)])
@@ -91,11 +118,13 @@ class LocalBackend:
             logits_processor=[_Picker(jobs, list(choices), self._config.temperature)],
             return_dict_in_generate=True,
         )
+        replies = []
         for row, job in enumerate(jobs):
             self._prefixes.keep(job.tokens, output.cache, row, real[row].nonzero()[:, 0])
             said = self._until_the_end(output.sequences[row, ids.shape[1] :].tolist())
             text = choices[said[0]] if choices else self._tokenizer.decode(said)
-            job.future.set_result(Reply(text, (len(job.tokens), len(said))))
+            replies.append(Reply(text, (len(job.tokens), len(said))))
+        return replies
 
     def _until_the_end(self, tokens: list[int]) -> list[int]:
         ends = {self._pad, *np.ravel([self._model.generation_config.eos_token_id]).tolist()}
@@ -118,21 +147,6 @@ class _Picker:
         confined = torch.full_like(scores, -torch.inf)
         confined[:, self._allowed] = scores[:, self._allowed]
         return confined
-
-
-def _load(config: LlmConfig) -> tuple[Any, Any]:
-    logging: Any = transformers.logging
-    logging.disable_progress_bar()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(config.model)
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            config.model, dtype=getattr(torch, config.dtype)
-        )
-        return tokenizer, model.to(
-            config.device or ("cuda" if torch.cuda.is_available() else "cpu")
-        )
-    except (AssertionError, OSError, RuntimeError, ValueError) as error:
-        raise ValueError(f"cannot load the model {config.model!r}: {error}") from error
 
 
 def _new_tokens(pair: tuple[_Job, Prefix]) -> int:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from recov_env.llm.backend import diagnosis_in
 from recov_env.model.tools import Tool
 
 Message = dict[str, Any]
@@ -12,7 +13,7 @@ Message = dict[str, Any]
 _FORMAT = 'Reply with one call as JSON and nothing else: {"name": ..., "arguments": {...}}.'
 
 # Small models make no valid call from a description alone. The examples show no recovery.
-_EXAMPLES = (
+EXAMPLES = (
     (
         "user",
         "Tools:\nfind_city(postcode: string): Find a city.\nget_weather(city_id: integer): Get the "
@@ -32,7 +33,7 @@ def prompted_messages(messages: Sequence[Message], tools: Sequence[Message]) -> 
     listing = "\n".join(_signature(Tool.from_openai(tool)) for tool in tools)
     turns = [
         ("system", f"{system['content']}\n\n{_FORMAT}"),
-        *_EXAMPLES,
+        *EXAMPLES,
         (
             "user",
             f"That was an example. Here is your task.\nTools:\n{listing}\n\n{task['content']}",
@@ -46,6 +47,8 @@ def prompted_messages(messages: Sequence[Message], tools: Sequence[Message]) -> 
 
 
 def _plain(message: Message) -> Iterator[tuple[str, str]]:
+    if "tool_calls" in message and (diagnosis := diagnosis_in(message)):
+        yield "assistant", diagnosis
     for call in message.get("tool_calls", ()):
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         yield "assistant", f'{{"name": {json.dumps(name)}, "arguments": {arguments}}}'

@@ -4,28 +4,28 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from recov_env.llm.backend import Request
-from recov_env.llm.config import LlmConfig
+from recov_env.llm.backend import Request, diagnosis_in
 from recov_env.model.tools import CONTROLS
 
 
-def check(tokenizer: Any, config: LlmConfig) -> None:
-    if not tokenizer.chat_template:
-        raise ValueError(f"the model {config.model!r} has no chat template")
+def require_tools(tokenizer: Any, model: str) -> None:
     tools = [tool.to_openai() for tool in CONTROLS.values()]
     probe = Request([{"role": "user", "content": "Hello"}])
-    shows_tools = encode(tokenizer, probe) != encode(tokenizer, probe._replace(tools=tools))
-    if config.mode == "native" and not shows_tools:
+    if render(tokenizer, probe) == render(tokenizer, probe._replace(tools=tools)):
         raise ValueError(
-            f"the chat template of {config.model!r} drops tools; use mode prompted or decision"
+            f"the chat template of {model!r} drops tools; use mode prompted or decision"
         )
 
 
-def encode(tokenizer: Any, request: Request) -> list[int]:
+def render(tokenizer: Any, request: Request, awaits_reply: bool = True) -> str:
     messages = [_with_parsed_arguments(message) for message in request.messages]
-    text = tokenizer.apply_chat_template(
-        messages, tools=request.tools, add_generation_prompt=True, tokenize=False
+    text: str = tokenizer.apply_chat_template(
+        messages, tools=request.tools, add_generation_prompt=awaits_reply, tokenize=False
     )
+    return text
+
+
+def encode(tokenizer: Any, text: str) -> list[int]:
     tokens: list[int] = tokenizer.encode(text, add_special_tokens=False, verbose=False)
     return tokens
 
@@ -36,7 +36,7 @@ def _with_parsed_arguments(message: dict[str, Any]) -> dict[str, Any]:
         return message
     functions = [(call, call["function"]) for call in message["tool_calls"]]
     calls = [c | {"function": f | {"arguments": json.loads(f["arguments"])}} for c, f in functions]
-    return message | {"content": "", "tool_calls": calls}
+    return message | {"content": diagnosis_in(message), "tool_calls": calls}
 
 
 def first_tokens(tokenizer: Any, choices: Sequence[str]) -> dict[int, str]:

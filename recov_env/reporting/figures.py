@@ -38,12 +38,15 @@ class Pictures(NamedTuple):
     law: Picture | None
     maps: dict[str, Picture]  # for each benchmark
     curves: Picture | None
+    losses: Picture | None
+    studies: dict[str, Picture]  # for each pipeline run that has a curve
 
     def all(self) -> list[Picture]:
         return [
             *self.by_fault.values(),
             *self.maps.values(),
-            *filter(None, (self.law, self.curves)),
+            *self.studies.values(),
+            *filter(None, (self.law, self.curves, self.losses)),
         ]
 
 
@@ -57,6 +60,12 @@ def draw(findings: Findings) -> Pictures:
             _png("law", _predicted_against_observed(tested)) if tested else None,
             {t: _png(f"law-map-{n}", _map(cells)) for n, (t, cells) in enumerate(benchmarks, 1)},
             _png("curves", _curves(findings.curves)) if findings.curves else None,
+            _png("losses", _losses(findings.losses)) if findings.losses else None,
+            {
+                study["run"]: _png(f"pipeline-{n}", _study(curves))
+                for n, study in enumerate(findings.studies, 1)
+                if (curves := [each for each in study["experiments"].values() if "curve" in each])
+            },
         )
 
 
@@ -136,4 +145,32 @@ def _curves(curves: Mapping[str, Sequence[Row]]) -> Figure:
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
     figure.legend(loc="outside right upper")
+    return figure
+
+
+def _losses(runs: Mapping[str, Sequence[Row]]) -> Figure:
+    figure = Figure(figsize=(9, 3.2))
+    titles = {"sft": "all assistant tokens", "rec": "Recovery: turns"}
+    for axes, (key, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
+        for label, points in runs.items():
+            axes.plot([p["step"] for p in points], [p[key] for p in points], label=_short(label))
+        axes.set(xlabel="updates", title=f"Loss on {title}")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
+    return figure
+
+
+def _study(experiments: Sequence[Row]) -> Figure:
+    figure = Figure(figsize=(9, 3.2))
+    lines = {
+        "clean_accuracy": ("accuracy without the fault", "s:"),
+        "accuracy": ("accuracy with it", "o-"),
+        "retention": ("matched retention", "x--"),
+    }
+    panels = figure.subplots(1, len(experiments), sharey=True, squeeze=False)[0]
+    for axes, found in zip(panels, experiments, strict=True):
+        x = [point["x"] for point in found["curve"]]
+        for key, (label, style) in lines.items():
+            axes.plot(x, np.array([p[key] for p in found["curve"]], float), style, label=label)
+        axes.set(xlabel=found["x"], xticks=x, ylim=(-0.03, 1.03))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
     return figure

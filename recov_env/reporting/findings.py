@@ -12,7 +12,7 @@ from recov_env.evaluation.mistakes import SLIPS
 from recov_env.law.cells import Cell
 from recov_env.law.sweep import CELLS
 from recov_env.model.noise import Noise
-from recov_env.runs import CURVE, Run, read_run
+from recov_env.runs import CURVE, LOSSES, Run, read_run, runs_in
 from recov_env.settings import DEFAULTS
 
 Row = dict[str, Any]
@@ -45,6 +45,8 @@ class Findings:
     curves: dict[str, list[Row]] = field(default_factory=dict)
     cells: list[Cell] = field(default_factory=list)
     transcripts: list[Transcript] = field(default_factory=list)
+    studies: list[Row] = field(default_factory=list)
+    losses: dict[str, list[Row]] = field(default_factory=dict)
     unfinished: list[str] = field(default_factory=list)
 
     def leaderboards(self) -> dict[str, list[Row]]:
@@ -59,12 +61,18 @@ class Findings:
         return boards
 
     def to_dict(self) -> Row:
-        return {"reports": self.reports, "curves": self.curves, "cells": self.cells}
+        return {
+            "reports": self.reports,
+            "curves": self.curves,
+            "cells": self.cells,
+            "studies": self.studies,
+            "losses": self.losses,
+        }
 
 
 def gather(folders: Iterable[Path]) -> Findings:
     findings = Findings()
-    for folder in dict.fromkeys(folders):
+    for folder in dict.fromkeys(each for given in folders for each in runs_in(given)):
         with read_run(folder) as (settings, run):
             try:
                 _add(findings, settings, run)
@@ -80,6 +88,12 @@ def _add(findings: Findings, settings: Row, run: Run) -> None:
         warnings.warn(f"the run in {name} is not complete", stacklevel=1)
     if settings["command"] == "law":
         findings.cells += run.records(CELLS).values()
+        return
+    if settings["command"] == "pipeline":
+        findings.studies += [{"run": name, **result}] if result else []
+        return
+    if settings["command"] == "paladin train":
+        findings.losses[name] = list(run.records(LOSSES).values())
         return
     reports = [{"run": name, **report} for report in result or ()]
     if settings["command"] == "train":

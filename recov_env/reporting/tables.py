@@ -22,6 +22,14 @@ def tables(findings: Findings) -> dict[str, list[Row]]:
     boards = findings.leaderboards().items()
     reports = [{"leaderboard": title, **report} for title, group in boards for report in group]
     named = {"leaderboard": reports, "mistakes": mistakes, "law": findings.cells, "curves": curves}
+    named["losses"] = [{"run": run, **p} for run, points in findings.losses.items() for p in points]
+    for table, key in (("pipeline_contrasts", "contrasts"), ("pipeline_curves", "curve")):
+        named[table] = [
+            {"run": study["run"], "experiment": name, **row}
+            for study in findings.studies
+            for name, found in study["experiments"].items()
+            for row in found.get(key, ())
+        ]
     return {name: [dict(_flat(row)) for row in rows] for name, rows in named.items() if rows}
 
 

@@ -9,8 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import JsonValue, model_validator
 
 from recov_env.errors import unknown
-from recov_env.files import read_document
-from recov_env.schema import Count, Probability, Schema, without_version
+from recov_env.schema import Count, Probability, Schema
 
 VERSION = 1
 DEFAULT_RECIPE = Path(__file__).with_name("ppo.yaml")
@@ -35,7 +34,7 @@ class Recipe(Schema):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls.parse(without_version(read_document(path), VERSION, str(path)), str(path))
+        return cls.read_file(path, VERSION)
 
     def algorithm_class(self) -> Any:
         return getattr(importlib.import_module(_PACKAGES[self.algorithm]), self.algorithm)

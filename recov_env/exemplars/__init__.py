@@ -1,0 +1,1 @@
+"""Failures with their recoveries, and finding the one nearest to an error."""

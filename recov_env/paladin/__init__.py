@@ -1,0 +1,1 @@
+"""PALADIN: trajectories in which the oracle recovers, and a LoRA fine-tune on them."""

@@ -1,0 +1,1 @@
+"""Staged pipelines of agents: what an upstream fault costs, and where to re-ground."""

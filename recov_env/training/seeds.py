@@ -1,0 +1,59 @@
+"""One recipe trained on several seeds, each in a run of its own."""
+
+import functools
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from recov_env.evaluation.report import Report
+from recov_env.files import replacing
+from recov_env.runs import locked
+from recov_env.settings import EnvArguments, Settings
+from recov_env.training.recipe import Recipe
+from recov_env.training.training import train
+from recov_env.workers import Workers
+
+Files = dict[str, bytes]  # a run's folder, as it travels to a worker and back
+
+
+def train_seeds(
+    recipe: Recipe, seeds: range, arguments: EnvArguments, out: Path, wandb: bool, workers: Workers
+) -> Iterator[tuple[Path, Report]]:
+    """Each seed's folder, and the exact report on its model."""
+    folders = {seed: out / f"seed-{seed}" for seed in seeds}
+    with locked(out):
+        if not workers.is_parallel:
+            for seed, folder in folders.items():
+                yield folder, train(recipe, seed, arguments, folder, wandb)[1][0]
+            return
+        settings = Settings.of(**arguments)  # the files are read here, as workers may lack them
+        job = functools.partial(_train_away, recipe, settings, wandb)
+        results = workers.map(job, [(seed, _packed(folder)) for seed, folder in folders.items()])
+        for folder, (files, report) in zip(folders.values(), results, strict=True):
+            with locked(folder):
+                _unpack(files, folder)
+            yield folder, report
+
+
+def _train_away(
+    recipe: Recipe, settings: Settings, wandb: bool, item: tuple[int, Files]
+) -> tuple[Files, Report]:
+    seed, files = item
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, f"seed-{seed}")
+        _unpack(files, folder)
+        _, (report, *_) = train(recipe, seed, settings.to_arguments(), folder, wandb)
+        return _packed(folder), report
+
+
+def _packed(folder: Path) -> Files:
+    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and not path.is_symlink()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    """In the order that a run writes them, so that one cut short can resume."""
+    order = {"run.json": -1, "records.sqlite": 1, "result.json": 2}
+    for name in sorted(files, key=lambda name: order.get(name, 0)):
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(files[name])
