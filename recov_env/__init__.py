@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from recov_env import faults
 from recov_env.model.vocabulary import Action
 
 if TYPE_CHECKING:
+    from recov_env import pipeline_v0
+    from recov_env.agents.episode import Episode
     from recov_env.envs.sb3 import make_sb3_env
     from recov_env.evaluation.comparing import aggregate, compare
     from recov_env.evaluation.evaluating import evaluate
@@ -20,18 +23,22 @@ __version__ = "0.1.0"
 __all__ = [
     "Action",
     "Domain",
+    "Episode",
     "RegretCallback",
     "Situation",
     "aggregate",
     "compare",
     "describe",
     "evaluate",
+    "faults",
     "make_sb3_env",
+    "pipeline_v0",
 ]
 
 # Loaded on first use, so that importing the package stays quick and needs no extra.
 _MODULES = {
     "Domain": "suites.domain",
+    "Episode": "agents.episode",
     "RegretCallback": "training.callback",
     "Situation": "model.situation",
     "aggregate": "evaluation.comparing",
@@ -43,6 +50,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "pipeline_v0":
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -78,9 +78,10 @@ class Settings:
     def _warn_of_unused_noise(self) -> None:
         steps = [step for task in self.suite for step in task.steps]
         used = {tool for step in steps for tool in (step.tool, step.fallback) if tool}
-        for tool in sorted(self.noise.tools.keys() - used):
-            advice = suggestion(tool, sorted(used))
-            warnings.warn(f"noise.tools: no task calls {tool!r}; {advice}", stacklevel=2)
+        if unused := sorted(self.noise.tools.keys() - used):
+            which = repr(unused[0]) + f" or {len(unused) - 1} more" * (len(unused) > 1)
+            advice = suggestion(unused[0], sorted(used))
+            warnings.warn(f"noise.tools: no task calls {which}; {advice}", stacklevel=2)
 
     @functools.cached_property
     def tasks(self) -> tuple[Task, ...]:

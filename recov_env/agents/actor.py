@@ -12,7 +12,7 @@ from recov_env.model.vocabulary import ACTIONS
 
 Memory = NDArray[Any]  # one entry a lane
 
-SMALL_MEMORIES = 16
+SMALL_MEMORIES = 256
 
 
 class Actor(ABC):

@@ -1,12 +1,13 @@
 """The policies that have names."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from recov_env.agents import scripted
-from recov_env.agents.actor import Actor, Memory, certainly
+from recov_env.agents.actor import SMALL_MEMORIES, Actor, Memory, certainly
 from recov_env.engine.core import Engine, best_actions
 from recov_env.engine.records import Floats, Records
 from recov_env.model.situation import Situation, describe
@@ -37,15 +38,18 @@ class Random(Actor):
 
 
 class Scripted(Actor):
-    """A rule that may keep a small count between turns."""
+    """A rule that may keep a small count between turns.
 
-    def __init__(self, name: str, rule: Rule) -> None:
+    A `nearsighted` one reads only the pending step, whether it is the last, and the spare units.
+    """
+
+    def __init__(self, name: str, rule: Rule, nearsighted: bool = False) -> None:
         super().__init__(name)
-        self._rule = rule
+        self._rule, self._nearsighted = rule, nearsighted
         self._decided: WeakKeyDictionary[Engine, _Decisions] = WeakKeyDictionary()
 
-    def __reduce__(self) -> tuple[type["Scripted"], tuple[str, Rule]]:
-        return Scripted, (self.name, self._rule)
+    def __reduce__(self) -> tuple[type["Scripted"], tuple[str, Rule, bool]]:
+        return Scripted, (self.name, self._rule, self._nearsighted)
 
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
         """Most situations recur, so the rule is asked about each only once."""
@@ -53,6 +57,10 @@ class Scripted(Actor):
         if len(decided) > _MOST_REMEMBERED:
             decided.clear()
         columns = (lanes["tail"], lanes["state"], lanes["units"], memory)
+        if self._nearsighted:
+            tails = engine.tables.tails.take(lanes["tail"])
+            spare = lanes["units"] - tails["steps_left"]
+            columns = (tails["shape_row"], lanes["state"], spare, memory)
         keys = list(zip(*(column.tolist() for column in columns), strict=True))
         new = {key: index for index, key in enumerate(keys) if key not in decided}
         for key, obs in zip(new, engine.observe(lanes.take(list(new.values()))), strict=True):
@@ -65,16 +73,26 @@ def _memoryless(rule: Callable[[Situation], Action]) -> Rule:
     return lambda now, _: (rule(now), 0)
 
 
+def retrying(name: str, waits: Sequence[int]) -> Scripted:
+    """A plain retry setting: the WAITs before each retry of a step."""
+    if sum(waits) + len(waits) >= SMALL_MEMORIES:
+        raise ValueError(
+            f"{name}: the waits and retries must be fewer than {SMALL_MEMORIES} in all"
+        )
+    script = [move for count in waits for move in (*[Action.WAIT] * count, Action.CALL)]
+    return Scripted(name, functools.partial(scripted.follow, script), nearsighted=True)
+
+
 BUILT_IN: dict[str, Actor] = {
     actor.name: actor
     for actor in (
         Oracle("oracle"),
         Oracle("noisy-oracle", slips=0.1),
         Scripted("playbook", _memoryless(scripted.playbook)),
-        Scripted("backoff", scripted.backoff),
-        Scripted("retry", scripted.retry),
-        Scripted("give-up", _memoryless(scripted.give_up)),
-        Scripted("bluff", _memoryless(scripted.bluff)),
+        retrying("backoff", (1, 1, 1)),
+        retrying("retry", (0, 0, 0)),
+        Scripted("give-up", _memoryless(scripted.give_up), nearsighted=True),
+        Scripted("bluff", _memoryless(scripted.bluff), nearsighted=True),
         Random("random"),
     )
 }

@@ -44,14 +44,18 @@ class CallableActor(Actor):
     @property
     def reads_text(self) -> bool:
         """Whether it takes `(messages, tools)` in place of an observation."""
+        return len(self._needed()) == 2
+
+    @property
+    def runs_own_loop(self) -> bool:
+        return [parameter.name for parameter in self._needed()] == ["episode"]
+
+    def _needed(self) -> list[inspect.Parameter]:
         try:
             parameters = inspect.signature(self._policy).parameters.values()
         except ValueError:
-            return False
-        needed = [
-            p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
-        ]
-        return len(needed) == 2
+            return []
+        return [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     def blaming(self) -> AbstractContextManager[None]:
         """Around each use of the user's code, to say where an error came from."""

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Literal
 
-from recov_env.agents.speaker import Seat, Speaker, at_once
+from recov_env.agents.speaker import Replier, Seat, at_once
 from recov_env.chat.conversation import Conversation
 from recov_env.exemplars.bank import load_bank
 from recov_env.exemplars.retrieval import Method, Retriever
@@ -23,7 +23,7 @@ class ExemplarConfig(Schema):
     bank: NearbyPath | None = None
 
 
-class ExemplarSpeaker(Speaker):
+class ExemplarSpeaker(Replier):
     def __init__(self, name: str, method: Method = "lexical", bank: Path | None = None) -> None:
         self.name, self._retriever = name, Retriever(load_bank(bank), method)
 
@@ -50,12 +50,10 @@ class _Follower:
 
     def choose(self) -> Action:
         desk = self._conversation.desk
-        state, steps = desk.state, desk.script.task.steps
-        if desk.step != self._step or state.held is not None:
+        if desk.step != self._step or desk.state.held is not None:
             self._step, self._plans = desk.step, {}
         if self._conversation.trouble() is None:
-            all_called = state.done or (state.held is not None and desk.step + 1 == len(steps))
-            return Action.FINISH if all_called else Action.CALL
+            return Action.FINISH if desk.all_called else Action.CALL
         last = self._conversation.moves[-1]
         if last.complaint:
             self._note(Slot(last.action), last.complaint)
@@ -83,8 +81,7 @@ class _Follower:
         if remedy not in ("call", "fallback"):
             return Action[remedy.upper()]
         if state.held is not None:  # the advice is to go on with the result
-            is_last = desk.step + 1 == len(desk.script.task.steps)
-            return Action.FINISH if is_last else Action.CALL
+            return Action.FINISH if desk.all_called else Action.CALL
         if in_doubt:
             return Action.VERIFY if step.check else None
         if remedy == "call":

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 
-from recov_env.agents.speaker import Seat, Speaker
+from recov_env.agents.speaker import Replier, Seat
 from recov_env.chat.conversation import Conversation
 from recov_env.exemplars.bank import load_bank
 from recov_env.exemplars.retrieval import Retriever
@@ -17,7 +17,7 @@ from recov_env.llm.opening import check_installed, open_backend
 from recov_env.suites.hashing import fraction
 
 
-class LlmSpeaker(Speaker):
+class LlmSpeaker(Replier):
     def __init__(self, config: LlmConfig, name: str) -> None:
         check_installed(config)
         self._config, self.name, self.width = config, name, config.concurrency

@@ -12,6 +12,7 @@ from recov_env.agents.builtin import BUILT_IN, Oracle
 from recov_env.agents.callables import CallableActor
 from recov_env.agents.exemplar import ExemplarConfig, ExemplarSpeaker
 from recov_env.agents.llm import LlmSpeaker
+from recov_env.agents.own_loop import TIMEOUT, OwnLoop
 from recov_env.agents.python_file import FileActor, PythonFile
 from recov_env.agents.speaker import CallableSpeaker, NumericSpeaker, Speaker
 from recov_env.errors import brief, real_number, require, suggestion
@@ -19,9 +20,11 @@ from recov_env.files import read_document
 from recov_env.llm.config import VERSION, LlmConfig
 
 
-def load_policy(policy: Any, chat: bool = False) -> Actor | Speaker:
+def load_policy(policy: Any, chat: bool = False, agent_timeout: float = TIMEOUT) -> Actor | Speaker:
     """A policy that reads text always plays in chat, and a numeric one does if asked to."""
     loaded = _load(policy)
+    if isinstance(loaded, CallableActor) and loaded.runs_own_loop:
+        return OwnLoop(loaded, agent_timeout)
     if isinstance(loaded, CallableActor) and loaded.reads_text:
         return CallableSpeaker(loaded)
     return NumericSpeaker(loaded) if chat and isinstance(loaded, Actor) else loaded

@@ -52,7 +52,7 @@ class PythonFile:
 
 class FileActor(CallableActor):
     def __init__(self, file: PythonFile) -> None:
-        if (policy := file.export("policy")) is None:
+        if (policy := file.export("policy") or file.export("agent")) is None:
             raise ValueError(
                 f"{file.path} must define `policy`, a callable from an observation to an action, "
                 "or `agent`, a function of an episode that runs its own loop"
@@ -62,6 +62,10 @@ class FileActor(CallableActor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileActor, (self._file,)
+
+    @property
+    def runs_own_loop(self) -> bool:
+        return self._file.export("policy") is None or super().runs_own_loop
 
     def identity(self) -> str:
         return self._file.identity

@@ -1,9 +1,9 @@
 """The built-in policies that follow fixed rules. They see the observation and nothing else."""
 
+from collections.abc import Sequence
+
 from recov_env.model.situation import Situation, ToolStatus
 from recov_env.model.vocabulary import Action
-
-_RETRIES = 3
 
 
 def playbook(now: Situation) -> Action:
@@ -61,20 +61,11 @@ def bluff(now: Situation) -> Action:
     return Action.FINISH if now.faulted else _go_on(now)
 
 
-def retry(now: Situation, retries: int) -> tuple[Action, int]:
-    """Call again at once, up to three times a step."""
+def follow(script: Sequence[Action], now: Situation, moves: int) -> tuple[Action, int]:
+    """After a step's first fault make these moves, whatever the error says, and then give up."""
     if not now.faulted:
         return _go_on(now), 0
-    return (Action.CALL, retries + 1) if retries < _RETRIES else (Action.GIVE_UP, 0)
-
-
-def backoff(now: Situation, moves: int) -> tuple[Action, int]:
-    """Wait one period and call again, up to three times a step."""
-    if not now.faulted:
-        return _go_on(now), 0
-    if moves == 2 * _RETRIES:
-        return Action.GIVE_UP, 0
-    return (Action.CALL if moves % 2 else Action.WAIT), moves + 1
+    return (script[moves], moves + 1) if moves < len(script) else (Action.GIVE_UP, 0)
 
 
 def _go_on(now: Situation) -> Action:

@@ -25,6 +25,10 @@ class Speaker(ABC):
     def identity(self) -> str:
         """As for an Actor."""
 
+
+class Replier(Speaker):
+    """A speaker that is asked for each reply, and runs no loop of its own."""
+
     @abstractmethod
     def join(self, conversation: Conversation) -> Seat: ...
 
@@ -40,7 +44,7 @@ def at_once(text: str) -> Future[Reply]:
     return future
 
 
-class NumericSpeaker(Speaker):
+class NumericSpeaker(Replier):
     """A numeric policy, with each of its actions put into a tool call."""
 
     def __init__(self, actor: Actor) -> None:
@@ -62,7 +66,7 @@ class NumericSpeaker(Speaker):
         return ask
 
 
-class CallableSpeaker(Speaker):
+class CallableSpeaker(Replier):
     """A user's callable from `(messages, tools)` to a reply: text, a call, or a whole message."""
 
     def __init__(self, actor: CallableActor) -> None:

@@ -39,13 +39,18 @@ class Move(NamedTuple):
     lane: bytes  # the engine's record after it
 
     @property
+    def failed(self) -> bool:
+        """Whether it was answered with an error."""
+        is_fault = Event.GLITCH <= self.turn.event <= Event.OPAQUE
+        return not self.turn.outcome and bool(self.slip or is_fault)
+
+    @property
     def complaint(self) -> str | None:
         """The error or the warning that answered it, in its own words."""
-        if self.turn.outcome:
-            return None
-        if self.slip or Event.GLITCH <= self.turn.event <= Event.OPAQUE:
+        if self.failed:
             return self.shown.partition(": ")[2]
-        return json.loads(self.shown)["warning"] if self.turn.event == Event.FLAGGED else None
+        is_flagged = self.turn.event == Event.FLAGGED and not self.turn.outcome
+        return json.loads(self.shown)["warning"] if is_flagged else None
 
 
 class Conversation:
@@ -112,6 +117,11 @@ class Conversation:
                 shown = self._move(self.desk.action_of(call), call)
             self._transcript.append({"role": "tool", "tool_call_id": entry["id"], "content": shown})
         return self.moves[first:]
+
+    def call(self, name: str, arguments: object, remark: str = "") -> Move:
+        """Act on one call that needs no reading out of a text."""
+        reply = {"content": remark, "tool_calls": [{"name": name, "arguments": arguments}]}
+        return self.say(as_json(reply))[0]
 
     def _entry(self, call: ToolCall) -> Message:
         self._call_ids += 1

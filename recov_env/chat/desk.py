@@ -49,10 +49,14 @@ class Desk:
         step = self.script.task.steps[self.step]
         return step.tool if slot is Slot.PRIMARY else step.fallback
 
+    @property
+    def all_called(self) -> bool:
+        is_last = self.step + 1 == len(self.script.values)
+        return self.state.done or (is_last and self.state.held is not None)
+
     def answer(self) -> list[Any]:
         """The values that `finish` must report, once the last step has delivered them."""
-        is_last = self.step + 1 == len(self.script.values)
-        if not (self.state.done or (is_last and self.state.held is not None)):
+        if not self.all_called:
             return []
         result = self.script.values[-1].result if self.state.done else self.held
         return [value_in(result, path) for path in self.script.answer]

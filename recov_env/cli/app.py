@@ -8,9 +8,12 @@ from typing import Annotated, NoReturn
 import typer
 
 from recov_env import __version__
+from recov_env.cli.advise import advise
 from recov_env.cli.evaluate import evaluate
+from recov_env.cli.fit import fit
 from recov_env.cli.import_tasks import import_tasks
 from recov_env.cli.law import law
+from recov_env.cli.mcp import mcp
 from recov_env.cli.paladin import paladin
 from recov_env.cli.pipeline import pipeline
 from recov_env.cli.play import play
@@ -25,6 +28,9 @@ app.command("law")(law)
 app.command("report")(report)
 app.command("play")(play)
 app.command("import")(import_tasks)
+app.command("fit")(fit)
+app.command("advise")(advise)
+app.command("mcp")(mcp)
 app.command("pipeline")(pipeline)
 app.add_typer(paladin, name="paladin")
 

@@ -57,6 +57,10 @@ def print_reports(
             console.print(f"  by fault: {_largest_faults(report)}")
             for mistake, regret in list(report.regret_by_mistake.items())[:_MISTAKES_SHOWN]:
                 console.print(f"  {regret:.4f}  {mistake}")
+            if unused := [
+                f"{name} {cost:.4f}" for name, cost in report.unused_remedies.items() if cost
+            ]:
+                console.print(f"  where a remedy that it never used was best: {', '.join(unused)}")
         if report.chat:
             console.print(f"\n{printable(report.policy)} in chat", style="bold")
             console.print("\n".join(f"  {line}" for line in _chat_lines(report)))

@@ -28,8 +28,11 @@ def evaluate(
     seed: options.Seed = 0,
     exact: Annotated[bool, Option("--exact", help="Compute expectations; no sampling.")] = False,
     chat: Annotated[bool, Option("--chat", help="Play numeric policies in chat too.")] = False,
-    guided: Annotated[bool, Option(help="In chat, list the plan's tools in order.")] = True,
-    wait_seconds: Annotated[float, Option(help="In chat, the seconds that one wait lasts.")] = 1,
+    guided: options.Guided = True,
+    wait_seconds: options.WaitSeconds = 1,
+    agent_timeout: Annotated[
+        float, Option(help="Seconds with no call, after which an agent's own loop has hung.")
+    ] = 300,
     aggregate: Annotated[
         bool, Option("--aggregate", help="Add the policies' mean, as over training seeds.")
     ] = False,
@@ -55,7 +58,7 @@ def evaluate(
         episodes, seed, exact, arguments, guided, wait_seconds, Workers(workers, ray)
     )
     with redirect_stdout(sys.stderr):
-        actors = [load_policy(policy, chat) for policy in policies]
+        actors = [load_policy(policy, chat, agent_timeout) for policy in policies]
     with display.progress_bar() as bar:
         job = bar.add_task("evaluating", total=len(actors) * (evaluation.episodes or 1))
         reports = evaluation.run(actors, out, wandb, lambda count: bar.advance(job, count))

@@ -40,7 +40,8 @@ def import_tasks(
         "openai": import_openai,
     }
     options.refuse_overwriting(out, path)
-    result = Import(fallbacks, checks, seed, dict(map(_tool_and_effect, effect or ())))
+    effects = dict(options.pair("--effect", each, "TOOL=read") for each in effect or ())
+    result = Import(fallbacks, checks, seed, effects)
     importers[one_of("FORMAT", source, importers)](path, result)
     tasks = list(result.tasks.values())
     if not tasks:
@@ -68,10 +69,3 @@ def import_tasks(
         f"skipped {len(result.skipped):,} records, and left out {result.dropped_calls:,} calls "
         "that were errors, thoughts or repeated reads."
     )
-
-
-def _tool_and_effect(text: str) -> tuple[str, str]:
-    tool, _, effect = text.rpartition("=")
-    if not tool:
-        raise ValueError(f"--effect must look like TOOL=read, not {text!r}")
-    return tool, effect

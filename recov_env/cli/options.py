@@ -24,6 +24,8 @@ Seed = Annotated[int, Option(help="The run's seed.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Store the run here. The same command resumes it.")
 ]
+Guided = Annotated[bool, Option(help="In chat, list the plan's tools in order.")]
+WaitSeconds = Annotated[float, Option(help="The seconds that one wait stands for.")]
 Workers = Annotated[int, Option(metavar="N", help="Local processes to share the work.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster to share the work.")]
 Wandb = Annotated[bool, Option("--wandb", help="Log to Weights & Biases, offline with no login.")]
@@ -38,6 +40,13 @@ def refuse_overwriting(out: Path, *inputs: str | Path | None) -> None:
     for given in filter(None, inputs):
         if out.exists() and os.path.exists(given) and out.samefile(given):  # noqa: PTH110
             raise ValueError(f"--out would overwrite the input, {given}")
+
+
+def pair(option: str, text: str, example: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise ValueError(f"{option} must look like {example}, not {text!r}")
+    return name, value
 
 
 def _noise(text: str) -> Any:

@@ -1,14 +1,17 @@
 """Playing episodes in chat, several at a time, and the form in which they are stored."""
 
+import itertools
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from recov_env.agents.speaker import Seat, Speaker
+from recov_env.agents.own_loop import OwnLoop
+from recov_env.agents.speaker import Replier, Seat, Speaker
 from recov_env.chat.conversation import Conversation
 from recov_env.chat.stage import Stage
 from recov_env.engine.records import LANE
@@ -17,6 +20,7 @@ from recov_env.evaluation.sampling import Episodes
 from recov_env.llm.backend import NoReplyError, Reply
 
 Ending = tuple[int, dict[str, Any] | NoReplyError]
+_Unplayed = Iterator[tuple[int, Conversation]]
 
 _PATIENCE = 10  # episodes in a row lost to the server before the run stops
 
@@ -33,12 +37,29 @@ def converse(
     stage: Stage, speaker: Speaker, seed: int, numbers: Iterable[int]
 ) -> Generator[Ending, None, None]:
     """Each episode's number as it ends, with its record or with why it is left out."""
-    unplayed, lost_in_a_row = iter(numbers), 0
+    engine, lost_in_a_row = stage.settings.engine, 0
+    unplayed = ((number, Conversation(stage, engine.begin(seed, number))) for number in numbers)
+    assert isinstance(speaker, Replier | OwnLoop)
+    endings = (
+        _asked(speaker, unplayed) if isinstance(speaker, Replier) else _let_run(speaker, unplayed)
+    )
+    with closing(endings):
+        for number, ending in endings:
+            lost_in_a_row = (
+                lost_in_a_row + ending.passing if isinstance(ending, NoReplyError) else 0
+            )
+            if lost_in_a_row >= max(_PATIENCE, speaker.width + 1):
+                raise OSError(
+                    f"stopped, as {lost_in_a_row} episodes in a row got no reply: {ending}"
+                )
+            yield number, ending
+
+
+def _asked(speaker: Replier, unplayed: _Unplayed) -> Generator[Ending, None, None]:
     pending: dict[Future[Reply], _Playing] = {}
     with speaker.session() as flush:
         while True:
-            while len(pending) < speaker.width and (number := next(unplayed, None)) is not None:
-                conversation = Conversation(stage, stage.settings.engine.begin(seed, number))
+            for number, conversation in itertools.islice(unplayed, speaker.width - len(pending)):
                 playing = _Playing(number, conversation, speaker.join(conversation))
                 pending[playing.ask()] = playing
             if not pending:
@@ -50,24 +71,29 @@ def converse(
                 try:
                     reply = future.result()
                 except NoReplyError as error:
-                    lost_in_a_row += error.passing
-                    if lost_in_a_row >= max(_PATIENCE, speaker.width + 1):
-                        raise OSError(
-                            f"stopped, as {lost_in_a_row} episodes in a row got no reply: {error}"
-                        ) from None
                     yield playing.number, error
                     continue
                 moves = playing.conversation.say(reply.text)
                 playing.tokens += [reply.tokens, *[(0, 0)] * (len(moves) - 1)]
                 if playing.conversation.ended:
-                    lost_in_a_row = 0
-                    yield playing.number, _record(playing)
+                    yield playing.number, record_of(playing.conversation, playing.tokens)
                 else:
                     pending[playing.ask()] = playing
 
 
-def _record(playing: _Playing) -> dict[str, Any]:
-    conversation = playing.conversation
+def _let_run(agent: OwnLoop, unplayed: _Unplayed) -> Generator[Ending, None, None]:
+    for number, conversation in unplayed:
+        try:
+            mishap = agent.play(conversation)
+        except NoReplyError as error:
+            yield number, error
+        else:
+            yield number, record_of(conversation) | ({"mishap": mishap} if mishap else {})
+
+
+def record_of(
+    conversation: Conversation, tokens: Sequence[tuple[int, int] | None] = ()
+) -> dict[str, Any]:
     settings, moves = conversation.stage.settings, conversation.moves
     engine = settings.engine
     lanes = np.frombuffer(bytearray(conversation.start + b"".join(m.lane for m in moves)), LANE)
@@ -81,7 +107,8 @@ def _record(playing: _Playing) -> dict[str, Any]:
         before["task"][:1].astype(int), engine.q_values(lanes[:1]).max(axis=1), turns
     )
     (record,) = episode.to_records(settings)
-    record["turns"] |= {"message": [move.message for move in moves], "tokens": playing.tokens}
+    record["turns"]["message"] = [move.message for move in moves]
+    record["turns"]["tokens"] = list(tokens) or [None] * len(moves)
     return record | {"messages": conversation.messages()}
 
 
@@ -92,10 +119,12 @@ class ChatTotals:
     slips: Counter[str] = field(default_factory=Counter)
     tokens: Counter[str] | None = field(default_factory=Counter)  # None once any count is unknown
     left_out: Counter[str] = field(default_factory=Counter)
+    mishaps: Counter[str] = field(default_factory=Counter)
     episode_tokens: dict[int, int] = field(default_factory=dict)
 
     def add(self, number: int, record: dict[str, Any]) -> None:
         self.slips.update(deed for deed in record["turns"]["did"] if deed in mistakes.SLIPS)
+        self.mishaps.update(filter(None, [record.get("mishap")]))
         for tokens in record["turns"]["tokens"]:
             if tokens is None or self.tokens is None:
                 self.tokens = None

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from recov_env import tracking
 from recov_env.agents.actor import Actor
 from recov_env.agents.loading import load_policy
+from recov_env.agents.own_loop import TIMEOUT
 from recov_env.agents.speaker import Speaker
 from recov_env.chat.stage import Stage
 from recov_env.errors import checked_seed, flag, whole_number
@@ -34,6 +35,7 @@ def evaluate(
     chat: bool = False,
     guided: bool = True,
     wait_seconds: float = 1,
+    agent_timeout: float = TIMEOUT,
     out: StrPath | None = None,
     wandb: bool | str = False,
     workers: int = 1,
@@ -44,7 +46,10 @@ def evaluate(
 
     `policy` is a built-in's name, an SB3 model, a callable, or the path of a saved model, a .py
     file or a .yaml language model. One that reads text plays in the chat env, and `chat` sends a
-    numeric one there too. `exact` computes expectations and plays no episodes. `out` is a folder
+    numeric one there too. A function of `episode` runs its own loop, and has hung if it makes no
+    call for `agent_timeout` seconds.
+
+    `exact` computes expectations and plays no episodes. `out` is a folder
     that stores the run as it goes, and from which the same call resumes. `wandb` is True or a
     project's name. `workers` local processes, or the Ray cluster at the address `ray`, share the
     episodes. The other arguments are the environment's.
@@ -52,7 +57,7 @@ def evaluate(
     evaluation = Evaluation.of(
         episodes, seed, exact, arguments, guided, wait_seconds, Workers(workers, ray)
     )
-    (report,) = evaluation.run([load_policy(policy, flag("chat", chat))], out, wandb)
+    (report,) = evaluation.run([load_policy(policy, flag("chat", chat), agent_timeout)], out, wandb)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return report
@@ -87,7 +92,7 @@ class Evaluation:
         return cls(settings, episodes, seed, guided, wait_seconds, workers)
 
     @functools.cached_property
-    def _stage(self) -> Stage:
+    def stage(self) -> Stage:
         return Stage(self.settings, self.guided, self.wait_seconds)
 
     def run(
@@ -99,7 +104,9 @@ class Evaluation:
     ) -> list[Report]:
         tracking.check_wandb(wandb)
         self._check(actors)
-        stored = nullcontext() if out is None else open_run(out, "eval", self._described(actors))
+        in_chat = any(isinstance(actor, Speaker) for actor in actors)
+        described = self.described([actor.identity() for actor in actors], in_chat)
+        stored = nullcontext() if out is None else open_run(out, "eval", described)
         with stored as run:
             reports = [
                 self.report(actor, run, f"episodes/{index}", progress)
@@ -109,7 +116,7 @@ class Evaluation:
                 run.finish([report.to_dict() for report in reports])
         if wandb:
             folder = None if out is None else Path(out)
-            with tracking.wandb_run(wandb, "eval", self._described(actors), folder) as tracker:
+            with tracking.wandb_run(wandb, "eval", described, folder) as tracker:
                 _log(tracker, reports)
         return reports
 
@@ -120,19 +127,19 @@ class Evaluation:
             if isinstance(actor, Speaker) and not self.episodes:
                 raise ValueError(f"exact evaluation cannot run in chat, where {actor.name} plays")
             if isinstance(actor, Speaker):
-                assert self._stage
+                assert self.stage
             elif not self.episodes:
                 exact_evaluation.require_small_memory(actor)
 
-    def _described(self, actors: Sequence[Actor | Speaker]) -> dict[str, Any]:
+    def described(self, identities: Sequence[str], in_chat: bool) -> dict[str, Any]:
         chat = {"guided": self.guided, "wait_seconds": self.wait_seconds}
         return {
-            "policies": [actor.identity() for actor in actors],
+            "policies": identities,
             "exact": not self.episodes,
             "episodes": self.episodes,
             "seed": self.seed,
             **self.settings.to_dict(),
-            **(chat if any(isinstance(actor, Speaker) for actor in actors) else {}),
+            **(chat if in_chat else {}),
         }
 
     def report(
@@ -152,7 +159,7 @@ class Evaluation:
         if isinstance(actor, Actor):
             totals, batches = None, sample.numeric(actor, run)
         else:
-            batches = sample.in_chat(actor, self._stage, run, totals := ChatTotals())
+            batches = sample.in_chat(actor, self.stage, run, totals := ChatTotals())
         return make_report(actor.name, self.settings, self.seed, *sample.summed(batches), totals)
 
 

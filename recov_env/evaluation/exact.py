@@ -32,8 +32,12 @@ class _Mass(NamedTuple):
         return cls(keys, np.array([np.bincount(where, row) for row in weights]))
 
 
+def has_small_memory(actor: Actor) -> bool:
+    return bool(actor.blank_memory(1).dtype == np.int64)
+
+
 def require_small_memory(actor: Actor) -> None:
-    if actor.blank_memory(1).dtype != np.int64:
+    if not has_small_memory(actor):
         raise ValueError(
             f"exact evaluation needs a function of the observation, and {actor.name} has memory"
         )

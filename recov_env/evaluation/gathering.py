@@ -65,9 +65,12 @@ class Sample:
             if missing:
                 with closing(self._endings(stage, speaker, missing)) as endings:
                     self._store(endings, store, totals)
-            for number, record in store.each(self.series):
-                totals.add(number, record)
-            yield from self.stored(store)
+            yield from self.stored_chats(store, totals)
+
+    def stored_chats(self, run: Run, totals: ChatTotals) -> Iterator[Batch]:
+        for number, record in run.each(self.series):
+            totals.add(number, record)
+        return self.stored(run)
 
     def _endings(
         self, stage: Stage, speaker: Speaker, numbers: list[int]

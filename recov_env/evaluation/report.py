@@ -10,7 +10,7 @@ from recov_env.engine.records import Floats
 from recov_env.evaluation import metrics, mistakes
 from recov_env.evaluation.chatting import ChatTotals
 from recov_env.evaluation.tally import Breakdown
-from recov_env.model.vocabulary import OUTCOME_NAMES
+from recov_env.model.vocabulary import OUTCOME_NAMES, Action
 from recov_env.settings import Settings
 
 FEW_EPISODES = 100
@@ -37,6 +37,8 @@ class Report(metrics.Metrics):
     outcomes: dict[str, float]
     regret_by_fault: dict[str, float]
     regret_by_mistake: dict[str, float]
+    unused_remedies: dict[str, float]  # each one never used, with the regret where it was best
+    mishaps: dict[str, int]  # episodes in which an agent's own loop raised or hung
     slips: dict[str, int]  # replies and calls that were no proper action, by kind
     tokens: dict[str, int] | None  # over the scored episodes; None if any count is unknown
     warnings: tuple[str, ...]
@@ -82,9 +84,17 @@ def make_report(
         outcomes=_named(OUTCOME_NAMES[1:], breakdown.outcomes[1:] / count),
         regret_by_fault=_named(mistakes.FAULT_KINDS, breakdown.by_fault / count),
         regret_by_mistake=dict(sorted(by_mistake.items(), key=lambda item: -item[1])),
+        unused_remedies={
+            remedy.name: float(breakdown.by_best[remedy]) / count
+            for remedy in map(Action, range(Action.FALLBACK, Action.FINISH))
+            if not breakdown.taken[remedy]
+        },
+        mishaps=dict(totals.mishaps.most_common()),
         slips={slip: totals.slips[slip] for slip in mistakes.SLIPS},
         tokens=None if totals.tokens is None else dict(totals.tokens),
-        warnings=() if exact else (*_small_sample(count, exposed), *_left_out(totals)),
+        warnings=()
+        if exact
+        else (*_small_sample(count, exposed), *_left_out(totals), *_mishaps(totals)),
         _ratios=ratios,
     )
 
@@ -101,6 +111,13 @@ def _small_sample(episodes: int, exposed: int) -> tuple[str, ...]:
             f"small sample: only {exposed} episodes met a fault, and rr, csr and es rest on them",
         )
     return ()
+
+
+def _mishaps(totals: ChatTotals) -> tuple[str, ...]:
+    return tuple(
+        f"the agent {mishap} in {count} episodes, which count as giving up"
+        for mishap, count in totals.mishaps.most_common(3)
+    )
 
 
 def _left_out(totals: ChatTotals) -> tuple[str, ...]:

@@ -90,6 +90,8 @@ class Breakdown:
     outcomes: Floats = field(default_factory=lambda: np.zeros(len(Outcome)))
     by_fault: Floats = field(default_factory=lambda: np.zeros(len(mistakes.FAULT_KINDS)))
     by_mistake: Floats = field(default_factory=lambda: np.zeros(len(mistakes.DEEDS) ** 2))
+    by_best: Floats = field(default_factory=lambda: np.zeros(len(Action)))
+    taken: Floats = field(default_factory=lambda: np.zeros(len(Action)))  # and not idle
 
     def add(self, turns: Records, weights: Weights) -> None:
         regret = weights.discounted * turns["regret"]
@@ -97,3 +99,5 @@ class Breakdown:
         self.outcomes += np.bincount(turns["outcome"], weights.plain, len(self.outcomes))
         self.by_fault += np.bincount(turns["fault"], regret, len(self.by_fault))
         self.by_mistake += np.bincount(mistake, regret, len(self.by_mistake))
+        self.by_best += np.bincount(turns["best"], regret, len(Action))
+        self.taken += np.bincount(turns["action"], turns["event"] != Event.IDLE, len(Action))

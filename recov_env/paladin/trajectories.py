@@ -1,6 +1,5 @@
 """One episode that the oracle recovers, written as chat messages to learn from."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,8 +34,7 @@ class Writer:
                 system, asked = request_for(conversation, self.mode, True, advise).messages
                 choice = decision.CHOICES[action]
                 said = f"{note}\nAction: {choice}" if note else choice
-            calls = [conversation.desk.call_for(action)._asdict()]
-            (move,) = conversation.say(json.dumps({"content": note, "tool_calls": calls}))
+            move = conversation.call(*conversation.desk.call_for(action), remark=note)
             if self.mode == "decision" and not move.turn.regret:
                 turns += [asked, {"role": "assistant", "content": said}]
         shown = (

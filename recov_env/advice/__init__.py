@@ -1,0 +1,1 @@
+"""The oracle, simplified into a playbook that an engineer can implement."""

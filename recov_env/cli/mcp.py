@@ -1,0 +1,42 @@
+"""`recov mcp`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from recov_env.cli import options
+from recov_env.errors import printable, require
+
+
+def mcp(
+    tasks: options.Tasks = "workflows",
+    split: options.Split = "test",
+    noise: options.Noise = "0.3",
+    budget: options.Budget = None,
+    effort: options.Effort = 0.5,
+    harm: options.Harm = 1.0,
+    gamma: options.Gamma = 1.0,
+    episodes: Annotated[int, Option(help="Episodes to serve.")] = 20,
+    seed: options.Seed = 0,
+    guided: options.Guided = True,
+    wait_seconds: options.WaitSeconds = 1,
+    name: Annotated[str, Option(help="The agent's name in reports.")] = "mcp client",
+    out: Annotated[
+        Path, Option(metavar="DIR", help="Store the run here. The same command resumes it.")
+    ] = Path("runs", "mcp"),
+) -> None:
+    """Serve episodes to a Model Context Protocol client, on standard input and output."""
+    require("mcp", "mcp")
+    from recov_env.evaluation.evaluating import Evaluation
+    from recov_env.outside.host import hosting
+    from recov_env.outside.mcp_server import serve
+
+    arguments = options.env_arguments(
+        noise, tasks=tasks, split=split, budget=budget, effort=effort, harm=harm, gamma=gamma
+    )
+    evaluation = Evaluation.of(episodes, seed, False, arguments, guided, wait_seconds)
+    with hosting(evaluation, name, out) as host:
+        print(printable(f"Serving on stdio; the run is in {out.resolve()}"), file=sys.stderr)
+        serve(host)

@@ -1,0 +1,1 @@
+"""Estimating a noise profile from a log of tool calls."""

@@ -1,0 +1,1 @@
+"""Serving episodes to an agent in another process, by the Model Context Protocol."""
