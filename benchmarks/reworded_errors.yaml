@@ -2,7 +2,6 @@
 # model-labelled. `unrelated` texts are no failure at all, so a retriever should abstain.
 reworded:
   timeout:
-    - server not responding
     - gave up after waiting 60 seconds for an answer
     - "java.net.SocketTimeoutException: Read timed out"
     - the job is taking longer than allowed

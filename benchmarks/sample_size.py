@@ -21,7 +21,7 @@ HALF_WIDTH = 0.01
 
 def by_variance(metric: Ratio) -> int:
     """For the estimate to fall within ±0.01 of the truth 95% of the time."""
-    return math.ceil((1.96 * metric.above.std() / HALF_WIDTH) ** 2)
+    return math.ceil((1.96 * float(metric.above.std()) / HALF_WIDTH) ** 2)
 
 
 def by_interval(metric: Ratio) -> int:

@@ -59,7 +59,7 @@ class TextRule:
         )
         return {
             "name": self.last,
-            "arguments": {key: self.value(key) for key in schema["required"]},
+            "arguments": {key: self.value(key) for key in schema.get("required", ())},
         }
 
     def learn(self, reply: str) -> None:

@@ -1,6 +1,7 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
 import codecs
+import errno
 import hashlib
 import io
 import itertools
@@ -177,9 +178,9 @@ class _Loader(yaml.SafeLoader):
                 waiting += itertools.chain(*each.value) if is_mapping else each.value
                 if (count := count + len(each.value)) > _MAX_YAML_NODES:
                     raise ValueError(f"too large: the limit is {_MAX_YAML_NODES:,} values")
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         if self.flow_level > MAX_DEPTH or len(self.indents) > MAX_DEPTH:
             raise RecursionError
         return super().compose_node(parent, index)
@@ -220,10 +221,14 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{path.name}")
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(f"cannot write {path}: {error.strerror}; free some space and rerun") from None
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -124,7 +124,9 @@ def _connected(folder: Path) -> Iterator[Run]:
         with closing(sqlite3.connect(folder / _RECORDS, timeout=60)) as database:
             yield Run(folder, database)
     except sqlite3.DatabaseError as error:
-        raise OSError(f"{folder / _RECORDS}: {error}") from error
+        is_disk = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        advice = "; free some space, and the same command resumes" * is_disk
+        raise OSError(f"{folder / _RECORDS}: {error}{advice}") from error
 
 
 @contextmanager

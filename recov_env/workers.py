@@ -5,6 +5,7 @@ so workers need no shared disk, and how the work is split never shows in a resul
 """
 
 import functools
+import logging
 import os
 import pickle
 import signal
@@ -133,6 +134,9 @@ def _local(packed: bytes, count: int) -> Iterator[_Pool]:
 
 @contextmanager
 def _on_ray(packed: bytes, address: str) -> Iterator[_Pool]:
+    if address.startswith(("127.", "localhost:")):
+        # Otherwise Ray swaps loopback for the machine's own address.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     def collect(reference: Any) -> Any:
@@ -145,7 +149,7 @@ def _on_ray(packed: bytes, address: str) -> Iterator[_Pool]:
 
     with _connected(address):
         job, work = ray.put(packed), ray.remote(max_retries=_RETRIES)(_work)
-        size = max(1, int(ray.cluster_resources().get("CPU", 1)))  # type: ignore[no-untyped-call]
+        size = max(1, int(ray.cluster_resources().get("CPU", 1)))
         yield _Pool(size, lambda item: work.remote(job, item), collect)
 
 
@@ -161,7 +165,7 @@ def _connected(address: str) -> Iterator[None]:
     try:
         if address != "auto":  # Ray itself would keep trying for minutes
             socket.create_connection((host, int(port)), timeout=10).close()
-        ray.init(address, log_to_driver=False, logging_level="error")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, OverflowError, ValueError) as error:
         raise OSError(f"no Ray cluster answers at {address!r}, as HOST:PORT: {error}") from None
     try:

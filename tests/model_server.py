@@ -7,8 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def completion(message, usage=True):
-    counts = {"usage": {"prompt_tokens": 10, "completion_tokens": 2}} if usage else {}
-    return 200, {"choices": [{"message": {"role": "assistant", **message}}], **counts}, {}
+    tokens = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}
+    counts = {"usage": tokens} if usage else {}
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
+    header = {"id": "c", "object": "chat.completion", "created": 1, "model": "m"}
+    return 200, {**header, "choices": [choice], **counts}, {}
 
 
 @contextmanager

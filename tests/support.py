@@ -1,6 +1,8 @@
 """Builders and strategies that several test modules use."""
 
+import copy
 import json
+import runpy
 import struct
 from pathlib import Path
 
@@ -108,3 +110,22 @@ def wandb_history(folder):
     return [
         {i.key or ".".join(i.nested_key): json.loads(i.value_json) for i in row} for row in rows
     ]
+
+
+def text_rule():
+    return runpy.run_path(str(ROOT / "policies/text_rule.py"))["TextRule"]()
+
+
+def chat_through(call, instructions, prompt, tools):
+    """Plays one episode with the text rule. `call(name, arguments)` gives a tool's text."""
+    rule, tools = text_rule(), copy.deepcopy(tools)
+    rule.reset()
+    messages = [{"content": instructions}, {"content": prompt}]
+    while "The task has ended" not in (shown := call(**rule(messages, tools))):
+        messages.append({"content": shown})
+        reports = json.loads(shown).get("tools", {}) if shown.startswith("{") else {}
+        for function in (tool["function"] for tool in tools):
+            function |= {
+                k: v for k, v in reports.get(function["name"], {}).items() if k != "status"
+            }
+    return shown

@@ -22,7 +22,8 @@ _ROUNDS = 3
 
 def distil(settings: Settings) -> tuple[Playbook, Report]:
     """The best of a few rounds, by exact ERR. Each round meets the situations of the last."""
-    playbook, actor, found = Playbook({}), BUILT_IN["oracle"], []
+    playbook, actor = Playbook({}), BUILT_IN["oracle"]
+    found: list[tuple[Playbook, Report]] = []
     for _ in range(_ROUNDS):
         playbook = _improved(playbook, settings.engine, actor)
         if any(playbook == earlier for earlier, _ in found):

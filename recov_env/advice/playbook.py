@@ -73,6 +73,10 @@ class Playbook:
     moves: Mapping[Case, Action]
     reread_from: int = NEVER  # the spare units from which an unflagged result is read again
 
+    @property
+    def meets_fallbacks(self) -> bool:
+        return any(isinstance(case, Trouble) and case.can_switch for case in self.moves)
+
     def move(self, case: Case) -> Action:
         return self.moves.get(case, options(case)[0])
 

@@ -60,7 +60,7 @@ def _triggers(wait_seconds: float) -> dict[str, Trouble]:
 def _rule(playbook: Playbook, trigger: str, trouble: Trouble, wait_seconds: float) -> str:
     with_one, without = (
         _script(list(moves_until_the_end(playbook, trouble._replace(can_switch=can))), wait_seconds)
-        for can in (True, False)
+        for can in (playbook.meets_fallbacks, False)
     )
     rest = "" if with_one == without else f" With no fallback: {without}."
     return f"On {trigger}: {with_one}.{rest}"

@@ -9,14 +9,16 @@ import numpy as np
 from recov_env.agents import scripted
 from recov_env.agents.actor import SMALL_MEMORIES, Actor, Memory, certainly
 from recov_env.engine.core import Engine, best_actions
-from recov_env.engine.records import Floats, Records
+from recov_env.engine.records import Floats, Ints, Records
 from recov_env.model.situation import Situation, describe
+from recov_env.model.tables import rule_tables
+from recov_env.model.task import MAX_TASK_SIZE
 from recov_env.model.vocabulary import ACTIONS, Action
 
 Rule = Callable[[Situation, int], tuple[Action, int]]
-_Decisions = dict[tuple[int, ...], tuple[Action, int]]
+_Decisions = dict[int, tuple[Action, int]]
 
-_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED = 200_000
 
 
 class Oracle(Actor):
@@ -56,17 +58,21 @@ class Scripted(Actor):
         decided = self._decided.setdefault(engine, {})
         if len(decided) > _MOST_REMEMBERED:
             decided.clear()
-        columns = (lanes["tail"], lanes["state"], lanes["units"], memory)
+        keys, first, places = np.unique(self._keys(engine, lanes, memory), True, True)
+        known = keys.tolist()
+        new = [index for index, key in enumerate(known) if key not in decided]
+        for index, obs in zip(new, engine.observe(lanes.take(first[new])), strict=True):
+            decided[known[index]] = self._rule(describe(obs), known[index] % SMALL_MEMORIES)
+        actions, counts = zip(*map(decided.__getitem__, known), strict=True)
+        return certainly(np.take(actions, places)), np.take(counts, places)
+
+    def _keys(self, engine: Engine, lanes: Records, memory: Memory) -> Ints:
+        """One number for all that the rule can tell apart."""
+        tails, steps, units = engine.tables.tails, lanes["tail"], lanes["units"]
         if self._nearsighted:
-            tails = engine.tables.tails.take(lanes["tail"])
-            spare = lanes["units"] - tails["steps_left"]
-            columns = (tails["shape_row"], lanes["state"], spare, memory)
-        keys = list(zip(*(column.tolist() for column in columns), strict=True))
-        new = {key: index for index, key in enumerate(keys) if key not in decided}
-        for key, obs in zip(new, engine.observe(lanes.take(list(new.values()))), strict=True):
-            decided[key] = self._rule(describe(obs), key[-1])
-        actions, counts = zip(*(decided[key] for key in keys), strict=True)
-        return certainly(actions), np.array(counts)
+            steps, units = tails["shape_row"][steps], units - tails["steps_left"][steps]
+        sizes = 2**28, len(rule_tables().states), 2 * MAX_TASK_SIZE + 1, SMALL_MEMORIES
+        return np.ravel_multi_index((steps, lanes["state"], units + MAX_TASK_SIZE, memory), sizes)
 
 
 def _memoryless(rule: Callable[[Situation], Action]) -> Rule:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from recov_env.chat import matching
 from recov_env.chat.desk import Desk, Slip
 from recov_env.chat.reader import ToolCall, as_json, read_reply
-from recov_env.chat.stage import Stage, packed, tools_as_json
+from recov_env.chat.stage import Scene, Stage, packed, tools_as_json
 from recov_env.chat.wordings import wordings
 from recov_env.engine.core import Turn
 from recov_env.engine.records import Records
@@ -61,7 +61,7 @@ class Conversation:
         self.ended = False
         self.start = lanes.tobytes()
         self._key = int(lanes[0]["key"])
-        self._scene = stage.scenes[lanes[0]["task"]]
+        self._scene: Scene = stage.scenes[lanes[0]["task"]]
         self._tools = self._scene.tools_packed
         script = self._scene.script.for_episode(self._key)
         self.desk = Desk(script, stage.guided)

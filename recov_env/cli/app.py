@@ -21,6 +21,8 @@ from recov_env.cli.report import report
 from recov_env.cli.train import train
 from recov_env.errors import MissingExtraError, printable
 
+_INTERRUPTED = 130
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("eval")(evaluate)
 app.command("train")(train)
@@ -49,14 +51,21 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            sys.exit(app(arguments, prog_name="recov", standalone_mode=False) or 0)
+            status = app(arguments, prog_name="recov", standalone_mode=False) or 0
     except typer.Abort:
-        sys.exit(130)
+        status = _INTERRUPTED
     except typer.TyperException as error:
-        _say("error", error.format_message())
+        status = _fail(error.format_message())
     except (ValueError, TypeError, OSError, MissingExtraError) as error:
-        _say("error", error)
-    sys.exit(2)
+        status = _fail(error)
+    if status == _INTERRUPTED:
+        _say("interrupted", "a run stored with --out resumes with the same command")
+    sys.exit(status)
+
+
+def _fail(message: object) -> int:
+    _say("error", message)
+    return 2
 
 
 def _say(kind: str, message: object) -> None:

@@ -13,12 +13,16 @@ from recov_env import tracking
 from recov_env.cli import options
 from recov_env.errors import checked_seed, one_of, real_number, require, whole_number
 
-paladin = typer.Typer(
-    help="Teach a language model to recover: make data, fine-tune, and compare.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
 _RECIPE = "the recipe's"
+
+paladin = typer.Typer(rich_markup_mode=None)
+
+
+@paladin.callback(invoke_without_command=True)
+def _root(context: typer.Context) -> None:
+    """Teach a language model to recover: make data, fine-tune, and compare."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 @paladin.command()

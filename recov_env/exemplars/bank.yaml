@@ -108,6 +108,7 @@ exemplars:
       - "ConnectTimeout: the host did not respond in time"
       - still waiting for a reply when the time ran out
       - the remote service is unresponsive
+      - the server did not respond
       - "QueryCanceled: the query ran for too long"
   - class: partial_execution
     fault: glitch

@@ -85,4 +85,4 @@ def retry_after(given: object, now: float) -> float | None:
     if number := re.fullmatch(r"(\d{1,12}(?:[.,]\d+)?) ?(ms|s|sec|seconds?)?", text):
         return float(number[1].replace(",", ".")) / (1000 if number[2] == "ms" else 1)
     moment = http_date(text)
-    return moment and moment.timestamp() - now
+    return None if moment is None else moment.timestamp() - now

@@ -52,7 +52,7 @@ def serve(host: Host) -> None:
 
     async def run() -> None:
         options = server.create_initialization_options(NotificationOptions(tools_changed=True))
-        async with stdio_server() as streams:
-            await server.run(*streams, options)
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, options)
 
     anyio.run(run)

@@ -28,7 +28,7 @@ from recov_env.workers import Workers
 
 _CHUNK = 500  # trajectories in a piece of work
 _TRIED_AT_ONCE = 512  # episodes
-_MOST_FRUITLESS = 200  # such batches in a row
+_MOST_FRUITLESS = 100  # such batches in a row
 _FLAW_RATE = 0.25
 _ADVICE = {
     "clean": "lower the noise, or set faults to 1",

@@ -57,7 +57,7 @@ def backward(model: Any, batch: Sequence[Example], recovery_weight: float) -> Lo
         torch.autograd.backward(terms[0] + recovery_weight * terms[1])
         total += terms.detach().cpu()
     if computed:
-        torch.autograd.backward(computed, [leaf.grad for leaf in leaves])  # type: ignore[misc]
+        torch.autograd.backward(computed, [leaf.grad for leaf in leaves])
     sft, rec = total.tolist()
     return Losses(sft + recovery_weight * rec, sft, rec)
 

@@ -57,7 +57,7 @@ def fine_tune(
                 if tracker:
                     tracker.log(point)
                 progress(point["step"], point["loss"])
-        learner.adapted.save_pretrained(out / "adapter", save_embedding_layers=False)
+        learner.adapted.save_pretrained(str(out / "adapter"), save_embedding_layers=False)
         _write_policies(out, recipe, mode)
         summary = {"policy": str(out / "policy.yaml"), "mode": mode, "examples": len(examples)}
         summary |= {"too_long": too_long, **point}

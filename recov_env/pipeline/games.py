@@ -83,7 +83,7 @@ class DecisionGame:
     def __init__(self, stages: list[str], fixed: dict[str, Any]) -> None:
         """`fixed` holds those of the Terms that are not drawn anew for each item."""
         self.stages, self._fixed = stages, fixed
-        self._size = 3 + (3 + len(Note._fields)) * len(stages)
+        self._size = 4 + (3 + len(Note._fields)) * len(stages)
 
     def observation_space(self) -> gym.Space[Any]:
         masks = gym.spaces.Box(0, 1, (len(Choice),), np.int8)
@@ -98,10 +98,11 @@ class DecisionGame:
 
     def observe(self, play: Attempt | None) -> Observation:
         numbers = np.zeros(self._size, np.float32)
+        numbers[3] = play is None
         if play is not None:
             terms, stage = play.terms, len(play.notes)
             numbers[:3] = terms.fault_rate, play.alarm, min(1, play.left / sum(terms.tokens))
-            rows = numbers[3:].reshape(len(self.stages), -1)
+            rows = numbers[4:].reshape(len(self.stages), -1)
             rows[stage, 0], rows[:, 1] = 1, terms.visible
             rows[:, 2] = np.divide(terms.tokens, MOST_TOKENS)
             rows[:stage, 3:] = np.reshape(play.notes, (stage, len(Note._fields)))

@@ -52,7 +52,8 @@ def load_items(items: ItemsArgument, difficulty: int, seed: int = 0, least: int 
             for row in _COLUMNS.rows(file, skipped.append)
         )
     elif isinstance(items, Sequence) and all(isinstance(each, Mapping) for each in items):
-        rows = [(f"items[{n}]", [m.get(k) for k in Item._fields]) for n, m in enumerate(items)]
+        given: Sequence[Any] = items
+        rows = [(f"items[{n}]", [m.get(k) for k in Item._fields]) for n, m in enumerate(given)]
     else:
         raise TypeError(f"items must be 'generated', a path or a list of dicts, not {brief(items)}")
     usable = []

@@ -1,0 +1,4 @@
+version: 1
+model: m
+steps: 5
+recovery_weight: 0.5
