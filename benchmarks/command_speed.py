@@ -1,0 +1,98 @@
+"""Time and peak memory of whole commands, at their usual size and at ten times it.
+
+Run `python benchmarks/command_speed.py [NAME]...` on an idle machine. It updates
+results/command_speed.json.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from call_log import logged_calls
+from fitting import write_log
+
+from recov_env.files import write_json
+from recov_env.suites.hashing import pick
+
+RESULTS = Path(__file__).parent / "results" / "command_speed.json"
+
+Cost = dict[str, float]
+
+
+def cost(*arguments: object) -> Cost:
+    """A small process stands between, since a child's peak memory starts from its parent's."""
+    code = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    recov = [os.fspath(Path(sys.executable).with_name("recov")), *map(str, arguments)]
+    seconds, kilobytes = subprocess.check_output([sys.executable, "-c", code, *recov]).split()
+    return {"seconds": round(float(seconds), 2), "mb": round(int(kilobytes) * 1024 / 1e6)}
+
+
+def usage(folder: Path) -> Cost:
+    return sorted((cost("--help") for _ in range(7)), key=lambda each: each["seconds"])[3]
+
+
+def law(folder: Path) -> dict[str, Any]:
+    one, two = (cost("law", "--workers", count) for count in (1, 2))
+    return {"one": one, "two": two, "ratio": round(one["seconds"] / two["seconds"], 2)}
+
+
+def paladin_data(folder: Path) -> dict[int, Cost]:
+    return {n: cost("paladin", "data", "--count", n, "--out", folder / "d") for n in (5000, 50_000)}
+
+
+def pipeline(folder: Path) -> Cost:
+    return cost("pipeline")
+
+
+def fit(folder: Path) -> dict[int, Cost]:
+    return {n: cost("fit", write_log(folder / "log.csv", logged_calls(n))) for n in (10**5, 10**6)}
+
+
+def task_file(path: Path, tasks: int, steps: int) -> Path:
+    kinds = [
+        {"tool": effect, "effect": effect, **fallback}
+        for effect in ("read", "write", "idempotent")
+        for fallback in ({}, {"fallback": "backup"})
+    ]
+    plans = ([pick(kinds, task, step) for step in range(steps)] for task in range(tasks))
+    path.write_text("\n".join(json.dumps({"id": str(n), "steps": p}) for n, p in enumerate(plans)))
+    return path
+
+
+def evaluation(folder: Path) -> dict[str, Cost]:
+    sizes = {
+        "usual": (10_000, 64, 5),
+        "10x_episodes": (100_000, 64, 5),
+        "10x_tasks": (10_000, 640, 5),
+        "10x_steps": (10_000, 64, 50),
+    }
+    return {
+        name: cost(
+            *("eval", "playbook", "--episodes", episodes, "--out", folder / name),
+            *("--tasks", task_file(folder / "tasks.jsonl", tasks, steps)),
+        )
+        for name, (episodes, tasks, steps) in sizes.items()
+    }
+
+
+MEASURES: dict[str, Callable[[Path], object]] = {
+    each.__name__: each for each in (usage, law, paladin_data, pipeline, fit, evaluation)
+}
+
+if __name__ == "__main__":
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    cost("eval", "oracle", "--chat", "--episodes", 100)  # compiles the engine, if need be
+    for name in sys.argv[1:] or MEASURES:
+        with tempfile.TemporaryDirectory() as scratch:
+            results[name] = MEASURES[name](Path(scratch))
+        print(name, results[name], flush=True)
+        write_json(RESULTS, results)
