@@ -34,7 +34,7 @@ FINE_TUNES = {
     "weighted": ((), ()),
     "unweighted": ((), ("--recovery-weight", 0)),
     "clean": (("--faults", 0), ()),
-    "calls": (("--mode", "prompted"), ("--steps", 24, "--batch-size", 2)),
+    "calls": (("--mode", "prompted"), ("--steps", 16, "--batch-size", 1)),
 }
 
 
@@ -46,7 +46,7 @@ def main() -> None:
         "test": compared("test", weighted, *others),
         "train": compared("train", weighted / "retrieval.yaml", "oracle", "--split", "train"),
         "oracle_on_test": compared("test", "oracle"),
-        "tool_calls": compared("tool-calls", calls / "policy.yaml", "--episodes", 20),
+        "tool_calls": compared("tool-calls", calls / "policy.yaml", "--episodes", 10),
     }
     write_json(Path(__file__).parent / "results" / "paladin.json", results)
 
