@@ -97,7 +97,7 @@ def main() -> None:
     suite = Settings.of().tasks
     long_task = {"id": "long", "steps": [{"tool": "a", "effect": "read", "fallback": "b"}] * 50}
     solve_seconds(suite[0])
-    solves = [1000 * solve_seconds(task) for task in suite]
+    solves = [1000 * statistics.median(map(solve_seconds, [task] * 5)) for task in suite]
     results = {
         "single": side_by_side(single_rate),
         "vector_1024": side_by_side(vector_rate, 1024),
