@@ -31,8 +31,8 @@ def compared(name: str, *arguments: object) -> dict[str, Any]:
 
 
 FINE_TUNES = {
-    "weighted": ((), ()),
-    "unweighted": ((), ("--recovery-weight", 0)),
+    "weighted": (("--flawed", 0.5), ()),
+    "unweighted": (("--flawed", 0.5), ("--recovery-weight", 0)),
     "clean": (("--faults", 0), ()),
     "calls": (("--mode", "prompted"), ("--steps", 16, "--batch-size", 1)),
 }

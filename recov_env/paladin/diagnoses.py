@@ -10,7 +10,8 @@ from recov_env.chat.reader import split_thinking
 from recov_env.llm.backend import NoReplyError, Request
 from recov_env.llm.config import LlmConfig
 from recov_env.llm.opening import check_installed, open_backend
-from recov_env.model.vocabulary import Action, Event
+from recov_env.model.state import HEALTHY
+from recov_env.model.vocabulary import Action, Event, Slot
 
 _CAUSES = {
     Event.OK: "short of units",
@@ -22,9 +23,11 @@ _CAUSES = {
     Event.SCHEMA_DRIFT: "changed schema",
     Event.GONE: "tool gone",
     Event.OPAQUE: "unknown cause",
-    Event.FLAGGED: "doubtful result",
 }
+_DOUBTFUL = "doubtful result"
 _IN_DOUBT = "write in doubt"
+_BACKUPS = ("no backup", "backup ready", "backup failed")
+_CHECKS = ("no check", "check ready")
 _PLANS = {
     Action.CALL: "try the tool",
     Action.FALLBACK: "use the backup",
@@ -36,7 +39,7 @@ _PLANS = {
     Action.GIVE_UP: "stop honestly",
 }
 _REWORD = (
-    "An agent wrote this note after a tool failed. It gives the cause, and then what to do. "
+    "An agent wrote this note after a tool failed. It gives the cause, and what to do. "
     "Say the same in other words, in one short sentence. Reply with the sentence alone.\n\n{note}"
 )
 _USABLE = re.compile(r"[^\n{}<>:()]{3,100}")  # one line that no reader could take for an action
@@ -47,19 +50,29 @@ def diagnosis(conversation: Conversation, action: Action) -> str | None:
     state = conversation.desk.state
     if not (state.faulted or state.flagged or action is Action.GIVE_UP):
         return None
-    fault = Event.FLAGGED if state.flagged else Event(conversation.lanes[0]["fault"])
-    return _sentence(_CAUSES[fault] if state.in_doubt is None else _IN_DOUBT, _PLANS[action])
+    step = conversation.desk.script.task.steps[conversation.desk.step]
+    if state.flagged:
+        return _sentence(_DOUBTFUL, _PLANS[action])
+    if state.in_doubt is not None:
+        return _sentence(_IN_DOUBT, _CHECKS[bool(step.check)], _PLANS[action])
+    backup = _BACKUPS[bool(step.fallback) + (state.tools[Slot.FALLBACK] != HEALTHY)]
+    return _sentence(_CAUSES[Event(conversation.lanes[0]["fault"])], backup, _PLANS[action])
 
 
-def _sentence(cause: str, plan: str) -> str:
-    return f"{cause}, {plan}."
+def _sentence(*parts: str) -> str:
+    """The cause, the means at hand and the plan: a small model needs the means spelt out."""
+    return f"{', '.join(parts)}."
 
 
 def reworded(teacher: LlmConfig, seed: int) -> Mapping[str, str]:
     """Each diagnosis in the teacher's words. There are few, so each is asked for only once."""
     check_installed(teacher)
-    causes = (*_CAUSES.values(), _IN_DOUBT)
-    notes = [_sentence(cause, plan) for cause in causes for plan in _PLANS.values()]
+    troubles = [
+        (_DOUBTFUL,),
+        *((_IN_DOUBT, check) for check in _CHECKS),
+        *((cause, backup) for cause in _CAUSES.values() for backup in _BACKUPS),
+    ]
+    notes = [_sentence(*trouble, plan) for trouble in troubles for plan in _PLANS.values()]
     found = {}
     with closing(open_backend(teacher.for_plain_text())) as backend:
         for start in range(0, len(notes), teacher.concurrency):

@@ -89,7 +89,7 @@ def test_datasets_loads_it_and_trl_takes_it_for_a_conversation(corpus, mode, tmp
         ]
 
 
-@pytest.mark.filterwarnings("ignore:80 of the teacher's 88")
+@pytest.mark.filterwarnings("ignore:216 of the teacher's 240")
 def test_a_teacher_rewords_diagnoses_and_cannot_change_an_action(corpus, tmp_path):
     def answer(body, _):
         is_outage = "outage" in body["messages"][0]["content"]
