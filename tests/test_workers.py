@@ -3,13 +3,9 @@
 import json
 import os
 import secrets
-import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -93,38 +89,33 @@ def test_bad_arguments():
         evaluate("oracle", workers=2, ray="127.0.0.1:1")
 
 
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1", include_dashboard=False)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
 @pytest.fixture
 def cluster():
     """Two Ray nodes that stay on loopback. Gives the address, and the environment to use it in."""
-    with ExitStack() as stack, socket.socket() as probe:
-        home = stack.enter_context(tempfile.TemporaryDirectory())  # short, for Ray's socket paths
+    with tempfile.TemporaryDirectory() as home:  # a short path, since Ray puts sockets under it
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks cloud metadata
         env = os.environ | {"HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
-        env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONUNBUFFERED": "1"}
-        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1"]
-        start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
-        for number, role in enumerate((head, [f"--address=127.0.0.1:{port}"])):
-            log = Path(home, f"{number}.log")
-            with log.open("w") as file:
-                node = subprocess.Popen(
-                    [*start, *role], env=env, stdout=file, stderr=file, start_new_session=True
-                )
-            stack.callback(stop, node)
-            while "Ray runtime started" not in log.read_text():
-                assert node.poll() is None, log.read_text()
-                time.sleep(0.1)
-        yield f"127.0.0.1:{port}", env
-
-
-def stop(node):
-    with suppress(ProcessLookupError):
-        os.killpg(node.pid, signal.SIGKILL)
-    node.wait()
+        env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(
+            [sys.executable, "-c", TWO_NODES], env=env, text=True, **pipes
+        ) as ray:
+            address = ray.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield address, env
 
 
 def test_a_sweep_on_two_ray_nodes_survives_a_killed_worker(recov, cluster, mortal, tmp_path):
