@@ -31,6 +31,7 @@ def wandb_run(
     online = wandb.setup().settings.mode not in ("offline", "dryrun", "disabled")
     lacks_login = online and not wandb.login(prompt=False, verify=False)
     if folder is not None:
+        folder = folder.resolve()  # W&B's service has a working folder of its own
         folder.mkdir(parents=True, exist_ok=True)
     run = wandb.init(
         project=project if isinstance(project, str) else os.getenv("WANDB_PROJECT", "recov-env"),

@@ -44,7 +44,7 @@ def evaluate(
 ) -> None:
     """Measure policies on the same episodes, and compare each with the first."""
     from recov_env.agents.loading import load_policy
-    from recov_env.cli import display
+    from recov_env.cli import display, report_display
     from recov_env.evaluation import comparing
     from recov_env.evaluation.evaluating import Evaluation
     from recov_env.workers import Workers
@@ -68,7 +68,7 @@ def evaluate(
     means = [comparing.aggregate(reports)] if aggregate else []
     gaps = [comparing.compare(report, reports[0]) for report in reports[1:]]
     if not json:
-        display.print_reports(reports, means, gaps)
+        report_display.print_reports(reports, means, gaps)
         return
     results = [result.to_dict() for result in (*reports, *means)]
     for result, gap in zip(results[1:], gaps, strict=False):

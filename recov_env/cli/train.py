@@ -69,7 +69,7 @@ def _train_one(
     wandb: bool,
     json: bool,
 ) -> None:
-    from recov_env.cli import display
+    from recov_env.cli import display, report_display
     from recov_env.training import training
 
     with display.progress_bar() as bar:
@@ -87,7 +87,7 @@ def _train_one(
     if json:
         display.print_json({"out": str(folder), "reports": [each.to_dict() for each in reports]})
     else:
-        display.print_reports(reports)
+        report_display.print_reports(reports)
         print(f"\nModel: {folder / 'model.zip'}\nCurve: {folder / 'curve.png'}")
 
 
@@ -100,7 +100,7 @@ def _train_many(
     pool: "Workers",
     json: bool,
 ) -> None:
-    from recov_env.cli import display
+    from recov_env.cli import display, report_display
     from recov_env.evaluation.comparing import aggregate
     from recov_env.training.seeds import train_seeds
 
@@ -113,4 +113,4 @@ def _train_many(
         results = {"reports": [each.to_dict() for each in reports], "mean": mean.to_dict()}
         display.print_json({"out": str(out), **results})
     else:
-        display.print_reports(reports, [mean])
+        report_display.print_reports(reports, [mean])

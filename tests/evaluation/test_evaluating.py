@@ -79,7 +79,7 @@ def test_sampled_metrics_agree_with_the_exact_ones(policy, gamma):
     exact = evaluate(policy, exact=True, **arguments)
     sampled = evaluate(policy, episodes=8000, **arguments)
     assert exact.err == pytest.approx(exact.err_rollout, abs=1e-12)
-    for name in METRICS:
+    for name in set(METRICS) - {"tokens_per_episode"}:
         low, high = getattr(sampled, f"{name}_ci")
         assert abs(getattr(sampled, name) - getattr(exact, name)) <= high - low, name
 

@@ -1,6 +1,7 @@
 import itertools
 import json
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -15,6 +16,7 @@ from model_server import completion, serving
 from support import ROOT
 
 from recov_env import compare, evaluate
+from recov_env.agents.loading import load_policy
 from recov_env.llm.config import LlmConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
@@ -237,6 +239,9 @@ def test_a_bad_config_is_named_without_showing_a_key(policy, fields, message):
     assert KEY not in str(raised.value)
 
 
-def test_the_example_configs_are_valid():
-    modes = {LlmConfig.read(path).mode for path in (ROOT / "policies").glob("*.yaml")}
-    assert modes == {"native", "prompted", "decision"}
+def test_the_example_configs_are_valid(tmp_path):
+    policies = shutil.copytree(ROOT / "policies", tmp_path / "policies")
+    (adapter := tmp_path / "runs/paladin/adapter").mkdir(parents=True)
+    (adapter / "adapter_model.safetensors").touch()
+    speakers = [load_policy(path) for path in policies.glob("*.yaml")]
+    assert len({speaker.identity() for speaker in speakers}) == len(speakers) > 5

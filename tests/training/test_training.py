@@ -8,7 +8,7 @@ from recov_env import evaluate
 from recov_env.training.recipe import DEFAULT_RECIPE, Recipe
 from recov_env.training.training import train
 
-RECIPES = sorted((ROOT / "baselines").glob("*.yaml"))
+RECIPES = [ROOT / "baselines" / f"{name}.yaml" for name in ("ppo", "maskable_ppo", "dqn", "a2c")]
 TASKS = one_task(READ, CHECKED_WRITE)
 
 
@@ -26,8 +26,9 @@ def test_the_default_recipe_is_the_published_one():
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
 def test_every_recipe_learns(recov, tmp_path, task_file, path):
     out = tmp_path / "run"
+    steps = 250_000 if path.stem == "a2c" else 60_000  # A2C uses each rollout only once
     status, printed, _ = recov(
-        "train", path, "--steps", 60_000, "--tasks", task_file, "--out", out, "--json"
+        "train", path, "--steps", steps, "--tasks", task_file, "--out", out, "--json"
     )
     trained = evaluate(out / "model.zip", tasks=task_file, exact=True)
     assert status == 0
