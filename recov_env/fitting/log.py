@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
 from recov_env.columns import Columns
 from recov_env.errors import brief, one_of
@@ -31,6 +32,8 @@ COLUMNS = Columns(
     required=[["time"], ["tool"], ["status", "error"]],
 )
 MOST_LISTED = 1000
+
+_SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
 
 
 @dataclass
@@ -64,6 +67,12 @@ def open_log(
             if reading.unclassified * 2 > reading.rows or not reading.rows:
                 cause = reading.listed[0] if reading.listed else "it has no rows"
                 raise ValueError(f"most of {path} cannot be read as calls: {cause}")
+            first, last = database.execute("SELECT min(time), max(time) FROM calls").fetchone()
+            if _SPREADSHEET_DAYS[0] < first <= last < _SPREADSHEET_DAYS[1]:
+                raise ValueError(
+                    f"{path}: times such as {first:g} could be a spreadsheet's days; "
+                    "export them as ISO dates or epoch seconds"
+                )
             yield reading, _in_order(database, reading)
     except sqlite3.OperationalError as error:
         raise OSError(f"cannot sort {path} in the temporary folder: {error}") from None
@@ -98,7 +107,7 @@ def _calls(path: Path, columns: Columns, clock: times.Clock, reading: Reading) -
 
 def _text(cell: object) -> str:
     text = "" if cell is None else str(cell).strip()
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return text if text.isascii() else normalize("NFKC", text).encode(errors="replace").decode()
 
 
 def _in_order(database: sqlite3.Connection, reading: Reading) -> Iterator[Call]:

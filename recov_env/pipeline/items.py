@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from recov_env.columns import Columns
 from recov_env.errors import brief, whole_number
@@ -25,6 +26,8 @@ _COLUMNS = Columns(
     },
     required=[["question"], ["answer"]],
 )
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]?")
+_ACCOUNTING = re.compile(r"^\(([$€£]?[\d.,' ]+)\)$|^([\d.,' ]+)-$")  # (3) and 3- are negative
 _DECIMAL_COMMA = re.compile(r"\W*(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+|0,\d{3})\W*")
 
 
@@ -71,6 +74,10 @@ def load_items(items: ItemsArgument, difficulty: int, seed: int = 0, least: int 
 
 def _as_number(answer: object) -> float | None:
     if isinstance(answer, str):
+        answer = normalize("NFKC", answer).strip()
+        if _SPREADSHEET_ERROR.fullmatch(answer):
+            return None
+        answer = re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", _ACCOUNTING.sub(r"-\1\2", answer))
         if _DECIMAL_COMMA.fullmatch(answer):
             answer = answer.replace(".", "").replace(",", ".")
         found = final_answer(answer)

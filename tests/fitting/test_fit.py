@@ -136,6 +136,7 @@ def test_every_row_is_accounted_for(fit):
         ('{"tool": "a", "status": 200}\n', "no column for time"),
         ("time,tool,status,Status\n1,a,200,500\n", "two columns are named"),
         ("time,tool,status\n01/02/2026 10:00,a,200\n", "line 2: .*--time-format"),
+        ("time,tool,status\n46286.59,a,200\n", "a spreadsheet's days"),
         ("time,tool,status\n1.79E+09,a,200\n", "was rounded"),
         ("time,tool,status\n2026-01-01 10:00,a,200\n2026-01-01 10:01Z,a,200\n", "zone"),
         ('time,tool,status\n1,"a,200\n2,a,200\n', "quote left open"),

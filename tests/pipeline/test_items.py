@@ -101,3 +101,9 @@ def test_files_are_read_as_saved_and_a_missing_answer_is_counted(tmp_path, conte
     usable, (skipped,) = load_items(tmp_path / "items", 1)
     assert usable == (Item("Café, 2?", 1200.5),)
     assert "no numeric answer" in skipped
+
+
+def test_answers_as_spreadsheets_write_them():
+    cells = ["(3)", "3-", "1 234,5", "#DIV/0!", "so 2 + 2\n#### 4"]
+    usable, skipped = load_items([{"question": "?", "answer": cell} for cell in cells], 1)
+    assert ([item.answer for item in usable], len(skipped)) == ([-3, -3, 1234.5, 4], 1)
