@@ -1,6 +1,7 @@
 """Ctrl-C and a full disk. tests/test_runs.py has SIGKILL, and two commands on one folder."""
 
 import resource
+import signal
 import subprocess
 import sys
 
@@ -20,13 +21,17 @@ def policy(obs):
 
 
 def run(folder, *arguments, most_bytes=resource.RLIM_INFINITY):
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits "ignore"
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+
     return subprocess.run(
         [sys.executable, "-m", "recov_env", *map(str, arguments)],
         cwd=folder,
         capture_output=True,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes)),
+        preexec_fn=prepare,
     )
 
 
