@@ -55,11 +55,13 @@ class Run:
         with self._database:
             self._database.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
 
-    def records(self, series: str, numbers: range = range(2**62)) -> dict[int, Any]:
+    def records(self, series: str, numbers: Iterable[int] | None = None) -> dict[int, Any]:
+        if numbers is None:
+            return dict(self.each(series))
         rows = self._database.execute(
-            "SELECT number, data FROM records WHERE series = ? AND number >= ? AND number < ?"
-            " ORDER BY number",
-            (series, numbers.start, numbers.stop),
+            "SELECT number, data FROM records"
+            " WHERE series = ? AND number IN (SELECT value FROM json_each(?)) ORDER BY number",
+            (series, json.dumps(list(numbers))),
         )
         return {number: json.loads(data) for number, data in rows}
 

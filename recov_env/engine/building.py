@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recov_env.engine.records import HEADER, NONE, TAIL, Floats, Records, Tables
+from recov_env.engine.records import HEADER, NONE, TAIL, Floats, Ints, Records, Tables
 from recov_env.model import observation
 from recov_env.model.questions import answer_chances
 from recov_env.model.tables import rule_tables
@@ -14,6 +14,7 @@ from recov_env.model.vocabulary import ACTIONS
 from recov_env.model.world import Shape
 
 CACHE_BYTES = 256 * 2**20
+_GROUPS_IN_CACHE = 8  # a full cache is emptied, which makes about one group be solved twice
 
 
 class Plan(NamedTuple):
@@ -39,7 +40,7 @@ def build_tables(problem: Problem, cache_bytes: int = CACHE_BYTES) -> Tables:
     tails, first_tail, steps_blocks = _lay_out_tails(problem, shapes)
     rows = tails["budget"].astype(np.int64) + 1
     tails["entry_row"] = np.cumsum(rows) - rows
-    sizes = rows * tails["states"]
+    sizes = _table_sizes(tails)
     capacity = max(sizes.max(), min(sizes.sum(), cache_bytes // 8))
     spares = range(-1, observation.MOST_SPARE + 1)
     return Tables(
@@ -60,6 +61,23 @@ def build_tables(problem: Problem, cache_bytes: int = CACHE_BYTES) -> Tables:
         spare_blocks=np.array([observation.encode_spare(spare) for spare in spares], np.float32),
         units_entries=observation.units_entries(int(tails["budget"].max())),
     )
+
+
+def task_groups(tables: Tables) -> Ints:
+    """Each task's group. The tables of one group fit the cache, unless a single task's do not."""
+    sizes = _table_sizes(tables.tails)
+    if sizes.sum() <= len(tables.values):
+        return np.zeros(len(tables.first_tail), np.int64)
+    for tail, following in enumerate(tables.tails["following"].tolist()):
+        if following != NONE:  # laid out earlier, so its size already runs to the task's end
+            sizes[tail] += sizes[following]
+    groups: Ints = np.cumsum(sizes[tables.first_tail]) * _GROUPS_IN_CACHE // len(tables.values)
+    return groups
+
+
+def _table_sizes(tails: Records) -> Ints:
+    sizes: Ints = (tails["budget"].astype(np.int64) + 1) * tails["states"]
+    return sizes
 
 
 def _lay_out_tails(

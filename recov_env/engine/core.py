@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recov_env.engine import kernels, luck, oracle
-from recov_env.engine.building import CACHE_BYTES, Problem, build_tables
+from recov_env.engine.building import CACHE_BYTES, Problem, build_tables, task_groups
 from recov_env.engine.records import LANE, NONE, Flags, Floats, Ints, Records
 from recov_env.model import observation
 from recov_env.model.observation import Observation
@@ -46,6 +46,11 @@ class Engine:
         lanes["seed"] = columns[0]
         kernels.begin(self.tables, lanes, columns[1].astype(np.int64), columns[2].astype(np.int64))
         return lanes
+
+    def cache_groups(self, lanes: Records) -> list[Records]:
+        """The lanes in groups that are best played one after another, so as to solve tasks once."""
+        groups = task_groups(self.tables)[lanes["task"]]
+        return [lanes[groups == group] for group in np.unique(groups)]
 
     def act(self, lanes: Records, actions: Ints) -> None:
         kernels.act(self.tables, lanes, actions)

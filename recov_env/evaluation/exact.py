@@ -5,6 +5,7 @@ left, and each is complete when its turn comes.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,10 +49,22 @@ def expected_sums(engine: Engine, actor: Actor) -> tuple[dict[str, Floats], tall
     starts = engine.begin(0, tasks=np.arange(len(engine.problem.plans)))
     sums = {name: np.zeros(1) for name in tally.SUMS}
     sums["played"] += 1
-    sums["value"] += engine.q_values(starts).max(axis=1).mean()
     breakdown = tally.Breakdown()
+    for group in engine.cache_groups(starts):
+        sums["value"] += engine.q_values(group).max(axis=1).sum() / len(starts)
+        for turns, weights in _weighted_turns(engine, actor, group, 1 / len(starts)):
+            for name, term in tally.terms(turns, weights).items():
+                sums[name] += term.sum()
+            breakdown.add(turns, weights)
+    return sums, breakdown
+
+
+def _weighted_turns(
+    engine: Engine, actor: Actor, starts: Records, chance: float
+) -> Iterator[tuple[Records, tally.Weights]]:
+    """Every turn that can follow these starts, each of which has that chance."""
     waiting: dict[int, list[_Mass]] = defaultdict(list)
-    share = np.outer([1, 1, 1, 0, 0], np.full(len(starts), 1 / len(starts)))
+    share = np.outer([1, 1, 1, 0, 0], np.full(len(starts), chance))
     _enqueue(engine, waiting, starts, actor.blank_memory(len(starts)), share)
     while waiting:
         units = max(waiting)
@@ -60,11 +73,8 @@ def expected_sums(engine: Engine, actor: Actor) -> tuple[dict[str, Floats], tall
             part = slice(start, start + _CHUNK)
             chunk = _Mass(mass.keys[part], mass.weights[:, part])
             after, memory, turns, weights = _expand(engine, actor, chunk, units)
-            for name, term in tally.terms(turns, weights).items():
-                sums[name] += term.sum()
-            breakdown.add(turns, weights)
+            yield turns, weights
             _enqueue(engine, waiting, after, memory, _next_weights(engine, turns, weights))
-    return sums, breakdown
 
 
 def _key_sizes(engine: Engine) -> tuple[int, ...]:

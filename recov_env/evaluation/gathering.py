@@ -37,13 +37,14 @@ class Sample:
     workers: Workers = ALONE
 
     def numeric(self, actor: Actor, run: Run | None) -> Iterator[Batch]:
-        groups = list(_chunks(self.numbers, max(actor.width, _STORED_AT_ONCE)))
+        size = max(actor.width, _STORED_AT_ONCE)
+        groups = [group for numbers in self._cache_groups() for group in _chunks(numbers, size)]
         stored = run.numbers(self.series) if run else set()
         job = functools.partial(_play, self.settings.engine, actor, self.seed)
-        missing = [group for group in groups if group.start not in stored]
+        missing = [group for group in groups if group[0] not in stored]
         with closing(self.workers.map(job, missing)) as played:
             for group in groups:
-                if run and group.start in stored:
+                if run and group[0] in stored:
                     records = list(run.records(self.series, group).values())
                     episodes = Episodes.from_records(records, self.settings)
                 else:
@@ -61,7 +62,7 @@ class Sample:
         with nullcontext(run) if run else scratch_run() as store:
             stored = store.numbers(self.series)
             self.progress(len(stored))
-            missing = [number for number in self.numbers if number not in stored]
+            missing = [n for numbers in self._cache_groups() for n in numbers if n not in stored]
             if missing:
                 with closing(self._endings(stage, speaker, missing)) as endings:
                     self._store(endings, store, totals)
@@ -72,6 +73,11 @@ class Sample:
             totals.add(number, record)
         return self.stored(run)
 
+    def _cache_groups(self) -> list[list[int]]:
+        engine = self.settings.engine
+        groups = engine.cache_groups(engine.begin(self.seed, self.numbers))
+        return [lanes["episode"].tolist() for lanes in groups]
+
     def _endings(
         self, stage: Stage, speaker: Speaker, numbers: list[int]
     ) -> Generator[Ending, None, None]:
@@ -79,9 +85,8 @@ class Sample:
             yield from converse(stage, speaker, self.seed, numbers)
             return
         size = max(4 * speaker.width, _STORED_AT_ONCE)
-        groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
         job = functools.partial(_converse, stage, speaker, self.seed)
-        for endings in self.workers.map(job, groups):
+        for endings in self.workers.map(job, list(_chunks(numbers, size))):
             yield from endings
 
     def _store(self, endings: Iterable[Ending], store: Run, totals: ChatTotals) -> None:
@@ -111,15 +116,15 @@ class Sample:
         return sums, breakdown
 
 
-def _play(engine: Engine, actor: Actor, seed: int, numbers: range) -> Episodes:
+def _play(engine: Engine, actor: Actor, seed: int, numbers: Sequence[int]) -> Episodes:
     return Episodes.join(
         [play(engine, actor, seed, each) for each in _chunks(numbers, actor.width)]
     )
 
 
-def _converse(stage: Stage, speaker: Speaker, seed: int, numbers: list[int]) -> list[Ending]:
+def _converse(stage: Stage, speaker: Speaker, seed: int, numbers: Sequence[int]) -> list[Ending]:
     return list(converse(stage, speaker, seed, numbers))
 
 
-def _chunks(numbers: range, size: int) -> Iterator[range]:
+def _chunks(numbers: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     return (numbers[start : start + size] for start in range(0, len(numbers), size))
