@@ -42,9 +42,12 @@ def main() -> None:
     weighted, unweighted, clean, calls = (tuned(name, *how) for name, how in FINE_TUNES.items())
     exemplars = ("policies/exemplar.yaml", "exemplar")
     others = (unweighted / "policy.yaml", clean / "policy.yaml", *exemplars, "backoff", "playbook")
+    off, on = weighted / "policy.yaml", weighted / "retrieval.yaml"
     results = {
         "test": compared("test", weighted, *others),
-        "train": compared("train", weighted / "retrieval.yaml", "oracle", "--split", "train"),
+        "versus_backoff": compared("test", "backoff", off, on),
+        "ablations": compared("test", off, on, unweighted / "policy.yaml"),
+        "train": compared("train", on, "oracle", "--split", "train"),
         "oracle_on_test": compared("test", "oracle"),
         "tool_calls": compared("tool-calls", calls / "policy.yaml", "--episodes", 10),
     }
