@@ -1,13 +1,10 @@
 """Attention caches of recent prompts, so that each turn computes only its new tokens."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import pad
-from transformers import DynamicCache
 
 Tokens = NDArray[np.int64]
 
@@ -52,19 +49,3 @@ def _shared(first: Tokens, second: Tokens) -> int:
     count = min(len(first), len(second))
     differ = np.flatnonzero(first[:count] != second[:count])
     return int(differ[0]) if len(differ) else count
-
-
-def stacked(prefixes: Sequence[Prefix]) -> DynamicCache | None:
-    """One cache for a batch, with each prefix padded on the left."""
-    longest = max(prefixes, key=lambda prefix: len(prefix.tokens))
-    if not (width := len(longest.tokens)):
-        return None
-    rows = [prefix if prefix.layers else longest.first(0) for prefix in prefixes]
-    cache = DynamicCache()
-    for index, layer in enumerate(zip(*(row.layers for row in rows), strict=True)):
-        keys, values = (
-            torch.stack([pad(part, (0, 0, width - part.shape[1], 0)) for part in parts])
-            for parts in zip(*layer, strict=True)
-        )
-        cache.update(keys, values, index)
-    return cache

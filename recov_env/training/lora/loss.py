@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
+from transformers import DynamicCache
 
-from recov_env.policies.llm.prefixes import Prefix, stacked
+from recov_env.policies.llm.prefixes import Prefix
 from recov_env.policies.llm.pretrained import caches_every_token
 from recov_env.training.lora.examples import Example, Mark
 
@@ -129,10 +130,17 @@ def _predictions(
         for rows in ([each.tokens for each in group], [each.marks for each in group])
     )
     columns = marks[:, 1:].any(dim=0).nonzero()[:, 0]
-    cache, keeping = stacked([prefix] * len(group)), _keeping(model, columns)
-    reuse = {"use_cache": False} if cache is None else {"cache": cache}
+    keeping = _keeping(model, columns)
+    reuse = {"cache": _repeated(prefix, len(group))} if prefix.layers else {"use_cache": False}
     logits = model(input_ids=tokens[:, :-1], **reuse, **keeping).logits
     return logits if keeping else logits[:, columns], tokens[:, columns + 1], marks[:, columns + 1]
+
+
+def _repeated(prefix: Prefix, rows: int) -> DynamicCache:
+    cache = DynamicCache()
+    for index, (keys, values) in enumerate(prefix.layers):
+        cache.update(keys.expand(rows, -1, -1, -1), values.expand(rows, -1, -1, -1), index)
+    return cache
 
 
 def _keeping(model: Any, columns: torch.Tensor | int) -> dict[str, Any]:
