@@ -4,5 +4,6 @@ steps: 64
 batch_size: 2
 learning_rate: 0.001
 prompt_gradient: false # the list of tools is most of each trajectory
+dtype: bfloat16 # float32 is faster on a CPU that lacks it
 checkpoint_steps: 8
 retrieval: hybrid

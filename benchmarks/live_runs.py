@@ -9,7 +9,7 @@ from recov_env._util.files import write_json
 RUNS = Path("runs", "live-models")
 SMALL, LARGE = "ibm-granite/granite-4.0-350m", "ibm-granite/granite-3.3-2b-instruct"
 EPISODES = {SMALL: 336, LARGE: 40}  # for at least 150 and 30 incidents
-LOCAL = {"backend": "transformers", "concurrency": 20}
+LOCAL = {"backend": "transformers", "dtype": "bfloat16", "concurrency": 20}
 REPLIES = {"mode": "native", "max_tokens": 128, "score_cut_replies": True}
 _KEPT = ("episodes", "incidents", "err", "err_ci", "tsr", "tsr_ci", "rr", "rr_ci", "outcomes")
 
