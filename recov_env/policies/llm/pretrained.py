@@ -44,7 +44,9 @@ def with_adapter(model: Any, adapter: Path) -> Any:
     import peft
 
     with _loading(f"the adapter {adapter}"):
-        return peft.PeftModel.from_pretrained(model, adapter).merge_and_unload()
+        merged = peft.PeftModel.from_pretrained(model, adapter).merge_and_unload()
+    # peft freezes the weights, and torch then copies the output layer for each row of a batch.
+    return merged.requires_grad_()
 
 
 def speed_up_on_cpu(model: Any) -> None:

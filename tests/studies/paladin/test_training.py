@@ -49,8 +49,9 @@ def test_it_learns_logs_and_is_compared_with_its_baselines(recov, data, tiny_mod
 
     base = pretrained.load_causal(str(tiny_model), "float32", "cpu")[1]
     before = base(torch.tensor([[1, 2]])).logits
-    after = pretrained.with_adapter(base, run / "adapter")(torch.tensor([[1, 2]])).logits
-    assert not torch.equal(before, after)
+    tuned = pretrained.with_adapter(base, run / "adapter")
+    assert not torch.equal(before, tuned(torch.tensor([[1, 2]])).logits)
+    assert tuned.lm_head.weight.requires_grad  # frozen, it is copied for each row of a batch
 
     options = "--episodes", 2, "--budget", 2, "--out", tmp_path / "compared"
     rows = json.loads(recov("paladin", "compare", run, "backoff", *options, "--json")[1])
