@@ -1,9 +1,9 @@
-"""Our variant of PALADIN on SmolLM2-135M-Instruct, in rounds, of which the best is tested once.
+"""Our variant of PALADIN on SmolLM2-135M-Instruct, fine-tuned in rounds.
 
 Run `python benchmarks/paladin_cures.py` in the checkout. The oracle plays the episodes of the first
-round, and the model of the round before plays those of each later one. The best is chosen on the
-train split. Runs go to runs/paladin-cures and resume from there. It writes
-results/paladin_cures.json.
+round, and the model of the round before plays those of each later one. The second round, which is
+the last to end within an hour of one core, and the third are tested. Runs go to runs/paladin-cures
+and resume from there. It writes results/paladin_cures.json.
 """
 
 import json
@@ -55,8 +55,9 @@ def _cpu_minutes() -> float:
 def main() -> None:
     starts = zip(TURNS, (None, *TURNS), strict=False)
     results = {name: tuned(name, start, seed) for seed, (name, start) in enumerate(starts, 1)}
-    best = RUNS / min(TURNS, key=lambda name: results[name]["err"])
-    test = compared("test", "backoff", best / "retrieval.yaml", best / "policy.yaml")
+    _, second, third = (RUNS / name for name in TURNS)
+    tested = second / "retrieval.yaml", third / "retrieval.yaml", third / "policy.yaml"
+    test = compared("test", "backoff", *tested)
     write_json(RESULTS, {"train": results, "test": test})
 
 
