@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from recov_env._util.errors import unknown
 from recov_env.envs.chat.reader import ToolCall, split_thinking
 from recov_env.envs.chat.transcript import (
+    MAX_REPLIES,
     Message,
     Response,
     Transcript,
@@ -23,16 +24,21 @@ from recov_env.live.signatures import problems_in
 
 ClaimsSuccess = Callable[[Any], object]  # of an agent's answer
 
-_MOST_REPLIES = 100
 _NO_CALL = "no tool call was found. Reply with one, and end with finish or give_up."
 
 
 class LiveConversation(Transcript):
-    def __init__(self, episode: LiveEpisode, claims_success: ClaimsSuccess | None) -> None:
+    def __init__(
+        self,
+        episode: LiveEpisode,
+        claims_success: ClaimsSuccess | None,
+        max_replies: int = MAX_REPLIES,
+    ) -> None:
         super().__init__(f"{episode.instructions}\n{HOW_TO_END}", episode.prompt)
         self.episode, self._tracker, self._claims_success = episode, episode.tracker, claims_success
         self._schemas = pydantic_core.to_json(episode.schemas)
         self._turn = self._replies = 0
+        self._max_replies = max_replies
         self._was_reminded = False
 
     def tools(self) -> list[Message]:
@@ -51,8 +57,8 @@ class LiveConversation(Transcript):
         self._replies += 1
         self._turn = self._tracker.next_turn()
         self._add_reply(reply)
-        if self._replies == _MOST_REPLIES:
-            self._tracker.stop(f"was stopped after {_MOST_REPLIES} replies")
+        if self._replies == self._max_replies:
+            self._tracker.stop(f"was stopped after {self._max_replies} replies")
         self.ended = self._tracker.ended
         return [reply]
 

@@ -35,7 +35,8 @@ class Rollouts:
     def __call__(self, numbers: Iterable[int]) -> Generator[Ending, None, None]:
         """Each episode's number as it ends, with its record or with why it is left out."""
         if isinstance(self.agent, TurnPolicy):
-            unplayed = ((number, self._conversation(number)) for number in numbers)
+            max_replies = self.agent.max_replies
+            unplayed = ((n, self._conversation(n, max_replies)) for n in numbers)
             endings = ask_in_turn(self.agent, unplayed, _chat_record, self.width)
         else:
             agent, logged = self.agent, set[str]()
@@ -43,10 +44,10 @@ class Rollouts:
             endings = run_jobs(jobs, self.width, flush=lambda: None)
         return while_served(endings, self.width, "episodes")
 
-    def _conversation(self, number: int) -> LiveConversation:
+    def _conversation(self, number: int, max_replies: int) -> LiveConversation:
         task = self.source.task(self.settings.seed, number)
         episode = LiveEpisode(task, Tracker(self.settings, number))
-        return LiveConversation(episode, self.claims_success)
+        return LiveConversation(episode, self.claims_success, max_replies)
 
 
 def _record(episode: LiveEpisode) -> scoring.Record:

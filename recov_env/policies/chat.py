@@ -10,7 +10,7 @@ from typing import Any, cast
 from recov_env._util.errors import brief
 from recov_env.core.actions import Action
 from recov_env.envs.chat.conversation import Conversation
-from recov_env.envs.chat.transcript import Message, Transcript
+from recov_env.envs.chat.transcript import MAX_REPLIES, Message, Transcript
 from recov_env.policies.batch import BatchPolicy, sample_actions
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.llm import echo
@@ -34,6 +34,7 @@ class TurnPolicy(ChatPolicy):
     """A policy that is asked for each reply, and runs no loop of its own."""
 
     needs_plan = False  # if so, it can only join a Conversation
+    max_replies = MAX_REPLIES
 
     @abstractmethod
     def join(self, transcript: Transcript) -> ReplyFn: ...

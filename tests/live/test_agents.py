@@ -302,6 +302,20 @@ def test_a_text_agent_that_never_ends_is_stopped():
     assert report.mishaps == {"was stopped after 100 replies": 1}
 
 
+def test_a_language_model_is_stopped_at_its_own_limit_on_replies(tmp_path):
+    asked = []
+
+    def answer(body, headers):
+        asked.append(body)
+        return completion({"content": call("wait")})
+
+    with serving(answer) as url:
+        fields = f"backend: openai\nmodel: m\nbase_url: {url}\nmax_replies: 3\n"
+        (model := tmp_path / "m.yaml").write_text(fields)
+        report = once(model, Shop().tools(), GONE, prompts=["Wait"])
+    assert (len(asked), report.mishaps) == (3, {"was stopped after 3 replies": 1})
+
+
 def test_a_language_model_plays_through_its_back_end(tmp_path):
     def answer(body, headers):
         assert "refund" in [tool["function"]["name"] for tool in body["tools"]]

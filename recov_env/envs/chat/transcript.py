@@ -9,6 +9,8 @@ from recov_env.envs.chat.reader import ToolCall, read_reply
 
 Message = dict[str, Any]
 
+MAX_REPLIES = 100  # in a live episode, which has no budget to end it
+
 
 class Response(NamedTuple):
     """What answers an action: the text that the agent reads, and what that text is made of."""

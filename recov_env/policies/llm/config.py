@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from recov_env._util.files import file_digest
 from recov_env._util.schema import Count, Name, NearbyPath, Schema
+from recov_env.envs.chat.transcript import MAX_REPLIES
 
 VERSION = 1
 
@@ -31,6 +32,7 @@ class LlmConfig(Schema):
     max_tokens: Count = 1024
     retry_max_tokens: Count | None = None  # for a reply that max_tokens has cut off
     score_cut_replies: bool = False
+    max_replies: Count = MAX_REPLIES
     concurrency: Count = 8
 
     agent: Literal["plain", "critic", "reflect", "paladin"] = "plain"

@@ -25,6 +25,7 @@ class LlmPolicy(TurnPolicy):
     def __init__(self, config: LlmConfig, name: str) -> None:
         check_installed(config)
         self._config, self.name, self.width = config, name, config.concurrency
+        self.max_replies = config.max_replies
         self._identity, self.needs_plan = config.identity(), config.mode == "decision"
         self.needs_replay = config.backend == "transformers" and Path(config.model).is_dir()
         self._retriever = config.retrieval and Retriever(load_bank(config.bank), config.retrieval)
