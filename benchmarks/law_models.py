@@ -1,6 +1,6 @@
 """The ERR–ES law on the stored runs of language models.
 
-Run `python benchmarks/law_models.py` in the checkout, after paladin_cures.py and grpo.py. It writes
+Run `python benchmarks/law_models.py` in the checkout, after paladin_cures.py. It writes
 results/law_models.json.
 """
 
@@ -13,8 +13,7 @@ from recov_env._util.files import write_json
 KEPT = ("exposed", "observed", "predicted", "residual", "residual_ci", "verdict", "sources")
 
 if __name__ == "__main__":
-    tuned = sorted(Path("runs", "paladin-cures", "test").glob("*-yaml"))
-    runs = Path("runs", "grpo", "untuned"), Path("runs", "grpo", "grpo"), *tuned
+    runs = sorted(Path("runs", "paladin-cures", "test").glob("*-yaml"))
     cells = recov("law", *runs, "--out", Path("runs", "law", "language-models"))
     results = {cell["policy"]: {key: cell[key] for key in KEPT} for cell in cells}
     write_json(Path(__file__).parent / "results" / "law_models.json", results)

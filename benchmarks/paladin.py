@@ -1,4 +1,4 @@
-"""Fine-tunes SmolLM2-135M-Instruct in four ways, and compares the agents on `workflows`.
+"""Fine-tunes SmolLM2-135M-Instruct in three ways, and compares the agents on `workflows`.
 
 Run `python benchmarks/paladin.py` in the checkout. Runs go to runs/paladin and resume from there.
 It writes results/paladin.json.
@@ -34,12 +34,11 @@ FINE_TUNES = {
     "weighted": (("--flawed", 0.5), ()),
     "unweighted": (("--flawed", 0.5), ("--recovery-weight", 0)),
     "clean": (("--faults", 0), ()),
-    "calls": (("--mode", "prompted"), ("--steps", 16, "--batch-size", 1)),
 }
 
 
 def main() -> None:
-    weighted, unweighted, clean, calls = (tuned(name, *how) for name, how in FINE_TUNES.items())
+    weighted, unweighted, clean = (tuned(name, *how) for name, how in FINE_TUNES.items())
     exemplars = ("policies/exemplar.yaml", "exemplar")
     others = (unweighted / "policy.yaml", clean / "policy.yaml", *exemplars, "backoff", "playbook")
     off, on = weighted / "policy.yaml", weighted / "retrieval.yaml"
@@ -49,7 +48,6 @@ def main() -> None:
         "ablations": compared("test", off, on, unweighted / "policy.yaml"),
         "train": compared("train", on, "oracle", "--split", "train"),
         "oracle_on_test": compared("test", "oracle"),
-        "tool_calls": compared("tool-calls", calls / "policy.yaml", "--episodes", 10),
     }
     write_json(Path(__file__).parent / "results" / "paladin.json", results)
 
