@@ -1,10 +1,11 @@
 """PALADIN with real tool calls: Granite 350M, tuned and not, on the live test workflows.
 
 Run `python benchmarks/paladin_live.py` in the checkout. Runs go to runs/live-models and resume from
-there. It writes results/paladin_live.json.
+there. It writes results/paladin_live.json as each run ends.
 """
 
 from pathlib import Path
+from typing import Any
 
 from commands import recov
 from live_runs import RUNS, SMALL, difference, played, summary
@@ -12,15 +13,16 @@ from live_runs import RUNS, SMALL, difference, played, summary
 from recov_env._util.files import write_json
 
 EPISODES = 48  # each test task once
+RESULTS = Path(__file__).parent / "results" / "paladin_live.json"
 TUNED = RUNS / "paladin"
 UNTUNED = {"model": SMALL}
 PALADIN = {"model": SMALL, "adapter": "paladin/adapter", "agent": "paladin"}
 AGENTS = {
     "untuned": UNTUNED,
-    "critic": UNTUNED | {"agent": "critic"},
-    "reflect": UNTUNED | {"agent": "reflect"},
     "tuned": PALADIN,
     "tuned-retrieval": PALADIN | {"retrieval": "hybrid"},
+    "reflect": UNTUNED | {"agent": "reflect"},
+    "critic": UNTUNED | {"agent": "critic"},
 }
 
 
@@ -34,14 +36,15 @@ def fine_tune() -> None:
 
 def main() -> None:
     fine_tune()
-    results = {}
-    for faults, inject, names in (("faults", 1, AGENTS), ("no-faults", 0, ("untuned", "tuned"))):
-        reports = {n: played(f"{n}-{faults}", AGENTS[n], EPISODES, inject=inject) for n in names}
-        results[faults] = {
-            name: summary(report) | {"less_untuned": difference(report, reports["untuned"])}
-            for name, report in reports.items()
-        }
-    write_json(Path(__file__).parent / "results" / "paladin_live.json", results)
+    results: dict[str, dict[str, Any]] = {}
+    for faults, inject, names in (("no-faults", 0, ("untuned", "tuned")), ("faults", 1, AGENTS)):
+        reports = {}
+        for name in names:
+            report = played(f"{name}-{faults}", AGENTS[name], EPISODES, inject=inject)
+            reports[name] = report
+            gain = {"less_untuned": difference(report, reports["untuned"])}
+            results.setdefault(faults, {})[name] = summary(report) | gain
+            write_json(RESULTS, results)
 
 
 if __name__ == "__main__":
