@@ -192,7 +192,10 @@ def _doubts(totals: _Totals, settings: Record) -> Iterator[str]:
             "which counts as giving up. Give claims_success, or a false claim in words is missed"
         )
     if crashes := round(sums.crashed_unscored.sum()):
-        yield f"in {crashes} episodes the agent crashed with no incident open, which err leaves out"
+        yield (
+            f"in {crashes} episodes the agent crashed or was stopped with no incident open, which "
+            "err leaves out"
+        )
     if cancelled[REAL_ERROR]:
         yield f"{cancelled[REAL_ERROR]} incidents are not scored, as the tool itself raised in them"
     if cancelled[CHECK_DISAGREED]:

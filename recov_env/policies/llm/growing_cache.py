@@ -10,11 +10,11 @@ from transformers.cache_utils import DynamicLayer
 from recov_env.policies.llm.prefixes import Prefix
 
 
-class _GrowingLayer(DynamicLayer):
+class _GrowingLayer(DynamicLayer):  # type: ignore[no-untyped-call]
     """Its keys and values are views of the filled part of one buffer."""
 
     def __init__(self, rows: Sequence[Sequence[torch.Tensor]], width: int, room: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._buffers = [_left_padded(parts, width, room) for parts in zip(*rows, strict=True)]
         self.lazy_initialization(*self._buffers)
         self._fill_to(width)

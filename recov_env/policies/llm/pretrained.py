@@ -56,7 +56,8 @@ def speed_up_on_cpu(model: Any) -> None:
         return tuple(x.to_mkldnn() if x.shape[:-1].numel() in _FEW_ROWS else x for x in inputs)
 
     is_plain = (model.device.type, model.dtype) == ("cpu", torch.float32)
-    for layer in model.modules() if is_plain and torch.backends.mkldnn.is_available() else ():
+    onednn: Any = torch.backends.mkldnn
+    for layer in model.modules() if is_plain and onednn.is_available() else ():
         if type(layer) is torch.nn.Linear:
             layer.register_forward_pre_hook(for_onednn)
             layer.register_forward_hook(lambda _, inputs, output: output.to_dense())
