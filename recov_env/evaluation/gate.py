@@ -83,7 +83,7 @@ class Gate:
     ) -> Iterator[str]:
         """The most telling first."""
         if report.mishaps and sum(report.mishaps.values()) == report.episodes:
-            yield f"crashed in every episode: it {next(iter(report.mishaps))}"
+            yield f"crashed or was stopped in every episode: it {next(iter(report.mishaps))}"
         if report.err is None and (baseline or self.max_err is not None):
             yield "met no incident that could be scored, so it has no ERR"
         elif report.err is not None and self.max_err is not None:
@@ -143,6 +143,6 @@ def _unseen(report: AnyReport) -> Floats:
 
 def _lost(report: AnyReport) -> str:
     count, left_out = round(_unseen(report).sum()), sum(report.left_out.values())
-    how = ["crashed outside any incident"] if count > left_out else []
+    how = ["crashed or was stopped outside any incident"] if count > left_out else []
     how += ["was left out by its model's server"] if left_out else []
     return f"{' or '.join(how)} in {count} episodes"

@@ -136,7 +136,7 @@ def test_a_null_err_passes_no_gate_and_is_no_baseline(recov, write, stored):
 def test_an_agent_that_always_crashes_never_exits_0(recov, write, command, body):
     write(shop=TOOLS, agent=f"import time\ndef agent(episode): {body}")
     result = recov(*command, "--episodes", 2, "--agent-timeout", 0.1, "--json")
-    assert "crashed in every episode" in failure(result)
+    assert "crashed or was stopped in every episode" in failure(result)
     assert sum(json.loads(result[1])[0]["mishaps"].values()) == 2
 
 
@@ -145,7 +145,7 @@ def test_crashing_before_any_fault_is_no_way_to_pass(recov, write, stored):
     write(agent=retrying(first="1 / (number % 2)"))
     assert recov(*LIVE)[0] == 0
     for gate in (["--max-err", 9], ["--baseline", "base"]):
-        assert "crashed outside any incident in 15 episodes" in failure(recov(*LIVE, *gate))
+        assert "stopped outside any incident in 15 episodes" in failure(recov(*LIVE, *gate))
 
 
 def test_raising_to_give_up_is_no_regression(recov, write, stored):
