@@ -8,13 +8,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from live_runs import EPISODES, difference, played, summary
+from live_runs import LARGE, SMALL, difference, played, summary
 
 from recov_env._util.files import write_json
 
+EPISODES = {SMALL: 336, LARGE: 64}  # for at least 150 and 30 incidents
+# The large model writes all of a task's calls in one reply, and its caches take more memory.
+SETTINGS = {SMALL: {}, LARGE: {"max_tokens": 256, "concurrency": 12}}
+
 
 def plain_and_guarded(model: str) -> dict[str, Any]:
-    name, policy, episodes = Path(model).name, {"model": model}, EPISODES[model]
+    name, policy, episodes = Path(model).name, {"model": model, **SETTINGS[model]}, EPISODES[model]
     plain = played(name, policy, episodes)
     guarded = played(f"{name}-guarded", policy, episodes, guarded=True)
     gain = difference(guarded, plain)

@@ -8,7 +8,6 @@ from recov_env._util.files import write_json
 
 RUNS = Path("runs", "live-models")
 SMALL, LARGE = "ibm-granite/granite-4.0-350m", "ibm-granite/granite-3.3-2b-instruct"
-EPISODES = {SMALL: 336, LARGE: 40}  # for at least 150 and 30 incidents
 LOCAL = {"backend": "transformers", "dtype": "bfloat16", "concurrency": 20}
 # The oracle needs at most 23 replies in 400 episodes of the train split.
 REPLIES = {"mode": "native", "max_tokens": 128, "score_cut_replies": True, "max_replies": 24}
