@@ -12,9 +12,9 @@ from live_runs import LARGE, SMALL, difference, played, summary
 
 from recov_env._util.files import write_json
 
-EPISODES = {SMALL: 336, LARGE: 64}  # for at least 150 and 30 incidents
+EPISODES = {SMALL: 336, LARGE: 56}  # for at least 150 and 30 incidents
 # The large model writes all of a task's calls in one reply, and its caches take more memory.
-SETTINGS = {SMALL: {}, LARGE: {"max_tokens": 256, "concurrency": 12}}
+SETTINGS = {SMALL: {}, LARGE: {"max_tokens": 256, "max_replies": 8, "concurrency": 12}}
 
 
 def plain_and_guarded(model: str) -> dict[str, Any]:
