@@ -111,6 +111,13 @@ class Ratio(NamedTuple):
         total = self.below.sum()
         return float(self.above.sum() / total) if total else None
 
+    @property
+    def limits(self) -> Interval:
+        """The extremes, widened to the ratio of any episode that went further."""
+        counted = self.below > 0
+        seen = np.append(self.above[counted] / self.below[counted], self.extremes)
+        return float(seen.min()), float(seen.max())
+
 
 def ratios(sums: Mapping[str, Floats], effort: float, harm: float) -> dict[str, Ratio]:
     every, exposed = sums["played"], sums["exposed"]
@@ -156,6 +163,9 @@ def combine(
     if exact:
         return total, (total, total)
     low, high = mean_interval(total + effects, (extremes[0], extremes[1]))
+    # The first-order effect of an episode with a large denominator can overshoot any real ratio.
+    least, most = np.sum([np.sort(np.multiply(w, ratio.limits)) for w, ratio in terms], axis=0)
+    low, high = max(low, float(least)), min(high, float(most))
     return total, (min(total, low) + 0.0, max(total, high))
 
 

@@ -66,6 +66,21 @@ def test_an_interval_holds_its_mean_and_has_width(values):
     assert high > low
 
 
+def test_one_lost_incident_in_a_busy_episode_keeps_the_rate_within_one():
+    incidents = np.array([1.0] * 40 + [3.0] * 7)
+    recovered = np.append(incidents[:-1], 2.0)
+    rate, (low, high) = combine([(1, Ratio(recovered, incidents, (0.0, 1.0)))], exact=False)
+    assert rate == 60 / 61
+    assert 0.85 < low < rate < high == 1
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=1, max_size=6), min_size=1, max_size=30))
+def test_the_interval_of_a_share_is_within_zero_and_one(episodes):
+    recovered, incidents = (np.array([*map(count, episodes)], float) for count in (sum, len))
+    rate, (low, high) = combine([(1, Ratio(recovered, incidents, (0.0, 1.0)))], exact=False)
+    assert 0 <= low <= rate <= high <= 1
+
+
 def test_pairing_cancels_shared_luck():
     retry, backoff = evaluate("retry"), evaluate("backoff")
     gap = compare(retry, backoff)
