@@ -1,10 +1,9 @@
-"""The pipeline study: symbolic agents, and SmolLM2-135M-Instruct on two sets of items.
+"""The pipeline study, on symbolic agents and on Granite 3.3 2B.
 
-Run `python benchmarks/pipelines.py GSM_HARD_FILE` in the checkout. Runs go to runs/pipelines and
-resume from there. It writes results/pipelines.json.
+Run `python benchmarks/pipelines.py` in the checkout. Runs go to runs/pipelines and resume from
+there. It writes results/pipelines.json.
 """
 
-import sys
 from pathlib import Path
 
 from commands import recov
@@ -12,15 +11,10 @@ from commands import recov
 from recov_env._util.files import write_json
 
 RUNS = Path("runs", "pipelines")
-MODEL = ("policies/smollm2_stages.yaml", "--experiment", "dose")
+PROBLEMS = ("--count", 60, "--difficulty", 2)
+EXPERIMENTS = ("--experiment", "dose", "--experiment", "inspector")
+STUDIES = {"symbolic": (), "granite": ("policies/granite_stages.yaml", *PROBLEMS, *EXPERIMENTS)}
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    studies = {
-        "symbolic": (),
-        "generated": (*MODEL, "--difficulty", 1, "--experiment", "inspector"),
-        "gsm-hard": (*MODEL, "--items", sys.argv[1], "--count", 12),
-    }
-    results = {name: recov("pipeline", *how, "--out", RUNS / name) for name, how in studies.items()}
+    results = {name: recov("pipeline", *how, "--out", RUNS / name) for name, how in STUDIES.items()}
     write_json(Path(__file__).parent / "results" / "pipelines.json", results)
