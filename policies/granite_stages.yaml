@@ -1,7 +1,6 @@
 # A local model for the stages of `recov pipeline`.
 backend: transformers
 model: ibm-granite/granite-3.3-2b-instruct
-dtype: bfloat16
 max_tokens: 128
 score_cut_replies: true # the limit is part of the agent
 concurrency: 60
