@@ -7,15 +7,31 @@ import shutil
 import pytest
 from support import EXAMPLES
 
+from recov_env.core.classifier import Classifier
 from recov_env.live.proxy.tool_file import ToolFile
 from recov_env.policies.exemplars.bank import load_bank
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.reporting.report_data import gather
 from recov_env.studies.pipeline.stages import load_stages
 from recov_env.tasks.loading import load_noise, load_tasks
+from recov_env.training.grpo.recipe import GrpoRecipe
 from recov_env.training.lora.examples import read_trajectories
 from recov_env.training.lora.recipe import LoraRecipe
 from recov_env.training.recipe import Recipe
+
+
+def live_reports(path):
+    return gather([path]).to_dict()["live_reports"]
+
+
+def of_each_agent(field):
+    return lambda path: [report[field] for report in live_reports(path)]
+
+
+def curve_steps(path):
+    (curve,) = gather([path]).curves.values()
+    return [point["env_steps"] for point in curve]
+
 
 FORMATS = {
     "tasks-v1.jsonl": (lambda path: len(load_tasks(path)), 2),
@@ -24,16 +40,22 @@ FORMATS = {
     "bank-v1.yaml": (lambda path: load_bank(path)[0].recovery, ("verify", "call")),
     "recipe-v1.yaml": (lambda path: Recipe.read(path).hyperparameters, {"n_steps": 4}),
     "lora-recipe-v1.yaml": (lambda path: LoraRecipe.read(path).recovery_weight, 0.5),
+    "grpo-recipe-v1.yaml": (lambda path: GrpoRecipe.read(path).group_size, 4),
     "stages-v1.yaml": (lambda path: load_stages(path)[1].prompt, "Edit it."),
     "trajectories-v1.jsonl": (lambda path: len(read_trajectories(path, 9, 0)), 2),
     "proxy-tools-v1.yaml": (lambda path: ToolFile.read(path).tools["git_commit"].check, "git_log"),
     "run-v1": (lambda path: len(gather([path]).reports), 1),
     "law-v1": (lambda path: gather([path]).cells[0]["policy"], "playbook"),
     "pipeline-v1": (lambda path: list(gather([path]).studies[0]["experiments"]), ["fault", "dose"]),
+    "train-v1": (curve_steps, [0, 64, 128, 192, 256]),  # stored without its models
+    "live-v1": (of_each_agent("cancelled"), [{"real_error": 1}, {"real_error": 2}]),
+    "live-suite-v1": (of_each_agent("tsr"), [pytest.approx(2 / 6)]),
+    "proxy-v1": (of_each_agent("rr"), [7 / 8]),
 }
+UNVERSIONED = {"rules-v1.yaml"}  # a bare list, with no place for a version
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.iterdir()))
+@pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.iterdir()} - UNVERSIONED))
 def test_it_opens_and_a_newer_version_is_refused(name, tmp_path):
     read, expected = FORMATS[name]
     path = shutil.copytree(EXAMPLES, tmp_path / "examples") / name
@@ -42,6 +64,24 @@ def test_it_opens_and_a_newer_version_is_refused(name, tmp_path):
     header.write_text(re.sub(r'(version"?: )1', r"\g<1>2", header.read_text("utf-8")), "utf-8")
     with pytest.raises(ValueError, match="format version 2 is newer than this recov-env reads"):
         read(path)
+
+
+def test_a_rules_file_opens_and_its_rules_decide():
+    classify = Classifier.of(EXAMPLES / "rules-v1.yaml").classify
+    full, busy = classify(failed=True, text="Shelf is full"), classify(exception_type="LedgerBusy")
+    assert (full.event.name, full.retry_after) == ("RATE_LIMIT", 5)
+    assert (busy.event.name, busy.may_have_landed) == ("OUTAGE", False)
+    assert classify(status=404, text="order 7 timed out") is None
+    assert classify(status=404, text="it timed out") is not None
+
+
+@pytest.mark.parametrize("name", ["live-v1", "live-suite-v1", "proxy-v1"])
+def test_the_records_of_a_live_run_give_the_result_that_was_stored(name, tmp_path):
+    run = shutil.copytree(EXAMPLES / name, tmp_path / "run")
+    stored = json.loads((run / "result.json").read_text("utf-8"))
+    for report, then in zip(live_reports(run), stored, strict=True):
+        assert report["incidents"] == then["incidents"]
+        assert report["err"] == pytest.approx(then["err"])
 
 
 def test_a_stored_study_resumes_from_its_calls(recov, tmp_path):

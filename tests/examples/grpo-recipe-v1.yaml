@@ -1,0 +1,4 @@
+version: 1
+model: m
+steps: 5
+group_size: 4

@@ -1,0 +1,3 @@
+- {text: shelf is full, kind: rate_limit, retry_after: 5}
+- {status: 404, pattern: "order \\d+", kind: not_a_fault}
+- {exception: LedgerBusy, kind: outage, may_have_landed: false}
