@@ -88,4 +88,9 @@ for _env_id, _arguments in defaults.PRESETS.items():
         kwargs=dict(_arguments),
     )
 gymnasium.register(defaults.CHAT_ENV_ID, entry_point="recov_env.envs.chat:ToolRecoveryChatEnv")
-gymnasium.register(defaults.INCIDENT_ENV_ID, entry_point="recov_env.envs.incident:ToolIncidentEnv")
+for _version in (0, 1):
+    gymnasium.register(
+        f"ToolIncident-v{_version}",
+        entry_point="recov_env.envs.incident:ToolIncidentEnv",
+        kwargs={"version": _version},
+    )

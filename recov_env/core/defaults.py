@@ -3,7 +3,7 @@
 from recov_env._util.errors import count_in_memory, real_number
 
 ENV_ID, CHAT_ENV_ID = "ToolRecovery-v0", "ToolRecoveryChat-v0"
-INCIDENT_ENV_ID = "ToolIncident-v0"
+INCIDENT_ENV_ID = "ToolIncident-v1"
 HARD_ENV_ID = "ToolRecoveryHard-v0"
 # The numeric envs, each with the arguments in which it differs from ToolRecovery-v0.
 PRESETS: dict[str, dict[str, str]] = {

@@ -16,6 +16,7 @@ Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Points = tuple[tuple[Seconds, Probability], ...]
 
 _ROUNDING = 1e-9
+_MOST_REPEATS = 8  # entries in `repeats`
 
 # What a noise level of 1 means. The visible faults sum to 1.
 _LEVEL_SHARES = {EVENT_NAMES[fault]: FAULT_TABLE[fault].share for fault in FAULTS} | {"stale": 0.25}
@@ -63,6 +64,8 @@ class IncidentRates(NamedTuple):
     )
     hinted: float = 0.8
     shared: float = 0.25
+    outage_landed: float = 0.1
+    settle_seconds: Points = ((0, 0.5), (2, 0.6), (10, 0.75), (30, 0.9), (120, 1))
 
 
 def _shares(count: int, meaning: str) -> AfterValidator:
@@ -76,13 +79,28 @@ def _shares(count: int, meaning: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _few_shares(shares: tuple[float, ...]) -> tuple[float, ...]:
+    if len(shares) > _MOST_REPEATS or abs(math.fsum(shares) - 1) > 1e-6:
+        raise ValueError(
+            f"must be up to {_MOST_REPEATS} shares that sum to 1, for 0, 1, 2... more failures, "
+            f"not {brief(list(shares))}"
+        )
+    return shares
+
+
 def _rising(points: Points) -> Points:
-    steps = itertools.pairwise(points if points[:1] == ((0, 0),) else ((0, 0), *points))
+    steps = itertools.pairwise(points)
     if not points or any(later[0] <= one[0] or later[1] < one[1] for one, later in steps):
         raise ValueError(
-            "must be pairs of [seconds, share ended by then], with seconds that rise from above 0 "
-            f"and shares that never fall, not {brief([list(point) for point in points])}"
+            "must be pairs of [seconds, share by then], with seconds that rise and shares that "
+            f"never fall, not {brief([list(point) for point in points])}"
         )
+    return points
+
+
+def _not_at_once(points: Points) -> Points:
+    if points[0][0] == 0 and points[0][1] > 0:
+        raise ValueError("must have seconds that rise from above 0, as no outage ends at once")
     return points
 
 
@@ -122,12 +140,16 @@ class NoiseEntries(Schema):
         Annotated[tuple[Probability, ...], _shares(5, "0, 1, 2 or 3 waits, or for ever")] | None
     ) = None
     retry_after: Annotated[tuple[Probability, ...], _shares(3, "1, 2 or 3 waits")] | None = None
-    repeats: Annotated[tuple[Probability, ...], _shares(3, "0, 1 or 2 more failures")] | None = None
+    repeats: Annotated[tuple[Probability, ...], AfterValidator(_few_shares)] | None = None
     glitch_landed: Probability | None = None
-    outage_seconds: Annotated[Points, AfterValidator(_rising)] | None = None
+    outage_seconds: (
+        Annotated[Points, AfterValidator(_rising), AfterValidator(_not_at_once)] | None
+    ) = None
     retry_after_seconds: Annotated[Points, AfterValidator(_whole)] | None = None
     hinted: Probability | None = None
     shared: Probability | None = None
+    outage_landed: Probability | None = None
+    settle_seconds: Annotated[Points, AfterValidator(_rising)] | None = None
 
     @field_validator(*Rates._fields, *IncidentRates._fields, mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""ToolIncident-v0."""
+"""ToolIncident-v1, and its preset ToolIncident-v0."""
 
 import functools
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
-from recov_env._util.errors import brief, checked_seed, one_of, unknown
+from recov_env._util.errors import brief, checked_seed, one_of, unknown, whole_number
 from recov_env._util.schema import Name, Schema
 from recov_env.core import defaults
 from recov_env.core.actions import ACTIONS, TIE, Action, checked_action
@@ -17,7 +17,7 @@ from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.incidents.cases import Case, Problem, cases_of, draw_case
 from recov_env.core.incidents.incident import Incident
 from recov_env.core.incidents.oracle import Belief, Floats
-from recov_env.core.incidents.rules import IncidentOutcome
+from recov_env.core.incidents.rules import VERSION, IncidentOutcome
 from recov_env.core.incidents.terms import (
     HELPER_ROLES,
     MOST_CALLS,
@@ -26,6 +26,7 @@ from recov_env.core.incidents.terms import (
     TermsArguments,
     ToolEffect,
 )
+from recov_env.core.noise import Seconds
 from recov_env.envs import display
 from recov_env.envs.incident_observation import observe, observed
 from recov_env.tasks.loading import NoiseArgument, load_noise
@@ -41,6 +42,12 @@ class _Tool(Schema):
     check: Name | bool | None = None
     reauth: Name | bool | None = None
     inspect: Name | bool | None = None
+    settles_within: Seconds | None = None
+
+    @property
+    def means(self) -> Means:
+        helpers = {role: bool(getattr(self, role)) for role in HELPER_ROLES}
+        return Means(self.effect, **helpers, settles_within=self.settles_within)
 
 
 class ToolIncidentEnv(gym.Env[Observation, Any]):
@@ -58,6 +65,9 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
     ## Termination
     On a delivery, `FINISH`, `GIVE_UP`, harm, or a `WAIT` at the deadline. Truncated after 50 calls.
+
+    ## Versions
+    In version 0 every write settles at once, and none lands behind an outage.
     """
 
     metadata = display.METADATA
@@ -68,16 +78,21 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         noise: NoiseArgument = defaults.NOISE,
         reward: Literal["return", "regret"] = "return",
         render_mode: str | None = None,
+        version: int = VERSION,
         **terms: Unpack[TermsArguments],
     ) -> None:
         given = _Tool.parse({"effect": "write", "check": True} if tool is None else tool, "tool")
-        means = Means(given.effect, **{role: bool(getattr(given, role)) for role in HELPER_ROLES})
-        self._problem = Problem.of(means, Terms.of(terms), load_noise(noise), given.name)
+        self._version = whole_number("version", version, 0, VERSION)
+        self._problem = Problem.of(given.means, Terms.of(terms), load_noise(noise), given.name)
+        if self._version == 0:
+            shapes = self._problem.shapes._replace(outage_landed=0, settle_seconds=((0, 1),))
+            self._problem = self._problem._replace(shapes=shapes)
         if not (cases := cases_of(self._problem)):
             raise ValueError("noise has no fault that this tool can meet, so there is no incident")
         self._pays_regret = one_of("reward", reward, ("return", "regret")) == "regret"
         self.render_mode = display.checked_render_mode(render_mode)
-        self.observation_fields = tuple(observed(Belief.on(self._problem, next(iter(cases)).error)))
+        first = Belief.on(self._problem, next(iter(cases)).error)
+        self.observation_fields = tuple(observed(first, self._version))
         self.observation_space = gym.spaces.Box(0, 1, (len(self.observation_fields),), np.float32)
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self._incident: Incident | None = None
@@ -85,7 +100,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         self._regret, self._running = 0.0, False
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if name in ("tool", "noise", "reward", *TermsArguments.__annotations__):
+        if name in ("tool", "noise", "reward", "version", *TermsArguments.__annotations__):
             raise AttributeError(f"{name} is fixed once this env is made: make another env")
         return super().set_wrapper_attr(name, value, force=force)
 
@@ -100,7 +115,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         hint = "" if retry_after is None else f", retry after {retry_after:g} s"
         self._lines = []
         self._show(f"A call to a {self._problem.means.effect} tool failed: {error}{hint}", False)
-        return _situation(self._incident.belief)[0].copy(), {
+        return self._observation(self._incident.belief), {
             "error": error,
             "retry_after": retry_after,
         }
@@ -121,7 +136,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         chosen, incident = Action(checked_action(action)), self._running_incident()
-        _, masks, q_values = _situation(incident.belief)
+        masks, q_values = _masks_and_values(incident.belief)
         decision = incident.act(chosen)
         shortfall = float(q_values.max() - q_values[chosen])
         regret = shortfall if shortfall > TIE else 0.0
@@ -141,7 +156,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
             f"{seconds:g} s: {chosen.name} -> {shown or info['event']}, regret {regret:.3f}",
             regret > 0,
         )
-        obs = _situation(decision.belief if terminated else incident.belief)[0].copy()
+        obs = self._observation(decision.belief if terminated else incident.belief)
         return (
             obs,
             0.0 - regret if self._pays_regret else decision.reward,
@@ -152,15 +167,18 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
     def q_values(self) -> Floats:
         """The optimal value of each of the eight actions now."""
-        return _situation(self._running_incident().belief)[2].copy()
+        return _masks_and_values(self._running_incident().belief)[1].copy()
 
     def action_masks(self) -> NDArray[np.bool_]:
         """False for the actions that are idle."""
-        return _situation(self._started_incident().belief)[1].copy()
+        return _masks_and_values(self._started_incident().belief)[0].copy()
 
     def render(self) -> Any:
         self._started_incident()
         return display.show(self.render_mode, [self._lines[0], *self._lines[1:][-12:]])
+
+    def _observation(self, belief: Belief) -> Observation:
+        return observe(belief, self._version).copy()
 
     def _show(self, text: str, is_costly: bool) -> None:
         if self.render_mode:
@@ -180,7 +198,6 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
 
 @functools.lru_cache(maxsize=2**15)
-def _situation(belief: Belief) -> tuple[Observation, NDArray[np.bool_], Floats]:
-    """The observation, the masks and the action values. Training meets each belief many times."""
-    masks = np.array([not belief.is_idle(action) for action in Action])
-    return observe(belief), masks, belief.q_values()
+def _masks_and_values(belief: Belief) -> tuple[NDArray[np.bool_], Floats]:
+    """Training meets each belief many times."""
+    return np.array([not belief.is_idle(action) for action in Action]), belief.q_values()

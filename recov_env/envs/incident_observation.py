@@ -1,8 +1,10 @@
-"""The observation of ToolIncident-v0: all that the oracle knows, as numbers in [0, 1].
+"""The observation of ToolIncident: all that the oracle knows, as numbers in [0, 1].
 
 The history counts only through the chances that it leaves, so those stand in for it.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
@@ -15,7 +17,7 @@ from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.terms import HELPER_ROLES, ToolEffect
 
 
-def observed(belief: Belief) -> dict[str, float]:
+def observed(belief: Belief, version: int) -> dict[str, float]:
     """Each entry by name, in order."""
     means, terms, _, _ = belief.table.problem
     cases, chances = zip(*belief.cases(), strict=True)
@@ -34,7 +36,7 @@ def observed(belief: Belief) -> dict[str, float]:
         "never_ends": [case.ends == NEVER for case in cases],
     }
     costs = ("time_cost", "call_cost", "fallback_cost", "harm")
-    return {
+    entries = {
         **{f"error.{EVENT_NAMES[kind]}": error.kind is kind for kind in FAULT_TABLE},
         "has_retry_after": error.retry_after is not None,
         "time_gone": belief.tick / terms.ticks,
@@ -43,16 +45,32 @@ def observed(belief: Belief) -> dict[str, float]:
         "ticks_to_soonest_end": _squashed(max(0, soonest - belief.tick)),
         "chance.call_ends_it": belief.chance_to_end(Action.CALL),
         "chance.fallback_ends_it": belief.chance_to_end(Action.FALLBACK),
-        **{f"chance.{name}": min(1.0, np.dot(holds, chances)) for name, holds in events.items()},
+        **{f"chance.{name}": _chance(holds, chances) for name, holds in events.items()},
         **{f"effect.{effect}": means.effect == effect for effect in get_args(ToolEffect)},
         **{f"has_{role}": getattr(means, role) for role in HELPER_ROLES},
         "ticks": _squashed(terms.ticks / 60),
         **{name: _squashed(getattr(terms, name)) for name in costs},
     }
+    if version == 0:
+        return entries
+    unsettled = [case.settles for case in cases if case.settles > belief.tick]
+    return entries | {
+        "chance.check_ends_it": belief.chance_to_end(Action.VERIFY),
+        "chance.in_flight": _chance([case.settles > belief.tick for case in cases], chances),
+        "chance.never_settles": _chance([case.settles == NEVER for case in cases], chances),
+        "chance.fails_more_often": _chance([case.repeats > 2 for case in cases], chances),
+        "latest_settling": min(max(unsettled, default=0), terms.ticks + 1) / (terms.ticks + 1),
+    }
 
 
-def observe(belief: Belief) -> NDArray[np.float32]:
-    return np.array(list(observed(belief).values()), np.float32)
+@functools.lru_cache(maxsize=2**15)
+def observe(belief: Belief, version: int) -> NDArray[np.float32]:
+    """The array is shared: copy it."""
+    return np.array(list(observed(belief, version).values()), np.float32)
+
+
+def _chance(holds: Sequence[bool], chances: Sequence[float]) -> float:
+    return min(1.0, float(np.dot(holds, chances)))
 
 
 def _squashed(value: float) -> float:

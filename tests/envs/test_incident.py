@@ -16,16 +16,34 @@ EVERY_MEANS = {"fallback": "b", "check": "c", "reauth": "r", "inspect": "i"}
 
 
 def make(**arguments):
-    return gym.make("ToolIncident-v0", **arguments).unwrapped
+    return gym.make("ToolIncident-v1", **arguments).unwrapped
 
 
 def test_it_passes_gymnasiums_checker():
     check_env(make())
 
 
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_version_0_plays_as_it_was_released():
+    """The totals of random play, as commit 21f8157 gives them."""
+    observations, rewards, regrets, rng = [], 0, 0, random.Random(0)
+    for tool in ({"effect": "write", "check": "c"}, {"effect": "keyed", **EVERY_MEANS}):
+        env = gym.make("ToolIncident-v0", tool=tool)
+        for seed in range(100):
+            observations.append(env.reset(seed=seed)[0])
+            ended = False
+            while not ended:
+                obs, reward, ended, _, info = env.step(rng.choice([0, 1, 2, 2, 2, 3, 4, 5, 6]))
+                observations.append(obs)
+                rewards, regrets = rewards + reward, regrets + info["regret"]
+    assert np.shape(observations) == (1437, 38)
+    assert np.sum(observations, dtype=float) == pytest.approx(11168.8610, abs=1e-4)
+    assert (rewards, regrets) == pytest.approx((-314.646666667, 487.113568736), abs=1e-8)
+
+
 def test_it_loads_no_compiler():
     code = (
-        "import sys, gymnasium, recov_env; gymnasium.make('ToolIncident-v0').reset();"
+        "import sys, gymnasium, recov_env; gymnasium.make('ToolIncident-v1').reset();"
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -99,6 +117,10 @@ def test_one_noise_file_serves_both_models():
         ({"tool": {"effect": "read", "falback": "b"}}, "did you mean 'fallback'"),
         ({"noise": {"outage": 1, "outage_seconds": [[5, 0.5], [2, 0.6]]}}, "seconds that rise"),
         ({"noise": {"rate_limit": 1, "retry_after_seconds": [[5, 0.5]]}}, "sum to 1"),
+        ({"noise": {"outage": 1, "outage_seconds": [[0, 0.5]]}}, "no outage ends at once"),
+        ({"noise": {"timeout": 1, "settle_seconds": [[0, 0.5], [2, 0.4]]}}, "never fall"),
+        ({"noise": {"timeout": 1, "repeats": [1 / 9] * 9}}, "up to 8 shares"),
+        ({"tool": {"effect": "write", "settles_within": -1}}, "settles_within"),
         ({"dedline": 5}, "did you mean 'deadline'"),
     ],
 )

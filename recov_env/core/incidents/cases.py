@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recov_env.core.actions import Action
 from recov_env.core.fault_kinds import FAULT_TABLE, FAULTS, Event
 from recov_env.core.incidents.terms import Means, Terms
-from recov_env.core.noise import IncidentRates, Noise, Rates
+from recov_env.core.noise import IncidentRates, Noise, Points, Rates
 
 NEVER = 2**62  # a tick
 
@@ -38,6 +39,13 @@ class Problem(NamedTuple):
             if rate and (self.means.inspect or FAULT_TABLE[fault].remedy is not Action.INSPECT)
         }
 
+    @property
+    def settled_after(self) -> float | None:
+        """The seconds by which every write that landed has settled, if there is such a time."""
+        times = [seconds for seconds, share in self.shapes.settle_seconds if share == 1]
+        declared = self.means.settles_within
+        return min(times if declared is None else [*times, declared], default=None)
+
 
 class Error(NamedTuple):
     """All that the first failure shows."""
@@ -55,7 +63,8 @@ class Case(NamedTuple):
     ends: int = 0  # the tick before which they fail
     needs: Action | None = None  # the remedy until which they fail
     shared: bool = False  # whether the fallback, too, fails before `ends`
-    landed: bool = False  # whether the first call took effect
+    landed: bool = False  # whether the first call went through
+    settles: int = 0  # the tick at which it then takes effect
 
 
 @functools.lru_cache(maxsize=256)
@@ -80,27 +89,55 @@ def draw_case(cases: Mapping[Case, float], draw: float) -> Case:
     return list(cases)[int(np.searchsorted(cumulative[:-1], draw * cumulative[-1], "right"))]
 
 
+def chance_landed(fault: Event, problem: Problem) -> float:
+    """That a call went through, and still showed this fault."""
+    chances = {
+        Event.GLITCH: problem.shapes.glitch_landed,
+        Event.TIMEOUT: problem.rates.landed,
+        Event.OUTAGE: problem.shapes.outage_landed,
+    }
+    return 0.0 if problem.means.effect == "read" else chances.get(fault, 0.0)
+
+
 def _either(chance: float) -> list[tuple[bool, float]]:
     return [(False, 1 - chance), (True, chance)]
 
 
 def _given(fault: Event, problem: Problem) -> Iterator[tuple[Case, float]]:
-    means, _, rates, shapes = problem
-    row, case = FAULT_TABLE[fault], Case(Error(fault), fault)
+    _, _, rates, shapes = problem
+    row, case, lands = FAULT_TABLE[fault], Case(Error(fault), fault), chance_landed(fault, problem)
     if not row.lasts:
-        lands = rates.landed if fault is Event.TIMEOUT else shapes.glitch_landed
         for repeats, share in enumerate(shapes.repeats):
-            for landed, chance in _either(0.0 if means.effect == "read" else lands):
-                yield case._replace(repeats=repeats, landed=landed), share * chance
+            repeating = case._replace(repeats=repeats)
+            yield repeating, share * (1 - lands)
+            yield from _landed(repeating, share * lands, problem)
     elif row.remedy is Action.WAIT:
         for (ends, hint), share in _lengths(fault, problem):
             for shared, chance in _either(shapes.shared):
-                error = Error(fault, hint)
-                yield case._replace(error=error, ends=ends, shared=shared), share * chance
+                lasting = case._replace(error=Error(fault, hint), ends=ends, shared=shared)
+                yield lasting, share * chance * (1 - lands)
+        yield from _landed(case, lands, problem)  # a gateway's error, with the tool itself up
     else:
         for_ever = rates.revoked if fault is Event.AUTH else float(row.remedy is None)
         yield case._replace(needs=row.remedy), 1 - for_ever
         yield case._replace(ends=NEVER), for_ever
+
+
+def _landed(case: Case, chance: float, problem: Problem) -> Iterator[tuple[Case, float]]:
+    """One case for each tick at which the call may settle."""
+    means, terms, _, shapes = problem
+    settled = _shares_by_tick(shapes.settle_seconds, terms)
+    within = means.settles_within if means.can_duplicate else 0
+    if within is not None:
+        settled[terms.ticks_in(within) :] = 1
+    shares = np.diff(settled, prepend=0, append=1).clip(0).tolist()
+    for settles, share in zip([*range(terms.ticks + 1), NEVER], shares, strict=True):
+        yield case._replace(landed=True, settles=settles), chance * share
+
+
+def _shares_by_tick(curve: Points, terms: Terms) -> NDArray[np.float64]:
+    points = np.array(curve if curve[0][0] == 0 else [(0, 0), *curve]).T
+    return np.asarray(np.interp(np.arange(terms.ticks + 1) * terms.tick, *points))
 
 
 def _lengths(fault: Event, problem: Problem) -> Iterator[tuple[tuple[int, float | None], float]]:
@@ -112,8 +149,7 @@ def _lengths(fault: Event, problem: Problem) -> Iterator[tuple[tuple[int, float 
             for hinted, chance in _either(shapes.hinted):
                 yield (ends, seconds if hinted else None), share * chance
         return
-    points = np.array([(0, 0), *shapes.outage_seconds]).T
-    ended = np.interp(np.arange(terms.ticks + 1) * terms.tick, *points).tolist()
+    ended = _shares_by_tick(shapes.outage_seconds, terms).tolist()
     for ends, (before, by) in enumerate(itertools.pairwise(ended), 1):
         yield (ends, None), max(0.0, by - before)
     yield (NEVER, None), 1 - ended[-1]

@@ -4,7 +4,9 @@ Waiting reveals nothing, so one set of cases is solved for every tick at once: i
 the best tick at which to act. Any other action leads to fewer cases, or to repaired ones.
 """
 
+import bisect
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Case, Error, Problem, cases_of
 
 Floats = NDArray[np.float64]
-_NOT_WAITING = [action for action in Action if action is not Action.WAIT]
+_ACTING = [action for action in Action if action not in (Action.WAIT, Action.GIVE_UP)]
 
 
 class _Effects(NamedTuple):
@@ -25,6 +27,19 @@ class _Effects(NamedTuple):
     since: NDArray[np.int64]  # the tick from which it ends the case, or one past the deadline
     rewards: Floats  # if it does
     survivors: list[int]  # by tick: the cases that it does not end, as bits
+
+
+class _Options(NamedTuple):
+    """The actions worth taking, as arrays of (actions, cases), so that one sum serves them all."""
+
+    actions: list[Action]
+    cells: NDArray[np.int64]  # flat: where each ending belongs in a table of (actions, ticks + 1)
+    gains: Floats  # of ending the case, before the action's cost
+    costs: Floats  # (actions, 1)
+
+
+def _as_bits(chosen: NDArray[np.bool_]) -> int:
+    return int.from_bytes(np.packbits(chosen, bitorder="little").tobytes(), "little")
 
 
 class _Cases:
@@ -42,14 +57,14 @@ class _Cases:
         self._ticks = problem.terms.ticks + 1
         self.effects = functools.cache(self._effects)
         self.after = functools.cache(self._after)
+        self._known_after = {action: {0: np.zeros(self._ticks)} for action in _ACTING}
         self.values = functools.cache(self._values)
 
     def _effects(self, action: int) -> _Effects:
         endings = [rules.ending(case, action, self.problem) for case in self.cases]
         since = np.minimum([ending.since for ending in endings], self._ticks)
         rewards = [rules.reward(action, ending.outcome, self.problem.terms) for ending in endings]
-        rows = np.packbits(since > np.arange(self._ticks)[:, None], axis=1, bitorder="little")
-        survivors = [int.from_bytes(row.tobytes(), "little") for row in rows]
+        survivors = [_as_bits(since > tick) for tick in range(self._ticks)]
         return _Effects(since, np.array(rewards), survivors)
 
     def _after(self, action: int) -> "_Cases":
@@ -69,33 +84,59 @@ class _Cases:
         packed = np.frombuffer(subset.to_bytes(count // 8 + 1, "little"), np.uint8)
         return self.chances * np.unpackbits(packed, count=count, bitorder="little")
 
+    @functools.cached_property
+    def _options(self) -> _Options:
+        """Without the actions that end and change no case, which can only cost."""
+        actions = [
+            action
+            for action in _ACTING
+            if self.after(action) is not self or self.effects(action).since.min() < self._ticks
+        ]
+        since, rewards, _ = zip(*map(self.effects, actions), strict=True)
+        costs = np.array([[rules.cost(action, self.problem.terms)] for action in actions])
+        rows = np.arange(len(actions))[:, None] * (self._ticks + 1)
+        return _Options(actions, (rows + since).ravel(), costs + rewards, costs)
+
     def _values(self, subset: int) -> Floats:
         """By tick: V*, times the subset's chance."""
-        weights = self.weights(subset)
-        acting = np.max([self._acting(subset, weights, action) for action in _NOT_WAITING], axis=0)
-        waited = (
-            weights.sum() * rules.cost(Action.WAIT, self.problem.terms) * np.arange(self._ticks)
-        )
-        values: Floats = np.maximum.accumulate((acting - waited)[::-1])[::-1] + waited
+        weights, (actions, cells, gains, costs) = self.weights(subset), self._options
+        chance, shape = weights.sum(), (len(actions), self._ticks + 1)
+        gained = np.bincount(cells, (gains * weights).ravel(), math.prod(shape)).reshape(shape)
+        q_values = gained[:, :-1].cumsum(axis=1) - chance * costs
+        for action, row in zip(actions, q_values, strict=True):
+            start, left = 0, subset & self.effects(action).survivors[0]
+            if left == subset and self.after(action) is self:  # until then it leads nowhere
+                start, left = self._next_ending(action, subset)
+                row[:start] = -np.inf
+            if left:
+                row[start:] += self._values_after(action, left)[start:]
+        waited = chance * rules.cost(Action.WAIT, self.problem.terms) * np.arange(self._ticks)
+        acting = q_values.max(axis=0, initial=0) - waited  # giving up earns 0
+        values: Floats = np.maximum.accumulate(acting[::-1])[::-1] + waited
         return values
 
-    def _acting(self, subset: int, weights: Floats, action: Action) -> Floats:
-        """By tick: Q*, times the subset's chance. Minus infinity where the action leads nowhere."""
-        since, rewards, survivors = self.effects(action)
-        ended, earned = (
-            np.bincount(since, each, self._ticks + 1)[:-1] for each in (weights, weights * rewards)
-        )
-        going_on = weights.sum() - ended.cumsum()
-        values: Floats = earned.cumsum() - going_on * rules.cost(action, self.problem.terms)
-        following, end = self.after(action), self._ticks
-        # The latest ticks leave the fewest cases. Taking them first keeps the recursion shallow.
-        for start in sorted({0, *np.flatnonzero(ended).tolist()}, reverse=True):
-            left = subset & survivors[start]
-            if left == subset and following is self:
-                values[start:end] = -np.inf
-            elif left:
-                values[start:end] += following.values(left)[start:end]
-            end = start
+    def _next_ending(self, action: Action, subset: int) -> tuple[int, int]:
+        """The first tick at which the action ends a case of the subset, and the cases left then."""
+        survivors = self.effects(action).survivors
+        if subset & survivors[-1] == subset:
+            return self._ticks, 0
+        tick = bisect.bisect(survivors, False, key=lambda each: subset & each != subset)
+        return tick, subset & survivors[tick]
+
+    def _values_after(self, action: Action, subset: int) -> Floats:
+        """By the tick of the action: the value of the cases that outlast it, times their chance.
+
+        A later tick leaves a smaller subset, whose answer holds from there on, and is shared.
+        """
+        known, unsolved = self._known_after[action], []
+        while subset not in known:
+            end, left = self._next_ending(action, subset)
+            unsolved.append((subset, end))
+            subset = left
+        values = known[subset]
+        for subset, end in reversed(unsolved):  # the smallest first, to keep the recursion shallow
+            own = self.after(action).values(subset)
+            values = known[subset] = np.append(own[:end], values[end:]) if end < len(own) else own
         return values
 
 
@@ -132,6 +173,12 @@ class Belief(NamedTuple):
         if tick == table.problem.terms.ticks:
             return self._replace(late=True)
         return self._replace(tick=tick + 1)
+
+    def overdue(self, tick: int) -> "Belief":
+        """At a tick after the deadline."""
+        problem = self.table.problem
+        cases = tuple(rules.overdue(case, tick, problem) for case in self.table.cases)
+        return self._replace(table=self.table.changed_to(cases))
 
     def cases(self) -> Iterator[tuple[Case, float]]:
         """Each possible case as it is now, with its chance."""

@@ -11,6 +11,7 @@ from recov_env.core.actions import ACTIONS, Action
 from recov_env.core.incidents.cases import NEVER, Case, Problem
 from recov_env.core.incidents.terms import Terms
 
+VERSION = 1  # of these rules
 NEW_KEY = ACTIONS  # a CALL under a new idempotency key. Only a live agent can make one.
 REAL_ERROR, CHECK_DISAGREED = "real_error", "check_disagreed"  # why a live incident is not scored
 
@@ -44,7 +45,7 @@ def ending(case: Case, action: int, problem: Problem) -> Ending:
         case Action.FINISH:
             return Ending(0) if case.landed else Ending(0, IncidentOutcome.FALSE_CLAIM)
         case Action.VERIFY:
-            return Ending(0 if case.landed else NEVER)
+            return Ending(case.settles if case.landed else NEVER)
         case Action.FALLBACK:
             return Ending(case.ends if case.shared else 0)
         case Action.REAUTH | Action.INSPECT:
@@ -65,6 +66,16 @@ def after(case: Case, action: int, problem: Problem) -> Case:
         return case._replace(repeats=case.repeats - 1)
     if action == case.needs and not problem.means.lacks(action):
         return case._replace(needs=None)
+    return case
+
+
+def overdue(case: Case, tick: int, problem: Problem) -> Case:
+    """The case at a tick after the deadline. Nothing is left to earn, but what was told holds."""
+    terms, hint, settled = problem.terms, case.error.retry_after, problem.settled_after
+    if hint is not None and tick >= terms.ticks_in(hint):
+        return case._replace(ends=0)
+    if settled is not None and tick >= terms.ticks_in(settled):
+        return case._replace(settles=0)
     return case
 
 

@@ -65,13 +65,18 @@ class Terms:
 
 
 class Means(NamedTuple):
-    """All that matters of a tool: its effect, and which helper tools it has."""
+    """All that matters of a tool: its effect, its helper tools, and how late it can write."""
 
     effect: ToolEffect
     fallback: bool = False
     check: bool = False
     reauth: bool = False
     inspect: bool = False
+    settles_within: float | None = None  # seconds
+
+    @property
+    def can_duplicate(self) -> bool:
+        return self.effect in ("write", "keyed")
 
     def lacks(self, action: int) -> bool:
         return action in _HELPERS and not getattr(self, _HELPERS[action])

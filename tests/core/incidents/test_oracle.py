@@ -25,7 +25,7 @@ def at_the_defaults(effect, **means):
 
 problems = st.builds(
     lambda means, terms, noise: Problem.of(means, terms, Noise(**noise), ""),
-    st.builds(Means, st.sampled_from(EFFECTS), *[st.booleans()] * 4),
+    st.builds(Means, st.sampled_from(EFFECTS), *[st.booleans()] * 4, st.sampled_from([None, 0, 3])),
     st.builds(
         Terms,
         deadline=st.sampled_from([2, 6]),
@@ -38,10 +38,15 @@ problems = st.builds(
 ).filter(cases_of)
 
 
-def test_the_reference_values():
-    lines = shared("incident_values.jsonl").read_text().splitlines()
+@pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.parametrize(
+    ("env_id", "file"),
+    [("ToolIncident-v0", "incident_values.jsonl"), ("ToolIncident-v1", "incident_v1_values.jsonl")],
+)
+def test_the_reference_values(env_id, file):
+    lines = shared(file).read_text().splitlines()
     for line in map(json.loads, lines):
-        env = gym.make("ToolIncident-v0", **line["kwargs"]).unwrapped
+        env = gym.make(env_id, **line["kwargs"]).unwrapped
         assert optimal_value(env._problem) == pytest.approx(line["value"], abs=1e-9)
         for start in line["starts"]:
             env.reset(options={name: start[name] for name in ("error", "retry_after")})
@@ -96,8 +101,9 @@ def test_any_policys_mean_regret_is_what_it_loses(problem, rng):
     [
         (at_the_defaults("read"), 0.717),
         (at_the_defaults("read", **EVERY_MEANS), 0.911),
-        (at_the_defaults("write"), 0.329),
-        (at_the_defaults("write", **EVERY_MEANS), 0.906),
+        (at_the_defaults("write"), 0.231),
+        (at_the_defaults("write", check=True), 0.582),
+        (at_the_defaults("keyed"), 0.726),
     ],
 )
 def test_the_values_at_the_defaults(problem, value):
@@ -109,6 +115,17 @@ def test_the_oracle_spaces_its_calls_on_an_outage():
     endless = max((c for c in cases_of(problem) if c.fault.name == "OUTAGE"), key=lambda c: c.ends)
     calls = [d.belief.tick for d in oracle_decisions(problem, endless) if d.action is Action.CALL]
     assert calls == [5, 15, 40, 60]
+
+
+@pytest.mark.parametrize(("settles_within", "checks"), [(None, [2, 30]), (5, [5]), (0, [0])])
+def test_the_oracle_waits_for_a_write_in_flight_before_it_resends(settles_within, checks):
+    problem = at_the_defaults("write", check=True, settles_within=settles_within)
+    lost = next(c for c in cases_of(problem) if c.error.kind.name == "TIMEOUT" and not c.landed)
+    steps = [(d.belief.tick, d.action) for d in oracle_decisions(problem, lost)]
+    assert [step for step in steps if step[1] is not Action.WAIT] == [
+        *((tick, Action.VERIFY) for tick in checks),
+        (checks[-1], Action.CALL),
+    ]
 
 
 def test_after_the_deadline_there_is_only_something_to_lose():
