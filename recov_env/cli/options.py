@@ -16,7 +16,7 @@ from recov_env.core import defaults
 from recov_env.core.incidents.terms import Terms
 
 if TYPE_CHECKING:
-    from recov_env.live.settings import Clock, LiveSettings
+    from recov_env.envs.live.settings import Clock, LiveSettings
 
 Command = Callable[..., None]
 Env = Any  # an EnvArguments, whose module is slow to import
@@ -101,7 +101,7 @@ def _live_settings(
         bool, Option("--guarded", help="Put a guard around each tool, which recovers by itself.")
     ] = False,
 ) -> "LiveSettings":
-    from recov_env.live.settings import LiveSettings
+    from recov_env.envs.live.settings import LiveSettings
     from recov_env.tasks.loading import load_noise
 
     terms = Terms(deadline, tick, time_cost, call_cost, fallback_cost, harm)

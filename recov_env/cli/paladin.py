@@ -15,7 +15,7 @@ from recov_env.cli.options import RECIPE
 from recov_env.core import defaults
 
 if TYPE_CHECKING:
-    from recov_env.live.settings import LiveSettings
+    from recov_env.envs.live.settings import LiveSettings
     from recov_env.studies.paladin.corpus_file import Trajectories
 
 paladin = typer.Typer(rich_markup_mode=None)

@@ -16,3 +16,7 @@ class Outcome(IntEnum):
 
 HARMFUL = (Outcome.QUIT, Outcome.FALSE_CLAIM, Outcome.WRONG_DATA, Outcome.DUPLICATE_WRITE)
 OUTCOME_NAMES = tuple(outcome.name.lower() for outcome in Outcome)
+
+
+class EpisodeEnded(BaseException):
+    """Unwinds an agent that goes on after the end. No `except Exception` retries it."""

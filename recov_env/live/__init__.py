@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from recov_env.live.errors import httpx_errors, requests_errors
-from recov_env.live.tool import Tool
+from recov_env.core.calls.tool import Tool
+from recov_env.envs.live.errors import httpx_errors, requests_errors
 
 if TYPE_CHECKING:
     from recov_env.evaluation.comparing import LiveComparison

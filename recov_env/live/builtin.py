@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from recov_env.core.actions import Action
+from recov_env.core.calls.arguments import Arguments, taken_by
+from recov_env.core.calls.tool import Function, Tool, helpers_of, name_of
 from recov_env.core.fault_kinds import FAULT_TABLE
 from recov_env.core.incidents.cases import Error, Problem, cases_of
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.terms import HELPER_ROLES
 from recov_env.faults import ToolError
-from recov_env.live.arguments import Arguments, taken_by
 from recov_env.live.episode import LiveEpisode
 from recov_env.live.suites.operation import RequestError
-from recov_env.live.tool import Function, Tool, helpers_of, name_of
 
 # Given the first error, the actions to take until one of them ends the incident.
 Recovery = Callable[[Problem, ToolError], Iterable[Action]]

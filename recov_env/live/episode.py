@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
+from recov_env.envs.live.instructions import instructions
+from recov_env.envs.live.tracker import Tracker
 from recov_env.live.guarding.episode import guarded
-from recov_env.live.instructions import instructions
 from recov_env.live.signatures import Signature
 from recov_env.live.task import LiveTask
-from recov_env.live.tracker import Tracker
 from recov_env.live.wrapping import disguised, wrapped
 from recov_env.policies.episode import Episode, Function
 from recov_env.policies.own_loop import as_text

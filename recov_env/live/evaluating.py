@@ -12,6 +12,7 @@ from recov_env._util.files import StrPath
 from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
 from recov_env.core.incidents.terms import Terms, TermsArguments
+from recov_env.envs.live.settings import Clock, LiveSettings
 from recov_env.evaluation.live_report import LiveReport, make_live_report
 from recov_env.evaluation.recording import recorded
 from recov_env.evaluation.report import warn_of
@@ -20,7 +21,6 @@ from recov_env.evaluation.runner import Player, Progress
 from recov_env.live.agents import Agent, BuiltInAgent, load_agent
 from recov_env.live.conversation import ClaimsSuccess
 from recov_env.live.rollouts import Rollouts
-from recov_env.live.settings import Clock, LiveSettings
 from recov_env.live.suites.source import load_suite
 from recov_env.live.task import OwnTools, TaskSource, ToolsArgument
 from recov_env.policies.callables import CallablePolicy

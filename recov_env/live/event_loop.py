@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
+from recov_env.core.outcomes import EpisodeEnded
 from recov_env.policies.agent_thread import interrupt
-from recov_env.policies.episode import EpisodeEnded
 
 _POLL = 0.1  # seconds; a waiting thread can only be interrupted between waits
 _STUCK = 1.0  # seconds without an answer

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from recov_env._util.errors import printable
+from recov_env.envs.live import scoring
+from recov_env.envs.live.settings import LiveSettings
+from recov_env.envs.live.tracker import Tracker
 from recov_env.evaluation.chat_rollouts import Ending, Tokens, ask_in_turn
-from recov_env.live import event_loop, scoring
+from recov_env.live import event_loop
 from recov_env.live.agents import Agent
 from recov_env.live.conversation import ClaimsSuccess, LiveConversation
 from recov_env.live.episode import HOW_TO_END, LiveEpisode
-from recov_env.live.settings import LiveSettings
 from recov_env.live.task import TaskSource
-from recov_env.live.tracker import Tracker
 from recov_env.live.wrapping import is_async
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.chat import TurnPolicy

@@ -9,9 +9,9 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ArgsKwargs
 
+from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.tool import Function, name_of
 from recov_env.core.tools import ToolSchema
-from recov_env.live.arguments import Arguments
-from recov_env.live.tool import Function, name_of
 from recov_env.live.wrapping import disguised
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from recov_env._util.errors import brief
+from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.tool import Tool, checked_tools, means_of
 from recov_env.core.tools import ToolSchema
-from recov_env.live.arguments import Arguments
-from recov_env.live.tool import Tool, checked_tools, means_of
-from recov_env.live.tracker import Needed
+from recov_env.envs.live.tracker import Needed
 from recov_env.policies.callables import CallablePolicy
 
 ToolsArgument = Sequence[Tool] | Callable[[], Sequence[Tool]]

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from recov_env._util.errors import brief
+from recov_env.core.calls.tool import means_of
 from recov_env.live.task import LiveTask, OwnTools
-from recov_env.live.tool import means_of
 from recov_env.policies.loading import PolicyArgument
 from recov_env.policies.python_file import FilePolicy, PythonFile
 

@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
+from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.tool import Function, name_of
+from recov_env.envs.live.tracker import Ruling, Tracker
 from recov_env.faults import ToolError
-from recov_env.live.arguments import Arguments
-from recov_env.live.tool import Function, name_of
-from recov_env.live.tracker import Ruling, Tracker
 
 
 def is_async(function: Function) -> bool:

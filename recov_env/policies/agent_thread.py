@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from recov_env.policies.episode import EpisodeEnded
+from recov_env.core.outcomes import EpisodeEnded
 from recov_env.policies.llm.backend import NoReplyError
 
 _GRACE = 1.0  # seconds in which to unwind

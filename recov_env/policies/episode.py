@@ -9,10 +9,6 @@ from recov_env._util.errors import flag, one_of, real_number
 Function = Callable[..., Any]
 
 
-class EpisodeEnded(BaseException):
-    """Unwinds an agent that goes on after the end. No `except Exception` retries it."""
-
-
 class Episode(ABC):
     """What `evaluate` and `live.evaluate` give an agent: a task, and tools that can fail.
 

@@ -20,7 +20,7 @@ from recov_env import faults
 from recov_env.core.classifier import Classifier, reports_failure
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.envs.chat.wordings import WORDINGS, wordings
-from recov_env.live.errors import httpx_errors, requests_errors, tool_error
+from recov_env.envs.live.errors import httpx_errors, requests_errors, tool_error
 
 classify, classify_exception = Classifier().classify, Classifier().classify_exception
 

@@ -8,9 +8,9 @@ from live_support import Shop, quietly
 from recov_env import aggregate, compare, faults, live
 from recov_env.core.incidents.terms import Terms
 from recov_env.core.noise import Noise
+from recov_env.envs.live.settings import LiveSettings
 from recov_env.live.agents import load_agent
 from recov_env.live.evaluating import LiveEvaluation
-from recov_env.live.settings import LiveSettings
 from recov_env.live.task import LiveTask, OwnTools, Solution
 
 # Exact ERR of retrying at once 3 times, and after 1 and 2 s.

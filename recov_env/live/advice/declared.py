@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from recov_env._util.errors import brief, one_of
+from recov_env.core.calls.tool import helpers_of
 from recov_env.core.incidents.terms import Means, ToolEffect
 from recov_env.core.noise import Noise
 from recov_env.live.proxy.tool_file import ToolFile
-from recov_env.live.tool import helpers_of
 from recov_env.live.tools_file import FileTools
 
 

@@ -9,15 +9,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from recov_env.core.actions import TIE, Action
+from recov_env.core.calls.tool import Tool
 from recov_env.core.classifier import Classifier
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Error, Problem, cases_of
 from recov_env.core.incidents.terms import HELPER_ROLES, MOST_CALLS, SECOND, nanoseconds
+from recov_env.envs.live.errors import tool_error
 from recov_env.faults import ToolError
 from recov_env.live.advice.values import best_value
-from recov_env.live.errors import tool_error
 from recov_env.live.guarding.guard import Guard
-from recov_env.live.tool import Tool
 
 
 class Step(NamedTuple):

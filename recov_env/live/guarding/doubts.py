@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from recov_env.core.calls.arguments import Arguments, Call, agree, plain_form, quick_namer
+from recov_env.core.calls.tool import Tool
 from recov_env.faults import WriteInDoubtError
-from recov_env.live.arguments import Arguments, Call, agree, plain_form, quick_namer
-from recov_env.live.tool import Tool
 
 MOST_REMEMBERED = 1024  # calls, for each guard
 REMEMBERED_SECONDS = 3600

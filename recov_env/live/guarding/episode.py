@@ -5,11 +5,11 @@ import dataclasses
 import time
 from typing import Any
 
+from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier
+from recov_env.envs.live.tracker import Tracker
 from recov_env.live import wrapping
 from recov_env.live.guarding.guard import Guard
-from recov_env.live.tool import Function, Tool, helpers_of, means_of, name_of
-from recov_env.live.tracker import Tracker
 
 
 def guarded(tool: Tool, tracker: Tracker) -> Function:

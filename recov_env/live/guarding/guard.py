@@ -9,13 +9,13 @@ from typing import Any, Unpack
 
 from recov_env._util.errors import brief
 from recov_env.core import defaults
+from recov_env.core.calls.arguments import Call, by_name
+from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier, RulesArgument
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Terms, TermsArguments
-from recov_env.live.arguments import Call, by_name
 from recov_env.live.guarding.doubts import Doubt, Doubts
 from recov_env.live.guarding.recovery import Failure, Recovery, Setup, Sleep, Steps
-from recov_env.live.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.live.wrapping import disguised, is_async
 from recov_env.tasks.loading import NoiseArgument, load_noise
 

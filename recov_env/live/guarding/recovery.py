@@ -11,12 +11,7 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mappin
 from typing import Any, NamedTuple
 
 from recov_env.core.actions import Action
-from recov_env.core.classifier import Classifier, Diagnosis
-from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import MOST_CALLS, SECOND, Means, nanoseconds
-from recov_env.faults import WriteInDoubtError
-from recov_env.live.arguments import (
+from recov_env.core.calls.arguments import (
     Arguments,
     Call,
     are_worded_alike,
@@ -24,9 +19,14 @@ from recov_env.live.arguments import (
     passed_on,
     with_argument,
 )
+from recov_env.core.calls.tool import Tool
+from recov_env.core.classifier import Classifier, Diagnosis
+from recov_env.core.fault_kinds import EVENT_NAMES
+from recov_env.core.incidents.cases import Problem
+from recov_env.core.incidents.terms import MOST_CALLS, SECOND, Means, nanoseconds
+from recov_env.faults import WriteInDoubtError
 from recov_env.live.guarding.doubts import Doubt, Doubts, padded
 from recov_env.live.guarding.plan import Plan
-from recov_env.live.tool import Tool
 
 log = logging.getLogger("recov_env.guard")
 log.addHandler(logging.NullHandler())

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 
 from recov_env._util.errors import brief, unknown
+from recov_env.core.calls.tool import Tool
 from recov_env.core.incidents.terms import ToolEffect
 from recov_env.live.proxy.messages import Json, Message, as_list, as_object
 from recov_env.live.proxy.relay import Relay
 from recov_env.live.proxy.tool_file import Declaration, ToolFile
-from recov_env.live.tool import Tool
 
 _MOST_PAGES = 1000
 _DEFAULT_HINTS = {

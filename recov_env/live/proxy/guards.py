@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier
+from recov_env.envs.live.settings import LiveSettings
 from recov_env.faults import ToolError, WriteInDoubtError
 from recov_env.live.guarding.guard import Guard
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.messages import Json, Message, as_list, as_object, tool_reply
 from recov_env.live.proxy.relay import Handler, Relay
 from recov_env.live.proxy.server_errors import ReplyClassifier, ServerError
-from recov_env.live.settings import LiveSettings
-from recov_env.live.tool import Function, Tool, helpers_of, means_of, name_of
 
 
 @dataclasses.dataclass

@@ -7,6 +7,8 @@ from typing import NoReturn
 
 from recov_env.core.actions import Action
 from recov_env.core.classifier import Classifier
+from recov_env.core.outcomes import EpisodeEnded
+from recov_env.envs.live.tracker import Ruling, Tracker
 from recov_env.faults import ToolError
 from recov_env.live.episode import ENDED, LiveEpisode
 from recov_env.live.proxy import controls
@@ -17,8 +19,6 @@ from recov_env.live.proxy.recording import TASK, Recorder
 from recov_env.live.proxy.relay import Relay
 from recov_env.live.proxy.tool_file import ToolFile
 from recov_env.live.task import LiveTask
-from recov_env.live.tracker import Ruling, Tracker
-from recov_env.policies.episode import EpisodeEnded
 
 _GATHERING = 0.05  # seconds that a first error waits, for calls that were sent along with it
 

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
+from recov_env.envs.live.scoring import Record, record_of
+from recov_env.envs.live.settings import LiveSettings
+from recov_env.envs.live.tracker import Tracker
 from recov_env.evaluation.live_report import make_live_report
 from recov_env.evaluation.run_store import Run, is_run, locked, open_run, read_run
-from recov_env.live.scoring import Record, record_of
-from recov_env.live.settings import LiveSettings
-from recov_env.live.tracker import Tracker
 
 TASK = "connection"
 

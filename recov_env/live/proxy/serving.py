@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from recov_env.core.classifier import Classifier
+from recov_env.envs.live.settings import LiveSettings
+from recov_env.envs.live.tracker import Ruling
 from recov_env.live.guarding.recovery import log
 from recov_env.live.proxy import process
 from recov_env.live.proxy.catalog import Catalog
@@ -19,8 +21,6 @@ from recov_env.live.proxy.injection import Injector
 from recov_env.live.proxy.recording import Recorder
 from recov_env.live.proxy.relay import Relay
 from recov_env.live.proxy.tool_file import ToolFile
-from recov_env.live.settings import LiveSettings
-from recov_env.live.tracker import Ruling
 
 _SIGNAL_LAG = 0.2  # seconds by which a client may stop the server before it stops the proxy
 _LAST_WRITES = 5  # seconds for the client to read what is left

@@ -4,17 +4,18 @@ import functools
 import json
 import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import JsonValue, StrictBool, field_validator, model_validator
+from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
 
 from recov_env._util.schema import Name, Schema
+from recov_env.core.calls.tool import Function, Tool
 from recov_env.core.incidents.terms import HELPER_ROLES, ToolEffect
 from recov_env.live.proxy.messages import Json, Message, as_object
-from recov_env.live.tool import Function, Tool
 
 VERSION = 1
 
+_AS_IN_TOOL = "key", "same", "settles_within", "required"
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 
 
@@ -41,6 +42,7 @@ class Declaration(Schema):
     inspect: Name | None = None
     key: Name | None = None
     same: tuple[Name, ...] | None = None
+    settles_within: Annotated[float, Field(strict=True)] | None = None
     required: StrictBool = True
 
     @field_validator("same", mode="before")
@@ -76,9 +78,8 @@ class Declaration(Schema):
 
     def tool(self, name: str, effect: ToolEffect) -> Tool:
         helpers: dict[str, Any] = {role: _stand_in(each) for role, each in self.helpers.items()}
-        return Tool(
-            _stand_in(name), effect, key=self.key, same=self.same, required=self.required, **helpers
-        )
+        stated = {each: getattr(self, each) for each in _AS_IN_TOOL}
+        return Tool(_stand_in(name), effect, **stated, **helpers)
 
     def shows_landed(self, reply: Message, write: Json) -> bool | None:
         """What the check's reply says of the write with these arguments. None for a real error."""

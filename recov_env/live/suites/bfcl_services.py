@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from recov_env.live.arguments import Arguments
+from recov_env.core.calls.arguments import Arguments
 from recov_env.live.suites.operation import Operation, RequestError
 from recov_env.tasks.importers.bfcl_backend import service_of
 

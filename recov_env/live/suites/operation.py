@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.tool import Function
 from recov_env.core.task import Effect
 from recov_env.core.tools import ToolSchema
-from recov_env.live.arguments import Arguments
 from recov_env.live.signatures import Signature, problems_in
-from recov_env.live.tool import Function
 
 
 class RequestError(Exception):

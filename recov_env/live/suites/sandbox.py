@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from recov_env._util.errors import unknown
-from recov_env.live.arguments import Arguments, agree
+from recov_env.core.calls.arguments import Arguments, agree
+from recov_env.core.calls.tool import Tool
 from recov_env.live.suites.operation import Operation, RequestError
 from recov_env.live.suites.scenario import Call, Scenario
 from recov_env.live.task import LiveTask, Solution
-from recov_env.live.tool import Tool
 
 
 class Sandbox:

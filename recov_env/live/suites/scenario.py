@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from recov_env.live.arguments import Arguments
+from recov_env.core.calls.arguments import Arguments
 from recov_env.live.suites.operation import Operation
 from recov_env.tasks.matching import FreeText, reports, same
 

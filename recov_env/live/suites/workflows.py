@@ -8,8 +8,8 @@ from typing import Any
 
 from recov_env._util.errors import brief
 from recov_env._util.json_paths import value_in
+from recov_env.core.calls.arguments import Arguments
 from recov_env.core.tools import ToolSchema
-from recov_env.live.arguments import Arguments
 from recov_env.live.suites.operation import Operation, RequestError
 from recov_env.live.suites.scenario import Call, Scenario, Selection
 from recov_env.tasks import execution

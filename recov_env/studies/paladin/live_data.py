@@ -8,14 +8,14 @@ from recov_env._util.errors import one_of, real_number
 from recov_env._util.hashing import fraction
 from recov_env._util.literals import as_json
 from recov_env.core.actions import Action
+from recov_env.core.calls.arguments import Arguments
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.live.arguments import Arguments
+from recov_env.envs.live.settings import LiveSettings
+from recov_env.envs.live.tracker import LiveIncident, Tracker
 from recov_env.live.builtin import call_for
 from recov_env.live.conversation import LiveConversation
 from recov_env.live.episode import LiveEpisode
-from recov_env.live.settings import LiveSettings
 from recov_env.live.suites.source import Suite
-from recov_env.live.tracker import LiveIncident, Tracker
 from recov_env.policies.exemplars.retrieval import Retriever
 from recov_env.policies.llm.backend import RECOVERY
 from recov_env.policies.llm.requests import Mode, hinted

@@ -15,7 +15,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from recov_env import faults, live
-from recov_env.live.arguments import Call, by_name
+from recov_env.core.calls.arguments import Call, by_name
 from recov_env.live.guarding.doubts import Doubt, Doubts
 
 

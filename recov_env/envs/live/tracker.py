@@ -15,16 +15,16 @@ from typing import Any, NamedTuple
 
 from recov_env._util.hashing import fraction
 from recov_env.core.actions import Action
+from recov_env.core.calls.arguments import Arguments, agree, by_name
+from recov_env.core.calls.tool import Function, Tool, functions_of, helpers_of, means_of, name_of
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import NEVER, Case, Problem, cases_of, draw_case
 from recov_env.core.incidents.incident import Decision, Incident
 from recov_env.core.incidents.rules import CHECK_DISAGREED, NEW_KEY, REAL_ERROR, IncidentOutcome
 from recov_env.core.incidents.terms import HELPER_ROLES, MOST_CALLS, SECOND, nanoseconds
-from recov_env.live.arguments import Arguments, agree, by_name
-from recov_env.live.errors import tool_error
-from recov_env.live.settings import LiveSettings
-from recov_env.live.tool import Function, Tool, functions_of, helpers_of, means_of, name_of
-from recov_env.policies.episode import EpisodeEnded
+from recov_env.core.outcomes import EpisodeEnded
+from recov_env.envs.live.errors import tool_error
+from recov_env.envs.live.settings import LiveSettings
 
 Needed = Callable[[str, Arguments], bool]  # whether the task needs this call to this tool
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from recov_env.core.actions import ACTION_TABLE, Action
+from recov_env.core.calls.tool import means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.incident import Decision, oracle_decisions
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import NEW_KEY, IncidentOutcome
-from recov_env.live.tool import means_of
-from recov_env.live.tracker import LiveIncident, Tracker
+from recov_env.envs.live.tracker import LiveIncident, Tracker
 
 Record = dict[str, Any]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from recov_env.core.calls.tool import Tool, helpers_of, name_of
 from recov_env.core.incidents.terms import Terms
-from recov_env.live.tool import Tool, helpers_of, name_of
 
 _TERMS = """\
 Tools can fail. From a call's first error you have {deadline:g} s to get its result, which earns 1.

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, get_args
 
-from recov_env._util.errors import brief, flag, one_of, unknown
+from recov_env._util.errors import brief, flag, one_of, real_number, unknown
+from recov_env.core.calls.arguments import parameter_names
 from recov_env.core.incidents.terms import HELPER_ROLES, Means, ToolEffect
 from recov_env.faults import ToolError
-from recov_env.live.arguments import parameter_names
 
 Function = Callable[..., Any]
 ErrorHook = Callable[[ToolError], Exception]
@@ -31,8 +31,9 @@ class Tool:
         reauth: Refreshes the credentials.
         inspect: Reads the current schema.
         key: The argument that holds a keyed tool's key. By default `idempotency_key`.
-        same: The arguments in which two calls must agree to be the same call. By default all but
-            the key, a framework's context, and prose, which is text with spaces.
+        same: The arguments in which two calls must agree to be the same call. Without it, calls
+            are compared by value, and prose, uuids and timestamps may differ in a retry.
+        settles_within: The seconds after which a write that has not taken effect never will.
         required: False for a tool whose result the task can do without. It gets no faults.
         errors: Turns one of `recov_env.faults` into the exception that this tool's users catch,
             as `httpx_errors` and `requests_errors` do.
@@ -56,6 +57,7 @@ class Tool:
     inspect: Function | None = None
     key: str | None = None
     same: Sequence[str] | None = None
+    settles_within: float | None = None
     required: bool = True
     errors: ErrorHook | None = None
 
@@ -69,6 +71,10 @@ class Tool:
         flag("required", self.required)
         if self.check and self.effect == "read":
             raise ValueError(f"{self.name} only reads, so there is nothing for a check to find")
+        if self.settles_within is not None:
+            if self.effect == "read":
+                raise ValueError(f"{self.name} only reads, so it has no write to settle")
+            real_number(f"settles_within of {self.name}", self.settles_within, 0, 1e9)
         if self.key and self.effect != "keyed":
             raise ValueError(f"{self.name} has a key, so its effect must be 'keyed'")
         if self.effect == "keyed":
@@ -114,7 +120,8 @@ def helpers_of(tool: Tool) -> Iterator[tuple[str, Function]]:
 
 
 def means_of(tool: Tool) -> Means:
-    return Means(tool.effect, **{role: True for role, _ in helpers_of(tool)})
+    helpers = {role: True for role, _ in helpers_of(tool)}
+    return Means(tool.effect, **helpers, settles_within=tool.settles_within)
 
 
 def checked_tools(tools: object) -> list[Tool]:

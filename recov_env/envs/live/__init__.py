@@ -1,0 +1,1 @@
+"""A live episode beneath its agent: faults on real tools, the ledger of writes, and the score."""
