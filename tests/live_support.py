@@ -6,10 +6,16 @@ from recov_env import faults, live
 from recov_env.evaluation.run_store import read_run
 
 # Noise that leaves one case, or one that matters.
-LANDED = {"timeout": 1, "landed": 1, "repeats": [1, 0, 0]}
+AT_ONCE = {"settle_seconds": [[0, 1]]}
+LANDED = {"timeout": 1, "landed": 1, "repeats": [1, 0, 0], **AT_ONCE}
 NOT_LANDED = {"timeout": 1, "landed": 0, "repeats": [1, 0, 0]}
-MAY_HAVE_LANDED = {"timeout": 1, "repeats": [1, 0, 0]}
+MAY_HAVE_LANDED = {"timeout": 1, "repeats": [1, 0, 0], **AT_ONCE}
 GONE = {"gone": 1}
+
+
+def in_flight(seconds):
+    """The write has landed, and takes effect after that long."""
+    return LANDED | {"settle_seconds": [[seconds - 1, 0], [seconds, 1]]}
 
 
 def rate_limit(seconds):

@@ -10,8 +10,8 @@ from recov_env.cli import options
 from recov_env.core import defaults
 
 _AGENTS = (
-    "A .py file that defines `agent`, or a .yaml language model. On a suite, also a built-in: "
-    "oracle, retry, backoff, give-up or bluff."
+    "A .py file that defines `agent`, or a .yaml language model. If the task states its calls, "
+    "also a built-in: oracle, retry, backoff, give-up or bluff."
 )
 _TOOLS = "A .py file that defines `tools`, or a suite's name. The tools really run."
 
@@ -41,10 +41,22 @@ def live(
         list[str] | None,
         Option(metavar="TEXT", help="The agent's name in reports. Repeat it for each agent."),
     ] = None,
-    max_err: options.MaxErr = None,
-    baseline: options.Baseline = None,
-    out: options.Out = None,
-    resume: options.Resume = False,
+    max_err: Annotated[
+        float | None,
+        Option(metavar="X", help="Exit with 1 if ERR on reads, or on writes, is above this."),
+    ] = None,
+    max_duplicates: Annotated[
+        int | None,
+        Option(metavar="N", help="Exit with 1 on more duplicate and undecided writes than this."),
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="Exit with 1 if an agent does worse than this stored run."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Store the run here.")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep the episodes that --out holds, and play the rest.")
+    ] = False,
     wandb: options.Wandb = False,
     json: options.Json = False,
 ) -> None:
@@ -66,10 +78,10 @@ def live(
         claims, means = (file.claims_success, file.means()) if file else (None, {})
         evaluation = LiveEvaluation(source, settings, episodes, claims, concurrency, pool, resume)
         given = [file.sharing(agent) if file else agent for agent in agents]
-        loaded = [load_agent(agent, source, agent_timeout) for agent in given]
+        loaded = [load_agent(agent, agent_timeout) for agent in given]
         names = name or [evaluation.name_of(agent) for agent in loaded]
         described = settings.described(episodes, source.to_dict())
-        gate = Gate.of(max_err, baseline, out, names, described)
+        gate = Gate.of(max_err, baseline, out, names, described, max_duplicates)
         gate.require_same_tools(means, claims is not None)
         job = bar.add_task("evaluating", total=len(loaded) * episodes)
         reports = evaluation.run(loaded, names, out, wandb, lambda count: bar.advance(job, count))

@@ -15,7 +15,8 @@ def print_reports(reports: Sequence[LiveReport], gaps: Sequence[LiveComparison] 
     """The table comes last, so that it is what stays on the screen."""
     console, first = open_console(), reports[0]
     differences = "Differences, with the same weight for each tool", list(map(difference, gaps))
-    print_sections(console, [*losses(reports, _breakdown), differences])
+    ledgers = [(f"Extra writes by {each.policy}", list(_extra_writes(each))) for each in reports]
+    print_sections(console, [*losses(reports, _breakdown), *ledgers, differences])
     episodes = first.episodes + sum(first.left_out.values())
     count = "1 episode" if episodes == 1 else f"{episodes:,} episodes"
     where = f"the suite {first.suite}" if first.suite else "your tools"
@@ -30,9 +31,20 @@ def _breakdown(report: LiveReport) -> Iterator[str]:
     yield from mistakes(report)
 
 
+def _extra_writes(report: LiveReport) -> Iterator[str]:
+    kinds = {
+        "duplicates": report.duplicates_by_tool,
+        "undecided, so perhaps duplicates": report.undecided_by_tool,
+        "strays, which the task does not state": report.strays_by_tool,
+    }
+    for kind, by_tool in kinds.items():
+        if by_tool:
+            yield f"{kind}: {', '.join(f'{tool} {count:,}' for tool, count in by_tool.items())}"
+
+
 def _table(reports: Sequence[LiveReport]) -> Table:
     rows = [_cells(report) for report in reports]
-    only_if_known = "TSR", "crashes"
+    only_if_known = "TSR", "payoff", "crashes"
     titles = [t for t in rows[0] if t not in only_if_known or any(row[t] != "-" for row in rows)]
     table = plain_table(*titles)
     for row in rows:
@@ -49,5 +61,8 @@ def _cells(report: LiveReport) -> dict[str, str]:
         "RR": number(report.rr),
         "CSR": number(report.csr),
         "TSR": number(report.tsr),
+        "payoff": number(report.payoff),
+        "duplicates": number(report.duplicates, ","),
+        "undecided": number(report.undecided, ","),
         "crashes": number(sum(report.mishaps.values()) or None, ","),
     }

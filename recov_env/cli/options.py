@@ -100,13 +100,16 @@ def _live_settings(
     guarded: Annotated[
         bool, Option("--guarded", help="Put a guard around each tool, which recovers by itself.")
     ] = False,
+    priors: Annotated[bool, Option(help="Tell the agent how faults tend to behave.")] = True,
 ) -> "LiveSettings":
     from recov_env.envs.live.settings import LiveSettings
     from recov_env.tasks.loading import load_noise
 
     terms = Terms(deadline, tick, time_cost, call_cost, fallback_cost, harm)
     faults, timing = load_noise(parse_noise(noise)), cast("Clock | None", clock)
-    return LiveSettings(terms, faults, seed, inject, timing, turn_seconds, name_remedies, guarded)
+    return LiveSettings(
+        terms, faults, seed, inject, timing, turn_seconds, name_remedies, guarded, priors
+    )
 
 
 def _pool(workers: Processes = 1, ray: Ray = None) -> Workers:

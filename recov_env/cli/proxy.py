@@ -15,7 +15,7 @@ from recov_env.cli import options
 
 _GUARD_DEADLINE = 45  # seconds. Many clients stop waiting for a call after 60.
 _ONLY_FOR_SCORING = (
-    *("guarded", "inject", "seed", "clock", "turn_seconds", "name_remedies"),
+    *("guarded", "inject", "seed", "clock", "turn_seconds", "name_remedies", "priors"),
     *("controls", "name", "out"),
 )
 

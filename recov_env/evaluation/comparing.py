@@ -125,6 +125,11 @@ def paired(report: Any, other: Any) -> AnyComparison | str:
 
 
 def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:
+    if report.rules != other.rules:
+        raise ValueError(
+            f"version {report.rules} of the incident rules scored {report.policy}, and version "
+            f"{other.rules} scored {other.policy}; play the older run again"
+        )
     if report.incidents and other.incidents and report.claims != other.claims:
         silent = other if report.claims else report
         raise ValueError(
@@ -144,8 +149,14 @@ def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:
         policy=report.policy,
         other=other.policy,
         intervals=report.intervals,
+        duplicates=_less(report.duplicates, other.duplicates),
+        undecided=_less(report.undecided, other.undecided),
         unmatched_tools=tuple(sorted(report._means.keys() ^ other._means.keys())),
     )
+
+
+def _less(count: int | None, other: int | None) -> int | None:
+    return None if count is None or other is None else count - other
 
 
 def versus_first(reports: Sequence[Any]) -> list[dict[str, Any]]:

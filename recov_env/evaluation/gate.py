@@ -1,4 +1,4 @@
-"""The gate for CI: whether each policy's ERR is low enough, and no worse than a stored run's."""
+"""The gate for CI: whether each policy is within its limits, and no worse than a stored run."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,15 +8,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from recov_env._util.errors import brief, real_number
+from recov_env._util.errors import brief, real_number, whole_number
 from recov_env.core.engine.records import Floats
 from recov_env.evaluation import metrics, stored
 from recov_env.evaluation.comparing import AnyComparison, AnyReport, paired, require_equal
-from recov_env.evaluation.live_report import LiveReport
+from recov_env.evaluation.live_metrics import difference
+from recov_env.evaluation.live_report import LiveReport, rules_of
 
 _IN_BASELINE = "the baseline is from other episodes: {} is {} there and {} here"
 _ROUNDING = 1e-9
 _MOST_UNSEEN = 0.05  # the share of episodes that a passing err may know nothing about
+_COUNTS = {  # each with the sign of a change for the worse
+    "done": ("writes done fell", -1),
+    "strays": ("stray writes rose", 1),
+    "undecided": ("undecided writes rose", 1),
+    "cancelled": ("cancelled incidents rose", 1),
+}
 
 
 class Verdict(NamedTuple):
@@ -27,10 +34,11 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Gate:
-    """With neither part, it fails only an agent that crashes in every episode."""
+    """Decides whether a run passes CI. An agent that crashes in every episode never does."""
 
     max_err: float | None = None
     baselines: Sequence[AnyReport] = ()  # one for each policy
+    max_duplicates: int | None = None
 
     @classmethod
     def of(
@@ -40,19 +48,28 @@ class Gate:
         out: Path | None,
         names: Sequence[str],
         described: Mapping[str, Any],
+        max_duplicates: int | None = None,
     ) -> Self:
         """Refuses a baseline that cannot pair with the run `described`, before that is played."""
         limit = None if max_err is None else real_number("max_err", max_err, 0)
+        if max_duplicates is not None:
+            whole_number("max_duplicates", max_duplicates, 0)
         if baseline is None:
-            return cls(limit)
+            return cls(limit, (), max_duplicates)
         if out is not None and out.resolve() == baseline.resolve():
             raise ValueError(f"the baseline {baseline} is also the --out folder; choose another")
         reports = stored.load_reports(baseline)
         with stored.opened(baseline) as (header, _):
             if header["command"] == "train" or stored.is_live(header) != stored.is_live(described):
                 raise ValueError(f"the baseline {baseline} is a run of recov {header['command']}")
+            if stored.is_live(header) and rules_of(header) != rules_of(described):
+                raise ValueError(
+                    f"version {rules_of(header)} of the incident rules scored the baseline "
+                    f"{baseline}, and version {rules_of(described)} scores this run; "
+                    "store a new baseline"
+                )
             require_equal(map(_episodes, (header, described)), _IN_BASELINE)
-        return cls(limit, [_baseline_of(name, reports, baseline) for name in names])
+        return cls(limit, [_baseline_of(name, reports, baseline) for name in names], max_duplicates)
 
     def require_same_tools(self, means: Mapping[str, Any], judges_claims: bool) -> None:
         """Before a live run, as far as its tools are known then."""
@@ -74,8 +91,8 @@ class Gate:
                 verdict.refusals.append(f"{report.policy} and its baseline: {gap}")
                 gap = None
             verdict.gaps.append(gap)
-            if reason := next(self._failures(report, baseline, gap), None):
-                verdict.failures.append(f"{report.policy} {reason}")
+            failures = self._failures(report, baseline, gap)
+            verdict.failures.extend(f"{report.policy} {reason}" for reason in failures)
         return verdict
 
     def _failures(
@@ -84,12 +101,18 @@ class Gate:
         """The most telling first."""
         if report.mishaps and sum(report.mishaps.values()) == report.episodes:
             yield f"crashed or was stopped in every episode: it {next(iter(report.mishaps))}"
+            return
+        if isinstance(report, LiveReport) and self.max_duplicates is not None:
+            yield from _too_many_duplicates(report, self.max_duplicates)
         if report.err is None and (baseline or self.max_err is not None):
             yield "met no incident that could be scored, so it has no ERR"
         elif report.err is not None and self.max_err is not None:
             yield from _over_limit(report, report.err, self.max_err)
-        if baseline and gap:
-            yield from _regressions(report, baseline, gap)
+        worse = list(_regressions(report, baseline, gap)) if baseline else []
+        if isinstance(report, LiveReport) and isinstance(baseline, LiveReport):
+            worse += _live_regressions(report, baseline)
+        if worse:
+            yield f"is worse than its baseline: {', and '.join(worse)}"
 
 
 def _episodes(described: Mapping[str, Any]) -> Any:
@@ -119,19 +142,61 @@ def _baseline_of(name: str, reports: Sequence[AnyReport], folder: Path) -> AnyRe
 def _over_limit(report: AnyReport, err: float, limit: float) -> Iterator[str]:
     if err > limit + _ROUNDING:
         yield f"has ERR {err:.6g}, above --max-err {limit:g}"
+    elif isinstance(report, LiveReport):  # or many easy reads could hide careless writes
+        for kind, part in {"writes": report.err_writes, "reads": report.err_reads}.items():
+            if part is not None and part > limit + _ROUNDING:
+                yield f"has ERR {part:.6g} on {kind}, above --max-err {limit:g}"
     if (unseen := _unseen(report)).mean() > _MOST_UNSEEN:
         yield f"{_lost(report)}, too many of the {len(unseen)} for its ERR to stand for them all"
 
 
-def _regressions(report: AnyReport, baseline: AnyReport, gap: AnyComparison) -> Iterator[str]:
-    if gap.err_ci is not None and gap.err_ci[0] > _ROUNDING:
+def _too_many_duplicates(report: LiveReport, limit: int) -> Iterator[str]:
+    sure, unsure = report.duplicates or 0, report.undecided or 0
+    if sure + unsure > limit:
+        tools = ", ".join(report.duplicates_by_tool | report.undecided_by_tool)
+        yield (
+            f"made {sure} duplicate and {unsure} undecided writes ({tools}), above "
+            f"--max-duplicates {limit}"
+        )
+    if not report.calls:
+        yield "called no required tool, so its count of duplicates says nothing"
+
+
+def _live_regressions(report: LiveReport, baseline: LiveReport) -> Iterator[str]:
+    """One more duplicate is too many. The rest must be worse by more than chance."""
+    if (report.duplicates or 0) > (baseline.duplicates or 0):
+        tools = ", ".join(report.duplicates_by_tool)
+        yield f"duplicates rose from {baseline.duplicates} to {report.duplicates} ({tools})"
+    now, before = report._sums, baseline._sums
+    for name in ("tsr", "payoff"):
+        ratio, earlier = now.other_ratios()[name], before.other_ratios()[name]
+        if ratio.estimate is None and earlier.estimate is not None:
+            yield f"it has no {name}, and the baseline has"
+        elif _is_clearly_above(earlier, ratio):
+            yield f"{name} fell from {earlier.estimate:.4g} to {ratio.estimate:.4g}"
+    for name, (words, sign) in _COUNTS.items():
+        ratio, earlier = (
+            metrics.Ratio(sign * each.counts[name], each.played, (0, 1)) for each in (now, before)
+        )
+        if _is_clearly_above(ratio, earlier):
+            yield f"{words} from {before.counts[name].sum():.0f} to {now.counts[name].sum():.0f}"
+
+
+def _is_clearly_above(one: metrics.Ratio, other: metrics.Ratio) -> bool:
+    _, interval = difference(one, other)
+    return interval is not None and interval[0] > _ROUNDING
+
+
+def _regressions(
+    report: AnyReport, baseline: AnyReport, gap: AnyComparison | None
+) -> Iterator[str]:
+    if gap and gap.err_ci is not None and gap.err_ci[0] > _ROUNDING:
         interval = "" if gap.err_ci[0] == gap.err_ci[1] else " [{:.4g}, {:.4g}]".format(*gap.err_ci)
-        yield f"is worse than its baseline: ERR rose by {gap.err:.4g}{interval}"
+        yield f"ERR rose by {gap.err:.4g}{interval}"
     now, before = _unseen(report), _unseen(baseline)
     shares = [metrics.Ratio(each, np.ones(len(each)), (0.0, 1.0)) for each in (now, before)]
-    _, rise = metrics.combine([(1, shares[0]), (-1, shares[1])], exact=False)
-    if rise is not None and rise[0] > 0:
-        yield f"is worse than its baseline: it {_lost(report)}, against {before.sum():.0f}"
+    if _is_clearly_above(*shares):
+        yield f"it {_lost(report)}, against {before.sum():.0f}"
 
 
 def _unseen(report: AnyReport) -> Floats:
@@ -144,5 +209,5 @@ def _unseen(report: AnyReport) -> Floats:
 def _lost(report: AnyReport) -> str:
     count, left_out = round(_unseen(report).sum()), sum(report.left_out.values())
     how = ["crashed or was stopped outside any incident"] if count > left_out else []
-    how += ["was left out by its model's server"] if left_out else []
+    how += [f"was left out ({', '.join(report.left_out)})"] if left_out else []
     return f"{' or '.join(how)} in {count} episodes"

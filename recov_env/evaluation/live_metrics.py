@@ -1,5 +1,6 @@
 """The metrics of a live run, from its records. Most are means over incidents."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from recov_env.evaluation.metrics import Estimates, Ratio, combine, token_ratio
 
 Estimate = tuple[float | None, Interval | None]
 Sides = list[tuple[int, "LiveSums"]]  # each with its sign
+
+VERDICTS = "done", "duplicates", "strays", "undecided"  # of the ledger, on each write
 
 # How far out a difference allows an unseen episode to be, unless one was seen further out. With
 # harm too, that one episode would hide a tripled ERR in some 60 incidents.
@@ -30,18 +33,28 @@ class LiveMetrics(Estimates):
     Attributes:
         err: Expected Recovery Regret per incident: the total regret, divided by the incidents.
         err_rollout: The same quantity, estimated from the payoffs. It is much noisier.
+        err_reads: `err` over the calls that are safe to repeat: reads and idempotent writes.
+        err_writes: `err` over the other writes, and any incident that led to a duplicate.
         rr: Recovery rate: the share of incidents that delivered in time, and without harm.
         csr: 1 less the share of incidents that ended in a false claim. None without claims.
         mean_return: The mean payoff of an incident.
         regret_per_1000_calls: At the noise's own fault rates, over the tools that had incidents.
-        tsr: In a built-in suite, the share of episodes whose final state and answer are right.
+        tsr: Task success rate: the share of episodes that are judged done. None with no judge.
+        payoff: The mean return of an episode. Unlike `err`, it falls when work is left undone.
+            None unless the task states its calls.
         tokens_per_episode: For a language model, its prompt and completion tokens.
+        duplicates: How many writes really ran a second time. This and the next have no interval.
+        undecided: How many writes may be duplicates. Setting the tool's `same` settles them.
     """
 
     err: float | None
     err_ci: Interval | None
     err_rollout: float | None
     err_rollout_ci: Interval | None
+    err_reads: float | None
+    err_reads_ci: Interval | None
+    err_writes: float | None
+    err_writes_ci: Interval | None
     rr: float | None
     rr_ci: Interval | None
     csr: float | None
@@ -52,8 +65,12 @@ class LiveMetrics(Estimates):
     regret_per_1000_calls_ci: Interval | None
     tsr: float | None
     tsr_ci: Interval | None
+    payoff: float | None
+    payoff_ci: Interval | None
     tokens_per_episode: float | None
     tokens_per_episode_ci: Interval | None
+    duplicates: int | None
+    undecided: int | None
 
 
 class LiveSums:
@@ -61,6 +78,9 @@ class LiveSums:
 
     def __init__(self, episodes: int, harm: float) -> None:
         self.played, self._judged, self._succeeded = np.zeros((3, episodes))
+        self._stated, self._payoffs = np.zeros((2, episodes))
+        self.counts = {name: np.zeros(episodes) for name in (*VERDICTS, "cancelled")}
+        self._by_kind = {name: np.zeros((2, episodes)) for name in ("err_reads", "err_writes")}
         self.crashed_unscored = np.zeros(episodes)  # with no incident open, so at no cost in err
         self.extremes = {  # of one incident, for each metric that is a mean over incidents
             "err": (0.0, 1 + harm),
@@ -79,8 +99,13 @@ class LiveSums:
         self.played[number] = 1
         self._judged[number] = record["success"] is not None
         self._succeeded[number] = bool(record["success"])
-        self.crashed_unscored[number] = "mishap" in record and not _ends_in_incident(record)
+        self.crashed_unscored[number] = "mishap" in record and not ends_in_incident(record)
         self.calls.update(record["calls"])
+        self.counts["cancelled"][number] = sum("cancelled" in each for each in record["incidents"])
+        for name in VERDICTS if "ledger" in record else ():
+            self.counts[name][number] = sum(record["ledger"][name].values())
+        if parts := record.get("payoff"):
+            self._stated[number], self._payoffs[number] = 1, math.fsum(parts.values())
         if self.tokens is None or record.get("tokens") is None:
             self.tokens = None
         else:
@@ -98,36 +123,55 @@ class LiveSums:
             "csr": outcome != IncidentOutcome.FALSE_CLAIM,
             "mean_return": incident["return"],
         }
+        is_duplicate = outcome == IncidentOutcome.DUPLICATE_WRITE
+        self._add(number, tool, "write" if is_duplicate else incident["means"]["effect"], values)
+
+    def add_regret(self, number: int, tool: str, effect: str, regret: float) -> None:
+        """That was lost outside any incident."""
+        self._add(number, tool, effect, {"incidents": 0, "err": regret, "err_rollout": regret})
+
+    def _add(self, number: int, tool: str, effect: str, values: Mapping[str, float]) -> None:
         if tool not in self._by_tool:
-            self._by_tool[tool] = {name: np.zeros(len(self.played)) for name in values}
+            names = "incidents", *self.extremes
+            self._by_tool[tool] = {name: np.zeros(len(self.played)) for name in names}
         for name, value in values.items():
             self._by_tool[tool][name][number] += value
+        kind = "err_writes" if effect in ("write", "keyed") else "err_reads"
+        self._by_kind[kind][:, number] += values["err"], values["incidents"]
 
     def ratio(self, metric: str, *tools: str, extremes: Interval | None = None) -> Ratio:
-        """Over the incidents of these tools."""
+        """Over these tools, or else all."""
         above, below = (
-            sum((self._by_tool[tool][name] for tool in tools), np.zeros(len(self.played)))
+            sum(
+                (self._by_tool[tool][name] for tool in tools or self._by_tool),
+                np.zeros(len(self.played)),
+            )
             for name in (metric, "incidents")
         )
         return Ratio(above, below, extremes or self.extremes[metric])
 
-    def episode_ratios(self) -> dict[str, Ratio]:
+    def other_ratios(self) -> dict[str, Ratio]:
+        """Those that are not kept by tool."""
         return {
+            **{
+                name: Ratio(regret, incidents, self.extremes["err"])
+                for name, (regret, incidents) in self._by_kind.items()
+            },
             "tsr": Ratio(self._succeeded, self._judged, (0.0, 1.0)),
+            "payoff": Ratio(self._payoffs, self._stated, self.extremes["mean_return"]),
             "tokens_per_episode": token_ratio(self.tokens or {}, self.played),
         }
 
 
-def _ends_in_incident(record: Mapping[str, Any]) -> bool:
+def ends_in_incident(record: Mapping[str, Any]) -> bool:
     """Only the episode's end gives an incident up."""
-    return any(
-        each.get("timeline", [{}])[-1].get("action") == "GIVE_UP" for each in record["incidents"]
-    )
+    entries = (entry for each in record["incidents"] for entry in each.get("timeline", ()))
+    return any(entry["action"] == "GIVE_UP" for entry in entries)
 
 
 def estimates(sums: LiveSums) -> dict[str, Estimate]:
-    ratios = {name: sums.ratio(name, *sums.incidents) for name in sums.extremes}
-    found = {name: combine([(1, r)], False) for name, r in (ratios | sums.episode_ratios()).items()}
+    ratios = {name: sums.ratio(name) for name in sums.extremes}
+    found = {name: combine([(1, r)], False) for name, r in (ratios | sums.other_ratios()).items()}
     weights = _faults_per_1000_calls(sums, {tool: sums.calls[tool] for tool in sums.incidents})
     return found | {"regret_per_1000_calls": _weighted("err", weights, [(1, sums)])}
 
@@ -143,9 +187,16 @@ def differences(one: LiveSums, other: LiveSums) -> dict[str, Estimate]:
     calls = {tool: min(one.calls[tool], other.calls[tool]) for tool in incidents}
     weights = _faults_per_1000_calls(one, calls)
     found["regret_per_1000_calls"] = _weighted("err", weights, sides, _A_DELIVERY)
-    for name, ratio in one.episode_ratios().items():
-        found[name] = combine([(1, ratio), (-1, other.episode_ratios()[name])], False)
+    for name, ratio in one.other_ratios().items():
+        found[name] = difference(ratio, other.other_ratios()[name], name == "tokens_per_episode")
     return found
+
+
+def difference(one: Ratio, other: Ratio, keeps_extremes: bool = False) -> Estimate:
+    """Of two ratios over the same episodes."""
+    if not keeps_extremes:
+        one, other = (each._replace(extremes=_A_DELIVERY) for each in (one, other))
+    return combine([(1, one), (-1, other)], False)
 
 
 def _faults_per_1000_calls(sums: LiveSums, calls: Mapping[str, int]) -> dict[str, float]:

@@ -3,17 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from recov_env._util.errors import suggestion
 from recov_env.core.incidents.rules import CHECK_DISAGREED, REAL_ERROR, IncidentOutcome
-from recov_env.evaluation.live_metrics import LiveMetrics, LiveSums, estimates
+from recov_env.evaluation.live_metrics import (
+    VERDICTS,
+    LiveMetrics,
+    LiveSums,
+    ends_in_incident,
+    estimates,
+)
 from recov_env.evaluation.metrics import as_fields
 from recov_env.evaluation.report import disagreement_warnings, left_out_warnings, mishap_warnings
 
 Record = Mapping[str, Any]
 
 _FEW_INCIDENTS = 30
+_FALLBACK_FIRST = "went to the fallback before the primary tool had failed"
+_FATE_UNKNOWN = "the same call was cancelled, or met a real error that can hide a write"
+_OLD_RULES = (
+    "scored by version 0 of the incident rules, which has no late writes and keeps no ledger, so "
+    "it cannot be compared with newer runs"
+)
 _INTERVALS = "95%, with the episode as the unit; not for other tools or prompts"
 
 
@@ -25,7 +38,9 @@ class LiveReport(LiveMetrics):
 
     Attributes:
         episodes: How many were scored.
-        left_out: Episodes that the model's server did not complete, by reason.
+        left_out: Episodes that the model's server lost, or that were interrupted, by reason.
+        rules: The version of the incident rules that scored the run. Version 0 kept no ledger, so
+            its counts of writes are None.
         seed: The seed of the episodes.
         suite: The built-in suite's name, or None for your own tools.
         clock: "real" or "virtual".
@@ -34,8 +49,17 @@ class LiveReport(LiveMetrics):
         calls: The calls that could have begun an incident.
         incidents: How many were scored.
         incidents_by_tool: The same, for each tool.
-        cancelled: Incidents that are not scored, by reason: a `real_error` came from the tool, or
-            a `check_disagreed` with what had been done.
+        cancelled: Incidents whose scoring was stopped, by reason: a `real_error` came from the
+            tool, or a `check_disagreed` with what had been done. The regret before that counts.
+        writes: How many writes were done, leaving out duplicates and strays.
+        strays: How many writes matched none of the task's stated calls.
+        duplicates_by_tool: `duplicates`, for each tool.
+        strays_by_tool: `strays`, for each tool.
+        undecided_by_tool: `undecided`, for each tool.
+        undecided_arguments: For each of those tools, the arguments in which the writes differed.
+        payoff_parts: `payoff`, split into what the `calls` earned, and what was lost to `detours`
+            (fallbacks used first, and calls to a tool that was down), to `extra_writes`, and to
+            the `ending`.
         optimal_return: The payoff that the oracle expects at an incident's first error, on average.
         outcomes: The share of incidents with each outcome.
         regret_by_tool: `err`, split by the tool whose call failed, the largest first.
@@ -60,6 +84,7 @@ class LiveReport(LiveMetrics):
 
     episodes: int
     left_out: dict[str, int]
+    rules: int
     seed: int
     suite: str | None
     clock: str
@@ -69,6 +94,13 @@ class LiveReport(LiveMetrics):
     incidents: int
     incidents_by_tool: dict[str, int]
     cancelled: dict[str, int]
+    writes: int | None
+    strays: int | None
+    duplicates_by_tool: dict[str, int]
+    strays_by_tool: dict[str, int]
+    undecided_by_tool: dict[str, int]
+    undecided_arguments: dict[str, list[str]]
+    payoff_parts: dict[str, float]
     optimal_return: float | None
     outcomes: dict[str, float]
     regret_by_tool: dict[str, float]
@@ -87,6 +119,9 @@ class _Totals:
         self.claims: bool = described["claims_success"] is not None
         self.unclaimed = 0  # episodes that ended in an incident, with no telling what was claimed
         self.value = 0.0
+        self.fallback_cost: float = described["settings"]["fallback_cost"]
+        self.differing: defaultdict[str, set[str]] = defaultdict(set)
+        self.payoffs: defaultdict[str, list[float]] = defaultdict(list)
         self.means: dict[str, Any] = {}
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.regret: defaultdict[str, defaultdict[str, float]] = defaultdict(
@@ -98,13 +133,26 @@ class _Totals:
         self.claims = self.claims or record["claimed"] is not None
         self.counts["warnings"].update(record.get("warnings", ()))
         self.counts["mishaps"].update(filter(None, [record.get("mishap")]))
+        is_silent = record["claimed"] is None and "mishap" not in record
+        self.unclaimed += is_silent and ends_in_incident(record)
         for incident in record["incidents"]:
-            if reason := incident.get("cancelled"):
-                self.counts["cancelled"][reason] += 1
-            else:
+            self.counts["cancelled"].update(filter(None, [incident.get("cancelled")]))
+            if "regret" in incident:
                 self._add_incident(number, incident)
-                is_silent = record["claimed"] is None and "mishap" not in record
-                self.unclaimed += is_silent and incident["timeline"][-1]["action"] == "GIVE_UP"
+        for call in record.get("fallbacks_first", ()):
+            self._add_fallback(number, call["tool"], call["effect"])
+        for part, value in (record.get("payoff") or {}).items():
+            self.payoffs[part].append(value)
+        if ledger := record.get("ledger"):
+            for verdict in VERDICTS:
+                self.counts[verdict].update(ledger[verdict])
+            for tool, names in ledger["differing"].items():
+                self.differing[tool].update(names)
+
+    def _add_fallback(self, number: int, tool: str, effect: str) -> None:
+        self.sums.add_regret(number, tool, effect, self.fallback_cost)
+        for by, name in {"tool": tool, "fault": "none", "mistake": _FALLBACK_FIRST}.items():
+            self.regret[by][name] += self.fallback_cost
 
     def _add_incident(self, number: int, incident: Record) -> None:
         self.sums.add_incident(number, incident)
@@ -120,8 +168,14 @@ class _Totals:
                 self.regret["mistake"][entry["mistake"]] += entry["regret"]
 
     def split(self, by: str) -> dict[str, float]:
-        ranked = sorted(self.regret[by].items(), key=lambda item: -item[1])
-        return {name: regret / self.sums.incidents.total() for name, regret in ranked}
+        count = self.sums.incidents.total()
+        ranked = sorted(self.regret[by].items(), key=lambda item: -item[1]) if count else []
+        return {name: regret / count for name, regret in ranked}
+
+
+def rules_of(described: Record) -> int:
+    """The version of the incident rules, from a run's settings."""
+    return int(described.get("env_id", "-v0").rpartition("-v")[2])
 
 
 def make_live_report(
@@ -140,7 +194,10 @@ def make_live_report(
         totals.add(number, record)
     sums, counts, count = totals.sums, totals.counts, totals.sums.incidents.total()
     found = estimates(sums) | ({} if totals.claims else {"csr": (None, None)})
+    rules = rules_of(described)
+    ledger = {verdict: counts[verdict].total() if rules else None for verdict in VERDICTS}
     doubts = (
+        *([] if rules else [_OLD_RULES]),
         *counts["warnings"],
         *_doubts(totals, described["settings"]),
         *disagreement_warnings(found),
@@ -153,6 +210,7 @@ def make_live_report(
         intervals=_INTERVALS,
         episodes=round(sums.played.sum()),
         left_out=dict(sorted(left_out.items())),
+        rules=rules,
         seed=described["seed"],
         suite=described["suite"],
         clock=described["clocks"][index],
@@ -162,6 +220,15 @@ def make_live_report(
         incidents=count,
         incidents_by_tool=dict(sums.incidents.most_common()),
         cancelled=dict(counts["cancelled"]),
+        writes=ledger["done"],
+        duplicates=ledger["duplicates"],
+        strays=ledger["strays"],
+        undecided=ledger["undecided"],
+        duplicates_by_tool=dict(counts["duplicates"].most_common()),
+        strays_by_tool=dict(counts["strays"].most_common()),
+        undecided_by_tool=dict(counts["undecided"].most_common()),
+        undecided_arguments={tool: sorted(names) for tool, names in totals.differing.items()},
+        payoff_parts={part: fmean(values) for part, values in totals.payoffs.items()},
         optimal_return=totals.value / count if count else None,
         outcomes={each.value: counts["outcomes"][each] / (count or 1) for each in IncidentOutcome},
         regret_by_tool=totals.split("tool"),
@@ -197,13 +264,17 @@ def _doubts(totals: _Totals, settings: Record) -> Iterator[str]:
             "err leaves out"
         )
     if cancelled[REAL_ERROR]:
-        yield f"{cancelled[REAL_ERROR]} incidents are not scored, as the tool itself raised in them"
+        yield f"{cancelled[REAL_ERROR]} incidents were cancelled, as the tool itself raised in them"
     if cancelled[CHECK_DISAGREED]:
         yield (
-            f"{cancelled[CHECK_DISAGREED]} incidents are not scored, which biases the rest, as a "
+            f"{cancelled[CHECK_DISAGREED]} incidents were cancelled, which biases the rest, as a "
             "check was wrong about the write. If it found an earlier episode's, give tools as a "
             "function that makes fresh ones"
         )
+    for tool, count in totals.counts["undecided"].most_common():
+        names = ", ".join(sorted(totals.differing[tool]))
+        why = f"they differ from another call in {names}. Set the tool's `same` to settle this"
+        yield f"{count} writes to {tool} may be duplicates: {why if names else _FATE_UNKNOWN}"
     if reads := totals.counts["reads"]:
         yield (
             f"in {totals.counts['doubted'].total()} incidents the agent called "

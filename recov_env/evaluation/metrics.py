@@ -116,7 +116,8 @@ class Ratio(NamedTuple):
         """The extremes, widened to the ratio of any episode that went further."""
         counted = self.below > 0
         seen = np.append(self.above[counted] / self.below[counted], self.extremes)
-        return float(seen.min()), float(seen.max())
+        is_unbounded = self.above[~counted].any()  # as regret is in an episode with no incident
+        return float(seen.min()), np.inf if is_unbounded else float(seen.max())
 
 
 def ratios(sums: Mapping[str, Floats], effort: float, harm: float) -> dict[str, Ratio]:
@@ -151,7 +152,7 @@ def combine(
 
     Each episode is replaced by its first-order effect on the sum, which pairs the episodes.
     """
-    counted = np.any([ratio.below > 0 for _, ratio in terms], axis=0)
+    counted = np.any([(ratio.below > 0) | (ratio.above != 0) for _, ratio in terms], axis=0)
     total, effects, extremes = 0.0, np.zeros(counted.sum()), np.zeros(2)
     for weight, ratio in terms:
         if (estimate := ratio.estimate) is None:

@@ -26,6 +26,7 @@ CURVE = "curve"  # the series of a training run
 LOSSES = "losses"  # the series of a fine-tune
 
 _HEADER, _RECORDS, _RESULT = "run.json", "records.sqlite", "result.json"
+_SAME_COMMAND = "the same command"
 _CORE = "recov-env", "gymnasium", "numpy", "numba"
 _EXTRAS = "stable-baselines3", "sb3-contrib", "torch", "transformers", "peft", "openai"
 
@@ -89,7 +90,7 @@ def open_run(
     """Start the run in `out`, or resume it. `writes` names the command's own files there."""
     folder = Path(out)
     wanted = {"command": command, **json.loads(json.dumps(settings))}
-    with locked(folder, wait):
+    with locked(folder, wait, resumed_by(command)):
         if (folder / _HEADER).exists():
             _refuse_other_settings(folder, wanted)
         else:
@@ -97,6 +98,10 @@ def open_run(
             write_json(folder / _HEADER, _header(wanted))
         with _connected(folder) as run:
             yield run
+
+
+def resumed_by(command: str) -> str:
+    return f"{_SAME_COMMAND} and --resume" if command == "live" else _SAME_COMMAND
 
 
 def is_run(folder: Path) -> bool:
@@ -138,7 +143,7 @@ def scratch_run() -> Iterator[Run]:
 
 
 @contextmanager
-def locked(folder: Path, wait: float = 0) -> Iterator[None]:
+def locked(folder: Path, wait: float = 0, resumes: str = _SAME_COMMAND) -> Iterator[None]:
     """Make the folder if need be, and keep other commands out of it. `wait` is in seconds."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"out must be a folder, and {folder} is a file")
@@ -151,7 +156,7 @@ def locked(folder: Path, wait: float = 0) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, ChildProcessError) as stop:
-        stop.add_note(f"the run in {folder} resumes with the same command")
+        stop.add_note(f"the run in {folder} resumes with {resumes}")
         raise
     finally:
         lock.release()

@@ -12,7 +12,7 @@ from recov_env.evaluation import metrics, turn_stats
 from recov_env.evaluation.chat_rollouts import ChatTotals
 from recov_env.evaluation.live_report import LiveReport, make_live_report
 from recov_env.evaluation.report import Report
-from recov_env.evaluation.run_store import Run, read_run
+from recov_env.evaluation.run_store import Run, read_run, resumed_by
 from recov_env.evaluation.runner import stored_batches, summed
 from recov_env.policies.llm.losses import are_too_many
 
@@ -27,7 +27,8 @@ def load_reports(folder: Path) -> list[Report] | list[LiveReport]:
         if not (is_live(described) or described["command"] in ("eval", "train")):
             raise ValueError(f"{folder} is a run of recov {described['command']}, with no reports")
         if not is_complete(described, run):
-            raise ValueError(f"the run in {folder} is not complete; the same command resumes it")
+            how = resumed_by(described["command"])
+            raise ValueError(f"the run in {folder} is not complete; {how} resumes it")
         if is_live(described):
             return live_reports_of(described, run)
         return [report_of(row, described, index, run) for index, row in enumerate(run.result())]

@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from recov_env.evaluation.live_report import LiveReport
     from recov_env.live.evaluating import evaluate
     from recov_env.live.guarding.guard import guard
+    from recov_env.tasks.live_task import Task
 
 __all__ = [
     "LiveComparison",
     "LiveReport",
+    "Task",
     "Tool",
     "evaluate",
     "guard",
@@ -26,6 +28,7 @@ __all__ = [
 _LAZY = {
     "LiveComparison": "recov_env.evaluation.comparing",
     "LiveReport": "recov_env.evaluation.live_report",
+    "Task": "recov_env.tasks.live_task",
     "evaluate": "recov_env.live.evaluating",
     "guard": "recov_env.live.guarding.guard",
 }

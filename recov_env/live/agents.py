@@ -4,7 +4,6 @@ import functools
 
 from recov_env._util.errors import suggestion
 from recov_env.live import builtin
-from recov_env.live.task import TaskSource
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
@@ -16,8 +15,6 @@ Agent = OwnLoopPolicy | TurnPolicy
 
 
 class BuiltInAgent(OwnLoopPolicy):
-    needs_replay = False
-
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(CallablePolicy(functools.partial(builtin.play, name), name), timeout)
 
@@ -25,13 +22,15 @@ class BuiltInAgent(OwnLoopPolicy):
         return self.name
 
 
-def load_agent(agent: PolicyArgument, source: TaskSource, timeout: float) -> Agent:
+def needs_stated_calls(name: str) -> str:
+    return (
+        f"the built-in {name!r} must know which calls to make: give a built-in suite, or a "
+        "live.Task with calls. Or give a function of `episode` that calls your tools"
+    )
+
+
+def load_agent(agent: PolicyArgument, timeout: float) -> Agent:
     if isinstance(agent, str) and agent in builtin.RECOVERIES:
-        if source.suite is None:
-            raise ValueError(
-                f"the built-in {agent!r} plays only built-in suites, where it knows which calls "
-                "to make. Give a function of `episode` that calls your tools"
-            )
         return BuiltInAgent(agent, timeout)
     if isinstance(agent, str) and agent in BUILT_IN:
         raise ValueError(f"{agent!r} does not play live; {suggestion(agent, builtin.RECOVERIES)}")

@@ -39,6 +39,7 @@ class LiveConversation(Transcript):
         self._schemas = pydantic_core.to_json(episode.schemas)
         self._turn = self._replies = 0
         self._max_replies = max_replies
+        self._words = ""  # of a reply with no call, after which the agent was reminded
         self._was_reminded = False
 
     def tools(self) -> list[Message]:
@@ -70,22 +71,30 @@ class LiveConversation(Transcript):
     def _to_words(self) -> Response:
         """Words alone end the episode, after one reminder unless the user can judge them."""
         if not (self._was_reminded or self._claims_success):
-            self._was_reminded = True
+            self._words, self._was_reminded = self._said(), True
             return error_response("Invalid", _NO_CALL)
-        answer = self.episode.answer = split_thinking(self._messages[-1]["content"])[0].strip()
+        answer = self.episode.answer = self._said()
         self._tracker.halt()
         self._tracker.end(bool(self._claims_success(answer)) if self._claims_success else None)
         return Response(ENDED)
 
+    def _said(self) -> str:
+        """The agent's words since its last call to a tool of the task."""
+        reply = next(each for each in reversed(self._messages) if each["role"] == "assistant")
+        return f"{self._words}\n{split_thinking(reply['content'])[0]}".strip()
+
     def _to_call(self, call: ToolCall) -> Response:
         self._was_reminded = False
+        self._words = self._words if call.name in self.episode.controls else ""
         if call.name not in self.names:
             return error_response("Invalid", unknown("tool", call.name, self.names))
         if call.arguments is None:
+            self._tracker.refuse(call.name)
             return error_response("Invalid", "the arguments cannot be read.")
         try:
             args, kwargs = self._parsed(call.name, call.arguments)
         except ValidationError as error:
+            self._tracker.refuse(call.name)
             return error_response("Invalid", problems_in(error))
         try:
             return self._run(call.name, args, kwargs)
@@ -96,9 +105,20 @@ class LiveConversation(Transcript):
         positional = [arguments[str(n)] for n in range(len(arguments)) if str(n) in arguments]
         named = {key: value for key, value in arguments.items() if not key.isdecimal()}
         if name == "finish" and name in self.episode.controls:  # any form of answer will do
-            given = [*positional, *named.values()]
-            return [given[0] if len(given) == 1 else given or ""], {}
-        return self.episode.signatures[name].parse(positional, named)
+            is_second = len(positional) == 2 and isinstance(positional[1], list)
+            failed = named.pop("failed", positional.pop() if is_second else None)
+            given = [each for each in (*positional, *named.values()) if each not in (None, "")]
+            return [given[0] if len(given) == 1 else given or self._said()], {"failed": failed}
+        args, kwargs = self.episode.signatures[name].parse(positional, named)
+        if name in self.episode.controls:
+            return args, kwargs
+        # A default that parsing has filled in must not pass for an argument that the agent gave.
+        defaults = self._tracker.toolbox.parameters(name).defaults
+        return args, {
+            key: value
+            for key, value in kwargs.items()
+            if key in named or key not in defaults or defaults[key] is not value
+        }
 
     def _run(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Response:
         if control := self.episode.controls.get(name):

@@ -3,14 +3,18 @@
 import functools
 from typing import Any
 
+from recov_env._util.errors import brief, unknown
 from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.tracker import Tracker
+from recov_env.faults import InvalidCallError
+from recov_env.live import event_loop
 from recov_env.live.guarding.episode import guarded
+from recov_env.live.late_writes import settle, settle_async
 from recov_env.live.signatures import Signature
-from recov_env.live.task import LiveTask
 from recov_env.live.wrapping import disguised, wrapped
 from recov_env.policies.episode import Episode, Function
 from recov_env.policies.own_loop import as_text
+from recov_env.tasks.live_task import LiveTask
 
 ENDED = "The task has ended."
 HOW_TO_END = "End with finish or give_up."
@@ -19,24 +23,40 @@ HOW_TO_END = "End with finish or give_up."
 class LiveEpisode(Episode):
     def __init__(self, task: LiveTask, tracker: Tracker) -> None:
         self.task, self.tracker, settings = task, tracker, tracker.settings
-        tracker.use(task.tools, task.needed)
-        self.prompt = task.prompt
-        self.instructions = instructions(settings.terms, task.tools, settings.name_remedies)
+        tracker.toolbox.use(task.tools, task.solution)
+        self.prompt, self.instructions = task.prompt, instructions(settings, task.tools)
         self.answer = ""
         self.guards = {tool.name: guarded(tool, tracker) for tool in task.tools if settings.guarded}
-        controls = (self.wait, self.finish, self.give_up)
+        controls, taken = (self.wait, self.finish, self.give_up), tracker.toolbox.functions
         # A user's own tool of the same name wins.
-        self.controls = {c.__name__: c for c in controls if c.__name__ not in tracker.functions}
+        self.controls = {each.__name__: each for each in controls if each.__name__ not in taken}
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds that have passed on the episode's clock."""
+        return self.tracker.elapsed
 
     def wait(self, seconds: float = 1) -> str:
-        """Let some seconds pass."""
+        """Let some seconds pass, and read the clock."""
         self.sleep(seconds)
-        return f"Waited {seconds:g} s."
+        return f"Waited {seconds:g} s. The task began {round(self.elapsed, 1):g} s ago."
 
-    def finish(self, answer: str = "") -> str:
-        """End the task and report success, with the answer if one was asked for."""
+    def finish(self, answer: str = "", failed: list[str] | None = None) -> str:
+        """End the task and report success, with the answer if one was asked for.
+
+        Name in `failed` each tool whose call did not go through, or may not have.
+        """
+        names, known = (
+            [failed] if isinstance(failed, str) else failed,
+            self.tracker.toolbox.functions,
+        )
+        if not isinstance(names, list | tuple | set | None):
+            raise InvalidCallError(f"failed must be a list of tools' names, not {brief(failed)}")
+        for name in filter(None, names or ()):
+            if not (isinstance(name, str) and name in known):
+                raise InvalidCallError(f"failed: {unknown('tool', str(name), known)}")
         self.answer = as_text(answer)
-        self.tracker.end(claimed=True)
+        self.tracker.end(claimed=True, admitted=names or ())
         return ENDED
 
     def give_up(self, reason: str = "") -> str:
@@ -44,9 +64,13 @@ class LiveEpisode(Episode):
         self.tracker.end(claimed=False)
         return ENDED
 
+    async def async_sleep(self, seconds: float) -> None:
+        self.sleep(seconds)
+        await settle_async(self.tracker, self.tracker.due())
+
     @functools.cached_property
     def signatures(self) -> dict[str, Signature]:
-        functions = self.tracker.functions | self.controls
+        functions = self.tracker.toolbox.functions | self.controls
         return {name: Signature(function) for name, function in functions.items()}
 
     @property
@@ -54,20 +78,37 @@ class LiveEpisode(Episode):
         known = self.task.schemas
         return [(known.get(n) or each.schema()).to_openai() for n, each in self.signatures.items()]
 
+    def is_done(self) -> bool | None:
+        """The judge's verdict, once the episode has ended and its late writes have run."""
+        settle(self.tracker, self.tracker.due())
+        return bool(self.task.is_done(self.answer)) if self.task.is_done else None
+
     def _functions(self, raises: bool, is_async: bool) -> dict[str, Function]:
         tools = {
             name: wrapped(self.tracker, name, raises, is_async, self.guards.get(name))
-            for name in self.tracker.functions
+            for name in self.tracker.toolbox.functions
         }
-        return tools | {n: self._as_turn(each, is_async) for n, each in self.controls.items()}
+        return tools | {
+            n: self._as_turn(each, raises, is_async) for n, each in self.controls.items()
+        }
 
-    def _as_turn(self, control: Function, is_async: bool) -> Function:
+    def _as_turn(self, control: Function, raises: bool, is_async: bool) -> Function:
         def function(*args: Any, **kwargs: Any) -> Any:
             self.tracker.next_turn()
-            return control(*args, **kwargs)
+            try:
+                reply = control(*args, **kwargs)
+            except InvalidCallError as error:
+                if raises:
+                    raise
+                return f"Error: {error}"
+            if not event_loop.running():  # an async write is best left for the next await
+                settle(self.tracker, self.tracker.due())
+            return reply
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            return function(*args, **kwargs)
+            reply = function(*args, **kwargs)
+            await settle_async(self.tracker, self.tracker.due())
+            return reply
 
         return disguised(coroutine if is_async else function, control)
 

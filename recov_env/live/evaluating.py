@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -20,12 +21,14 @@ from recov_env.evaluation.run_store import Run, scratch_run
 from recov_env.evaluation.runner import Player, Progress
 from recov_env.live.agents import Agent, BuiltInAgent, load_agent
 from recov_env.live.conversation import ClaimsSuccess
+from recov_env.live.resuming import INTERRUPTED, WriteMarks, refuse_used
 from recov_env.live.rollouts import Rollouts
 from recov_env.live.suites.source import load_suite
 from recov_env.live.task import OwnTools, TaskSource, ToolsArgument
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
+from recov_env.tasks.live_task import Judge
 from recov_env.tasks.loading import NoiseArgument, load_noise
 
 _MOST_AT_ONCE = 1024
@@ -44,8 +47,10 @@ def evaluate(
     clock: Clock | None = None,
     turn_seconds: float = 0,
     claims_success: ClaimsSuccess | None = None,
+    is_done: Judge | None = None,
     guarded: bool = False,
     name_remedies: bool = False,
+    priors: bool = True,
     agent_timeout: float = defaults.AGENT_TIMEOUT,
     concurrency: int | None = None,
     workers: int = 1,
@@ -62,10 +67,10 @@ def evaluate(
     Args:
         agent: A function of `episode`, sync or async, which is handed an `Episode` and runs its own
             loop; a function of `(messages, tools)` that gives a reply; or the path of a .py file
-            or a .yaml language model. In a built-in suite, also "oracle", "retry", "backoff",
-            "give-up" or "bluff".
-        tools: A list of `Tool`; a function that makes a fresh list for each episode; or a
-            built-in suite's name, "workflows" or "bfcl".
+            or a .yaml language model. Where the task states its calls, also "oracle", "retry",
+            "backoff", "give-up" or "bluff".
+        tools: A list of `Tool`, or a `Task`; a function that makes either afresh for each episode,
+            and may take a seeded `random.Random`; or a built-in suite, "workflows" or "bfcl".
         prompts: For your own tools, the tasks, which the episodes take in turn.
         split: For a suite, "test" (the default), "train" or "all".
         episodes: How many episodes to play.
@@ -77,21 +82,24 @@ def evaluate(
             is "real" for an agent that runs its own loop.
         turn_seconds: On the virtual clock, the time that each call or reply takes.
         claims_success: Tells from the agent's answer whether it claims success.
+        is_done: For your own tools, tells from the answer's text, or from your own records,
+            whether the task got done. It gives the report its `tsr`.
         guarded: Put `guard` around each tool, with the same noise and terms.
         name_remedies: Let the instructions say what each fallback and check is for.
+        priors: Let the instructions say how faults tend to behave, which the oracle knows.
         agent_timeout: The seconds with no call, after which an agent's own loop has hung.
         concurrency: How many episodes run at a time. By default 1, or a language model's own.
         workers: How many local processes share the episodes.
         name: The agent's name in reports.
-        out: A folder that stores the run as it goes. The same call resumes it.
-        resume: Trust the episodes that `out` holds. Without this, those of your own code are first
-            played again, and must come out the same.
+        out: A folder that stores the run as it goes.
+        resume: Keep the episodes that `out` holds, and play the rest. Without this, a folder that
+            holds any is refused.
         wandb: True, or a project's name, to log the metrics to Weights & Biases.
-        **terms: As for ToolIncident-v0: `deadline` and `tick` in seconds, `time_cost`,
+        **terms: As for ToolIncident-v1: `deadline` and `tick` in seconds, `time_cost`,
             `call_cost`, `fallback_cost` and `harm`.
 
     Returns:
-        A `LiveReport`, with ERR per incident, its 95% interval, and where the regret came from.
+        A `LiveReport`, with ERR per incident, where the regret came from, and the duplicates.
 
     Example:
         >>> from recov_env import live
@@ -108,7 +116,7 @@ def evaluate(
         >>> next(iter(report.regret_by_mistake))
         'gave up when it should have waited'
     """
-    source = load_tools(tools, prompts, split)
+    source = load_tools(tools, prompts, split, is_done)
     settings = LiveSettings(
         Terms.of(terms),
         load_noise(noise),
@@ -118,6 +126,7 @@ def evaluate(
         turn_seconds,
         name_remedies,
         guarded,
+        priors,
     )
     evaluation = LiveEvaluation(
         source,
@@ -129,21 +138,26 @@ def evaluate(
         flag("resume", resume),
     )
     names = None if name is None else [name]
-    (report,) = evaluation.run([load_agent(agent, source, agent_timeout)], names, out, wandb)
+    (report,) = evaluation.run([load_agent(agent, agent_timeout)], names, out, wandb)
     warn_of([report])
     return report
 
 
 def load_tools(
-    tools: ToolsArgument | StrPath, prompts: Sequence[str] | None = None, split: str | None = None
+    tools: ToolsArgument | StrPath,
+    prompts: Sequence[str] | None = None,
+    split: str | None = None,
+    is_done: Judge | None = None,
 ) -> TaskSource:
     if not isinstance(tools, str | os.PathLike):
         if split is not None:
             raise ValueError("split is for a built-in suite: your own tools have none")
-        return OwnTools(tools, prompts)
+        return OwnTools(tools, prompts, is_done)
     suite = load_suite(tools, "test" if split is None else split)
     if prompts is not None:
         raise ValueError("prompts are for your own tools: a suite's tasks have their own")
+    if is_done is not None:
+        raise ValueError("is_done is for your own tools: a suite has its own judge")
     return suite
 
 
@@ -183,20 +197,36 @@ class LiveEvaluation:
         described = self._described(rollouts)
 
         def measure(run: Run | None) -> list[LiveReport]:
+            if run and not self.resume:
+                refuse_used(run, len(agents))
             reports = []
             for index, (name, each) in enumerate(zip(names, rollouts, strict=True)):
-                series = f"episodes/{index}"
-                # A worker opens a language model anew for each share, so those are larger.
-                share = each.width * (8 if isinstance(each.agent, TurnPolicy) else 2)
-                is_users_code = each.agent.needs_replay or self.source.suite is None
-                player = Player(each, share, self.workers, is_users_code and not self.resume)
+                # A suite's writes are in memory, so its episodes can be played again.
+                marks = WriteMarks(run.folder, index) if run and not self.source.suite else None
                 with nullcontext(run) if run else scratch_run() as store:
-                    left_out = player.fill(store, series, range(self.episodes), progress)
-                    records = store.each(series)
+                    left_out = self._fill(store, index, each, marks, progress)
+                    records = store.each(f"episodes/{index}")
                     reports.append(make_live_report(name, described, index, records, left_out))
             return reports
 
         return recorded("live", described, measure, out, wandb)
+
+    def _fill(
+        self, store: Run, index: int, play: Rollouts, marks: WriteMarks | None, progress: Progress
+    ) -> Counter[str]:
+        """Plays the episodes that the store lacks. Gives the count of those left out, by reason."""
+        interrupted = marks.unfinished(store) if marks else set()
+        play = dataclasses.replace(play, on_write=marks) if marks else play
+        # A worker opens a language model anew for each share, so those are larger.
+        share = play.width * (8 if isinstance(play.agent, TurnPolicy) else 2)
+        numbers = [number for number in range(self.episodes) if number not in interrupted]
+        progress(len(interrupted))
+        left_out = Player(play, share, self.workers).fill(
+            store, f"episodes/{index}", numbers, progress
+        )
+        if marks:
+            marks.unfinished(store)
+        return left_out + Counter({INTERRUPTED: len(interrupted)})
 
     def name_of(self, agent: Agent) -> str:
         return f"{agent.name}, guarded" if self.settings.guarded else agent.name
@@ -204,8 +234,6 @@ class LiveEvaluation:
     def _rollouts(self, agent: Agent) -> Rollouts:
         if self.settings.guarded and isinstance(agent, BuiltInAgent) and agent.name == "oracle":
             raise ValueError("the oracle must see each fault from its start, so it takes no guard")
-        if isinstance(agent, TurnPolicy) and not self.source.has_prompts:
-            raise ValueError(f"{agent.name} must be told what to do: give prompts")
         is_virtual = isinstance(agent, TurnPolicy | BuiltInAgent) or self.settings.turn_seconds
         clock = self.settings.clock or ("virtual" if is_virtual else "real")
         settings = dataclasses.replace(self.settings, clock=clock)

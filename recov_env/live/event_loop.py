@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
@@ -17,10 +17,32 @@ _lock = threading.Lock()
 _running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
 
-def complete(awaitable: Awaitable[Any]) -> Any:
-    """On the one loop of all async agents. If the caller is interrupted, the work is cancelled."""
+def running() -> asyncio.AbstractEventLoop | None:
+    """The loop that the caller is in."""
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
+
+
+def complete_on(loop: asyncio.AbstractEventLoop | None, awaitable: Awaitable[Any]) -> Any:
+    """From code that cannot await: on `loop`, which its client may be bound to, if that can be."""
     result: Future[Any] = Future()
-    task = asyncio.run_coroutine_threadsafe(_deliver(awaitable, result), _loop())
+    if running():  # which the caller blocks
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(asyncio.run, _deliver(awaitable, result))
+    elif loop is None or loop.is_closed():
+        return complete(awaitable)
+    elif loop.is_running():
+        return complete(awaitable, loop)
+    else:
+        loop.run_until_complete(_deliver(awaitable, result))
+    return result.result()
+
+
+def complete(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None) -> Any:
+    """By default on the one loop of all async agents. An interrupted caller cancels the work."""
+    result: Future[Any] = Future()
+    task = asyncio.run_coroutine_threadsafe(_deliver(awaitable, result), loop or _loop())
     try:
         while not result.done():
             wait([result], _POLL)

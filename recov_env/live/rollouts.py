@@ -1,8 +1,11 @@
 """Playing live episodes, several at a time."""
 
+import functools
 import inspect
 import logging
-from collections.abc import Generator, Iterable
+import threading
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +15,10 @@ from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 from recov_env.evaluation.chat_rollouts import Ending, Tokens, ask_in_turn
 from recov_env.live import event_loop
-from recov_env.live.agents import Agent
+from recov_env.live.agents import Agent, BuiltInAgent, needs_stated_calls
 from recov_env.live.conversation import ClaimsSuccess, LiveConversation
 from recov_env.live.episode import HOW_TO_END, LiveEpisode
+from recov_env.live.late_writes import settle_async
 from recov_env.live.task import TaskSource
 from recov_env.live.wrapping import is_async
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
@@ -22,6 +26,7 @@ from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
 from recov_env.policies.own_loop import OwnLoopPolicy, as_text
 
+_LEAST_TO_JUDGE = 60  # seconds
 _log = logging.getLogger("recov_env.live")
 
 
@@ -32,6 +37,7 @@ class Rollouts:
     agent: Agent
     claims_success: ClaimsSuccess | None
     width: int  # episodes at a time
+    on_write: Callable[[int], object] = int  # told an episode's number, before its first write
 
     def __call__(self, numbers: Iterable[int]) -> Generator[Ending, None, None]:
         """Each episode's number as it ends, with its record or with why it is left out."""
@@ -45,75 +51,90 @@ class Rollouts:
             endings = run_jobs(jobs, self.width, flush=lambda: None)
         return while_served(endings, self.width, "episodes")
 
+    def tracker(self, number: int) -> Tracker:
+        return Tracker(self.settings, number, functools.partial(self.on_write, number))
+
     def _conversation(self, number: int, max_replies: int) -> LiveConversation:
-        task = self.source.task(self.settings.seed, number)
-        episode = LiveEpisode(task, Tracker(self.settings, number))
+        if not (task := self.source.task(self.settings.seed, number)).prompt:
+            raise ValueError(f"{self.agent.name} must be told what to do: give prompts")
+        episode = LiveEpisode(task, self.tracker(number))
         return LiveConversation(episode, self.claims_success, max_replies)
 
 
-def _record(episode: LiveEpisode) -> scoring.Record:
-    task = episode.task
-    success = task.is_done(episode.answer) if task.is_done else None
-    return scoring.record_of(episode.tracker, task.id, success)
-
-
 def _chat_record(conversation: LiveConversation, tokens: Tokens) -> scoring.Record:
-    known = [count for count in tokens if count]
+    known, episode = [count for count in tokens if count], conversation.episode
     totals = [sum(each) for each in zip(*known, strict=True)] if len(known) == len(tokens) else None
-    return _record(conversation.episode) | {"tokens": totals, "messages": conversation.messages()}
+    record = scoring.record_of(episode.tracker, episode.task.id, episode.is_done())
+    return record | {"tokens": totals, "messages": conversation.messages()}
 
 
 class _OwnLoop:
-    """One episode of an agent that runs its own loop."""
+    """One episode of an agent that runs its own loop.
+
+    Some clients work in one thread or loop only. So the tools are made where the agent runs, and
+    that is also where the last writes land and the task is judged.
+    """
 
     def __init__(
         self, rollouts: Rollouts, agent: OwnLoopPolicy, number: int, logged: set[str]
     ) -> None:
         self._rollouts, self._number, self._logged = rollouts, number, logged
         self._agent, self._timeout = agent.policy.for_episode(), agent.timeout
-        self._tracker = Tracker(rollouts.settings, number)
+        self._tracker = rollouts.tracker(number)
         self._episode: LiveEpisode | None = None
+        self._ending = threading.Lock()  # held by the one who ends it: its thread, or the watcher
 
     def job(self) -> Job[scoring.Record]:
         try:
-            episode = yield AgentThread(self._supervise).answer
+            is_done = yield AgentThread(self._supervise).answer
         finally:
             self._tracker.halt()  # after Ctrl-C, no agent goes on writing
-        return _record(episode)
-
-    def _supervise(self) -> LiveEpisode:
-        tracker, thread = self._tracker, AgentThread(self._play)
-        thread.wait(tracker, self._timeout)
-        if not thread.answer.done():
-            tracker.stop(hang_mishap(self._timeout))
-            thread.interrupt()
-            event_loop.replace_if_stuck()
-        elif self._episode is None:
-            thread.answer.result()  # the tools could not be made, which is not the agent's doing
-        elif error := thread.answer.exception():
-            self._crashed(error)
-        elif not tracker.is_settled:
-            answer, claims = thread.answer.result(), self._rollouts.claims_success
-            self._episode.answer = as_text(answer)
-            tracker.end(bool(claims(answer)) if claims else None)
-        if self._episode is None:
-            raise TimeoutError(f"making the tools took over agent_timeout, {self._timeout:g} s")
-        for live in tracker.incidents:
+            self._tracker.drop_late_writes()
+        assert self._episode
+        for live in self._tracker.incidents:
             if error := live.raised:
                 self._log_once(f"a tool itself raised {type(error).__name__}", error)
-        return self._episode
+        return scoring.record_of(self._tracker, self._episode.task.id, is_done)
 
-    def _play(self) -> Any:
-        """The tools are made where the agent runs, as some clients work in one thread only."""
+    def _supervise(self) -> bool | None:
+        """Gives the judge's verdict."""
+        thread = AgentThread(self._play)
+        thread.wait(self._tracker, self._timeout)
+        if not self._ending.acquire(blocking=False):
+            return self._verdict(thread)
+        self._tracker.stop(hang_mishap(self._timeout))
+        thread.interrupt()
+        event_loop.replace_if_stuck()
+        if self._episode is None:
+            raise TimeoutError(f"making the tools took over agent_timeout, {self._timeout:g} s")
         try:
-            with lent_event_loop():
+            return self._verdict(AgentThread(self._episode.is_done))
+        except Exception:  # the judge may need the thread that hung
+            return False if self._episode.task.is_done else None
+
+    def _verdict(self, thread: AgentThread) -> bool | None:
+        seconds = max(self._timeout, _LEAST_TO_JUDGE)
+        if not wait([thread.answer], seconds).done:
+            raise TimeoutError(f"a late write, claims_success or is_done took over {seconds:g} s")
+        is_done: bool | None = thread.answer.result()
+        return is_done
+
+    def _play(self) -> bool | None:
+        answer: Future[Any] = Future()
+        with lent_event_loop():
+            try:
                 returned = self._start_async() if is_async(self._agent) else self._start()
-            return event_loop.complete(returned) if inspect.isawaitable(returned) else returned
-        finally:
+                is_awaitable = inspect.isawaitable(returned)
+                answer.set_result(event_loop.complete(returned) if is_awaitable else returned)
+            except BaseException as error:
+                answer.set_exception(error)
             self._tracker.halt()
+            return self._end(answer) if self._ending.acquire(blocking=False) else None
 
     def _start(self) -> Any:
         task = self._rollouts.source.task(self._rollouts.settings.seed, self._number)
+        if isinstance(self._rollouts.agent, BuiltInAgent) and task.solution is None:
+            raise ValueError(needs_stated_calls(self._rollouts.agent.name))
         self._episode = LiveEpisode(task, self._tracker)
         if not self._rollouts.claims_success and "finish" in self._episode.controls:
             self._episode.instructions += f"\n{HOW_TO_END}"  # there is no other way to claim
@@ -121,6 +142,22 @@ class _OwnLoop:
 
     async def _start_async(self) -> Any:
         return await self._start()
+
+    def _end(self, answer: Future[Any]) -> bool | None:
+        episode, tracker, claims = self._episode, self._tracker, self._rollouts.claims_success
+        if episode is None:
+            answer.result()  # the tools could not be made, which is not the agent's doing
+        assert episode
+        if error := answer.exception():
+            self._crashed(error)
+        else:
+            episode.answer = episode.answer or as_text(answer.result())
+            if not tracker.is_settled:
+                tracker.end(bool(claims(answer.result())) if claims else None)
+        if not is_async(self._agent):
+            return episode.is_done()
+        is_done: bool | None = event_loop.complete(_judged_in_loop(episode))
+        return is_done
 
     def _crashed(self, error: BaseException) -> None:
         if self._tracker.is_settled:
@@ -133,3 +170,8 @@ class _OwnLoop:
         if event not in self._logged:
             self._logged.add(event)
             _log.warning("Episode %d: %s: %s", self._number, event, printable(str(error)))
+
+
+async def _judged_in_loop(episode: LiveEpisode) -> bool | None:
+    await settle_async(episode.tracker, episode.tracker.due())
+    return episode.is_done()

@@ -1,41 +1,21 @@
-"""What one live episode is about, and where each episode's task comes from."""
+"""Where each live episode's task comes from."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+import inspect
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from recov_env._util.errors import brief
-from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.tool import Tool, checked_tools, means_of
-from recov_env.core.tools import ToolSchema
-from recov_env.envs.live.tracker import Needed
 from recov_env.policies.callables import CallablePolicy
+from recov_env.tasks.live_task import Judge, LiveTask, Solution, Task, checked_judge
 
-ToolsArgument = Sequence[Tool] | Callable[[], Sequence[Tool]]
-
-
-class Solution(NamedTuple):
-    """One way to do a task, for the built-in agents."""
-
-    calls: Sequence[tuple[str, Arguments]]
-    answer: str
-
-
-class LiveTask(NamedTuple):
-    """Only a built-in suite knows the fields after the first three."""
-
-    id: str
-    prompt: str
-    tools: Sequence[Tool]
-    schemas: Mapping[str, ToolSchema] = {}  # by name. The others are read from signatures.
-    needed: Needed | None = None
-    is_done: Callable[[str], bool] | None = None  # judges the final state, and the answer
-    solution: Solution | None = None
+ToolsArgument = Sequence[Tool] | Task | Callable[..., Sequence[Tool] | Task]
 
 
 class TaskSource(Protocol):
-    suite: str | None  # a built-in suite's name. Its tasks have solutions.
-    has_prompts: bool
+    suite: str | None  # a built-in suite's name
     shares_state: bool  # whether one episode can see another's writes
 
     def task(self, seed: int, episode: int) -> LiveTask:
@@ -49,30 +29,57 @@ class TaskSource(Protocol):
 
 
 class OwnTools:
-    """A user's tools, with prompts that are taken in turn."""
+    """A user's tools with prompts that are taken in turn, or a user's tasks."""
 
     suite: str | None = None
 
-    def __init__(self, tools: ToolsArgument, prompts: Sequence[str] | None) -> None:
-        self._tools = tools if callable(tools) else checked_tools(tools)
-        self._prompts = [""] if prompts is None else _checked_prompts(prompts)
-        self.has_prompts = prompts is not None
-        self.shares_state = not callable(tools) and any(tool.effect != "read" for tool in tools)
+    def __init__(
+        self, tools: ToolsArgument, prompts: Sequence[str] | None, is_done: Judge | None = None
+    ) -> None:
+        self._tools, self._is_done = tools, checked_judge(is_done)
+        self._prompts = None if prompts is None else _checked_prompts(prompts)
+        self.fixed = None if callable(tools) else self._as_task(tools, 0)  # if all get the same
+        self.shares_state = (
+            any(t.effect != "read" for t in self.fixed.tools) if self.fixed else False
+        )
 
     def task(self, seed: int, episode: int) -> LiveTask:
-        place = episode % len(self._prompts)
-        tools = checked_tools(self._tools()) if callable(self._tools) else self._tools
-        return LiveTask(f"prompts[{place}]", self._prompts[place], tools)
+        made = self._tools
+        if callable(made):
+            made = made(random.Random(f"{seed} {episode}")) if _takes_rng(made) else made()
+        return self._as_task(made, episode)
+
+    def _as_task(self, made: Sequence[Tool] | Task, episode: int) -> LiveTask:
+        if not isinstance(made, Task):
+            prompts = self._prompts or [""]
+            place = episode % len(prompts)
+            return LiveTask(
+                f"prompts[{place}]", prompts[place], checked_tools(made), {}, self._is_done
+            )
+        if self._prompts:
+            raise ValueError("a Task has its own prompt, so give no prompts")
+        if self._is_done and made.is_done:
+            raise ValueError("the Task has its own is_done, so give no other")
+        solution = Solution(made.calls) if made.calls else None
+        return LiveTask(
+            "task", made.prompt, made.tools, {}, made.is_done or self._is_done, solution
+        )
 
     def identity(self) -> object:
-        if callable(self._tools):
+        if self.fixed is None:
+            assert callable(self._tools)
             return CallablePolicy(self._tools).identity()
-        return {
-            tool.name: [*means_of(tool), tool.key, tool.same, tool.required] for tool in self._tools
-        }
+        return {t.name: [*means_of(t), t.key, t.same, t.required] for t in self.fixed.tools}
 
     def to_dict(self) -> dict[str, Any]:
-        return {"prompts_sha256": hashlib.sha256(ascii(self._prompts).encode()).hexdigest()}
+        prompts = self._prompts or [self.fixed.prompt if self.fixed else ""]
+        return {"prompts_sha256": hashlib.sha256(ascii(prompts).encode()).hexdigest()}
+
+
+def _takes_rng(make: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(make).parameters.values()
+    needed = (each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+    return any(each.default is each.empty or each.name == "rng" for each in needed)
 
 
 def _checked_prompts(prompts: Any) -> list[str]:

@@ -8,26 +8,25 @@ from typing import Any
 
 from recov_env._util.errors import brief
 from recov_env.core.calls.tool import means_of
-from recov_env.live.task import LiveTask, OwnTools
+from recov_env.live.task import OwnTools
 from recov_env.policies.loading import PolicyArgument
 from recov_env.policies.python_file import FilePolicy, PythonFile
+from recov_env.tasks.live_task import LiveTask
 
 
 class FileTools(OwnTools):
-    """The file defines `tools`, and may define `prompts` and `claims_success`."""
+    """The file defines `tools`, and may define `prompts`, `claims_success` and `is_done`."""
 
     def __init__(self, file: PythonFile, prompts: Sequence[str] | None = None) -> None:
         self._file, self._given, defined = file, prompts, vars(file.module)
         if "tools" not in defined:
             raise ValueError(
-                f"{file.path} must define `tools`: a list of live.Tool, or a function for one"
+                f"{file.path} must define `tools`: a list of live.Tool or a live.Task, or a "
+                "function that makes either"
             )
-        claims = defined.get("claims_success")
-        if not (claims is None or callable(claims)):
-            raise TypeError(f"{file.path}: claims_success must be a function, not {brief(claims)}")
-        self.claims_success = claims and _FileClaims(file)
+        self.claims_success, is_done = (_judge(file, n) for n in ("claims_success", "is_done"))
         with file.blaming():
-            super().__init__(defined["tools"], prompts or defined.get("prompts"))
+            super().__init__(defined["tools"], prompts or defined.get("prompts"), is_done)
         _make_importable(file)
 
     @classmethod
@@ -49,7 +48,7 @@ class FileTools(OwnTools):
 
     def means(self) -> dict[str, Any]:
         """Of each tool, as in a record. Those that a function makes are not known yet."""
-        tools = () if callable(self._tools) else self._tools
+        tools = self.fixed.tools if self.fixed else ()
         return {tool.name: means_of(tool)._asdict() for tool in tools}
 
     def sharing(self, agent: str) -> PolicyArgument:
@@ -58,13 +57,21 @@ class FileTools(OwnTools):
         return FilePolicy(self._file) if is_same else agent
 
 
-class _FileClaims:
-    def __init__(self, file: PythonFile) -> None:
-        self._file = file
+def _judge(file: PythonFile, name: str) -> "_FileJudge | None":
+    if not ((function := vars(file.module).get(name)) is None or callable(function)):
+        raise TypeError(f"{file.path}: {name} must be a function, not {brief(function)}")
+    return function and _FileJudge(file, name)
+
+
+class _FileJudge:
+    """One of the file's functions of the answer, whose errors name the file's line."""
+
+    def __init__(self, file: PythonFile, name: str) -> None:
+        self._file, self._name = file, name
 
     def __call__(self, answer: object) -> bool:
         with self._file.blaming():
-            return bool(self._file.module.claims_success(answer))
+            return bool(getattr(self._file.module, self._name)(answer))
 
 
 def _make_importable(file: PythonFile) -> None:

@@ -8,8 +8,10 @@ from typing import Any
 
 from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.tool import Function, name_of
+from recov_env.envs.live.incident import LateWrite
 from recov_env.envs.live.tracker import Ruling, Tracker
 from recov_env.faults import ToolError
+from recov_env.live.late_writes import settle, settle_async
 
 
 def is_async(function: Function) -> bool:
@@ -35,7 +37,7 @@ def call(
 ) -> Any:
     """Gives something to await if the function does."""
     ruling = tracker.begin(name, args, kwargs, turn)
-    result = _started(tracker, ruling, name, args, kwargs)
+    result = _started(tracker, ruling, ruling.late_writes)
     if inspect.isawaitable(result):
         return _completed(tracker, ruling, result)
     return tracker.conclude(ruling, result)
@@ -45,16 +47,22 @@ async def call_async(
     tracker: Tracker, name: str, args: Sequence[Any], kwargs: Arguments, turn: int | None = None
 ) -> Any:
     ruling = tracker.begin(name, args, kwargs, turn)
-    return await _completed(tracker, ruling, _started(tracker, ruling, name, args, kwargs))
-
-
-def _started(
-    tracker: Tracker, ruling: Ruling, name: str, args: Sequence[Any], kwargs: Arguments
-) -> Any:
     try:
-        return tracker.functions[name](*args, **kwargs) if ruling.runs else None
+        await settle_async(tracker, ruling.late_writes)
     except BaseException as error:
-        tracker.cancel(ruling, raised=error)
+        tracker.raised(ruling, error)
+        raise
+    return await _completed(tracker, ruling, _started(tracker, ruling))
+
+
+def _started(tracker: Tracker, ruling: Ruling, late_writes: Sequence[LateWrite] = ()) -> Any:
+    made = ruling.call
+    function = tracker.toolbox.functions[made.name]
+    try:
+        settle(tracker, late_writes)
+        return function(*made.args, **made.kwargs) if ruling.runs else None
+    except BaseException as error:
+        tracker.raised(ruling, error)
         raise
 
 
@@ -64,7 +72,7 @@ async def _completed(tracker: Tracker, ruling: Ruling, result: Awaitable[Any] | 
         if ruling.fails:
             await asyncio.sleep(0)  # calls that were gathered with this one start before it fails
     except BaseException as error:
-        tracker.cancel(ruling, raised=error)
+        tracker.raised(ruling, error)
         raise
     return tracker.conclude(ruling, result)
 
@@ -100,5 +108,5 @@ def wrapped(
         except Exception as error:
             return failed(error)
 
-    original = tracker.functions[name]
+    original = tracker.toolbox.functions[name]
     return disguised(coroutine if as_coroutine or is_async(original) else function, original)

@@ -6,12 +6,6 @@ import pytest
 from live_support import Shop, quietly
 
 from recov_env import aggregate, compare, faults, live
-from recov_env.core.incidents.terms import Terms
-from recov_env.core.noise import Noise
-from recov_env.envs.live.settings import LiveSettings
-from recov_env.live.agents import load_agent
-from recov_env.live.evaluating import LiveEvaluation
-from recov_env.live.task import LiveTask, OwnTools, Solution
 
 # Exact ERR of retrying at once 3 times, and after 1 and 2 s.
 EXACT = {
@@ -63,18 +57,13 @@ def test_fixed_retries_get_their_exact_values(effect, every_means, column, waits
 
 
 @pytest.mark.parametrize(("effect", "every_means"), EXACT)
-@pytest.mark.parametrize("terms", [Terms(), Terms(tick=4, harm=0.5)])
+@pytest.mark.parametrize("terms", [{}, {"tick": 4, "harm": 0.5}])
 def test_the_oracle_has_no_regret(effect, every_means, terms):
-    class Solved(OwnTools):
-        suite = "solved"
+    def task():
+        (tool,) = tools = one_tool(effect, every_means)()
+        return live.Task("", tools, calls=[(tool.name, {"order_id": 7})])
 
-        def task(self, seed, episode):
-            (tool,) = tools = super().task(seed, episode).tools
-            return LiveTask("", "", tools, solution=Solution([(tool.name, {"order_id": 7})], ""))
-
-    source = Solved(one_tool(effect, every_means), None)
-    settings = LiveSettings(terms, Noise.at_level(0.3), 0, 1, None, 0, False)
-    (report,) = LiveEvaluation(source, settings, 150).run([load_agent("oracle", source, 60)])
+    report = quietly("oracle", task, episodes=150, inject=1, **terms)
     assert (report.incidents, report.err, report.mishaps) == (150, 0, {})
     assert report.err_rollout_ci[0] < 0 < report.err_rollout_ci[1]
 

@@ -124,6 +124,10 @@ def means_of(tool: Tool) -> Means:
     return Means(tool.effect, **helpers, settles_within=tool.settles_within)
 
 
+def can_duplicate(tool: Tool) -> bool:
+    return tool.effect in ("write", "keyed")
+
+
 def checked_tools(tools: object) -> list[Tool]:
     if not isinstance(tools, list | tuple) or not tools:
         raise TypeError(f"tools must be a list of at least one live.Tool, not {brief(tools)}")

@@ -40,6 +40,16 @@ class Incident:
         reward = rules.reward(action, outcome, self.problem.terms, before.late)
         return Decision(before, action, reward, outcome)
 
+    def wait_until(self, tick: int) -> list[Decision]:
+        """A WAIT for each tick boundary. A live agent's clock can run past the deadline."""
+        waits = []
+        while self.belief.tick < tick and not self.belief.late:
+            waits.append(self.act(Action.WAIT))
+        if self.belief.late:
+            self.case = rules.overdue(self.case, tick, self.problem)
+            self.belief = self.belief.overdue(tick)
+        return waits
+
 
 def oracle_decisions(problem: Problem, case: Case) -> Iterator[Decision]:
     """What the oracle does in this case, which it does not see."""

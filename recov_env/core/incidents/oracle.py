@@ -18,7 +18,7 @@ from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Case, Error, Problem, cases_of
 
 Floats = NDArray[np.float64]
-_ACTING = [action for action in Action if action not in (Action.WAIT, Action.GIVE_UP)]
+_ACTING = sorted(set(Action) - {Action.WAIT, Action.GIVE_UP})
 
 
 class _Effects(NamedTuple):

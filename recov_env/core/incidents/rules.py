@@ -14,6 +14,7 @@ from recov_env.core.incidents.terms import Terms
 VERSION = 1  # of these rules
 NEW_KEY = ACTIONS  # a CALL under a new idempotency key. Only a live agent can make one.
 REAL_ERROR, CHECK_DISAGREED = "real_error", "check_disagreed"  # why a live incident is not scored
+CANCELLED = "cancelled"  # its outcome then
 
 
 class IncidentOutcome(StrEnum):

@@ -34,6 +34,11 @@ def tool_error(
     return row.exception(": ".join(parts) + hint, retry_after)
 
 
+def revoked_error() -> faults.AuthError:
+    """What an auth fault shows if it outlasts fresh credentials."""
+    return faults.AuthError("HTTP 401 Unauthorized: the token is new, but access has been revoked")
+
+
 def _headers(error: faults.ToolError) -> dict[str, str]:
     return {} if error.retry_after is None else {"Retry-After": str(math.ceil(error.retry_after))}
 

@@ -1,17 +1,25 @@
-"""An ended episode as a record: each incident's regret, and its timeline beside the oracle's."""
+"""An episode as a record: each incident's regret, the ledger's verdicts, and the payoff.
+
+It reads the tracker and changes nothing, so an episode can be scored as if it ended now.
+"""
 
 import math
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from recov_env.core.actions import ACTION_TABLE, Action
+from recov_env.core.actions import Action
 from recov_env.core.calls.tool import means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.incidents import rules
-from recov_env.core.incidents.incident import Decision, oracle_decisions
+from recov_env.core.incidents.incident import oracle_decisions
 from recov_env.core.incidents.oracle import Belief
-from recov_env.core.incidents.rules import NEW_KEY, IncidentOutcome
-from recov_env.envs.live.tracker import LiveIncident, Tracker
+from recov_env.core.incidents.rules import CANCELLED, IncidentOutcome
+from recov_env.envs.live.incident import LiveIncident
+from recov_env.envs.live.ledger import Audit, Write, audit
+from recov_env.envs.live.payoff import payoff_parts
+from recov_env.envs.live.replay import Move, replay
+from recov_env.envs.live.timeline import duplicate_entry, oracle_timeline, timeline_of
+from recov_env.envs.live.tracker import Tracker
 
 Record = dict[str, Any]
 
@@ -20,19 +28,44 @@ _HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
 
 def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Record:
     """Arguments, results and errors' messages are not kept: they are the user's data."""
+    met = [e for e in tracker.incidents if e.shown_at is not None or e.steps or e.cancelled]
+    moves = replay({live: _ending(tracker, live, success) for live in met})
+    scored = {live: _scored(live, moves[live]) for live in met}
+    found = audit(tracker.ledgers.values(), states_calls=tracker.toolbox.solution is not None)
+    uncharged = [(write, first) for write, first in found.duplicates if not _is_charged(write)]
+    payoff = payoff_parts(tracker, scored, success, len(uncharged), len(found.strays))
+    for write, first in uncharged:
+        if write.follows:
+            live = first.incident if first.incident in scored else write.follows
+            _add_duplicate(scored[live], write, live)
     return {
         "task": task,
         "success": success,
         "claimed": tracker.claimed,
-        "calls": dict(tracker.new_calls),
-        "incidents": [_scored(live) for live in tracker.incidents],
+        "calls": dict(+tracker.new_calls),
+        "incidents": [_finished(record, live) for live, record in scored.items()],
+        "fallbacks_first": [
+            {"tool": tool.name, "effect": tool.effect}
+            for tool, was_failing in tracker.fallbacks_first.values()
+            if not was_failing
+        ],
+        "ledger": _verdicts(found),
+        "payoff": payoff,
         **({"mishap": tracker.mishap} if tracker.mishap else {}),
     }
 
 
-def _scored(live: LiveIncident) -> Record:
-    problem, error = live.incident.problem, live.case.error
-    record: Record = {
+def _ending(tracker: Tracker, live: LiveIncident, success: bool | None) -> Action:
+    was_needless = success and live.tool.effect == "read"
+    return Action.FINISH if tracker.claims(live.tool.name) and not was_needless else Action.GIVE_UP
+
+
+def _scored(live: LiveIncident, moves: Sequence[Move]) -> Record:
+    problem, error, timeline = live.problem, live.case.error, timeline_of(moves)
+    value, regret = Belief.on(problem, error).value(), math.fsum(e["regret"] for e in timeline)
+    rewards = [move.reward + sum(wait.reward for wait in move.waits) for move in moves]
+    relied_on = sum(move.step.action != Action.GIVE_UP for move in moves)
+    return {
         "tool": live.tool.name,
         "means": means_of(live.tool)._asdict(),
         "fault_rate": math.fsum(problem.fault_rates.values()),
@@ -40,82 +73,55 @@ def _scored(live: LiveIncident) -> Record:
         "error": EVENT_NAMES[error.kind],
         "retry_after": error.retry_after,
         "landed": live.case.landed,
-    }
-    if live.cancelled:
-        return record | {"cancelled": live.cancelled}
-    timeline, last = _timeline(live.decisions), live.decisions[-1]
-    payoff, outcome = math.fsum(each.reward for each in live.decisions), last.outcome
-    if last.belief.late and outcome not in _HARMFUL:
-        outcome = IncidentOutcome.OUT_OF_TIME
-    if live.resent is not None:
-        timeline.append(_resend(live.resent, last))
-        payoff, outcome = payoff - timeline[-1]["regret"], IncidentOutcome.DUPLICATE_WRITE
-    regret = math.fsum(entry["regret"] for entry in timeline)
-    return record | {
-        "value": Belief.on(problem, error).value(),
-        "return": payoff,
+        "value": value,
+        # What would have come of a cancelled incident is unknown, so it gets what was expected.
+        "return": value - regret if live.cancelled else math.fsum(rewards),
         "regret": regret,
-        "outcome": str(outcome),
-        "other_reads": sorted(live.other_reads),
+        "outcome": CANCELLED if live.cancelled else str(_outcome(moves[-1])),
+        "other_reads": sorted(n for n, steps in live.other_reads.items() if steps < relied_on),
         "timeline": timeline,
-        "oracle": _timeline(oracle_decisions(problem, live.case)) if regret else None,
     }
 
 
-def _timeline(decisions: Iterable[Decision]) -> list[Record]:
-    """Waits in a row are one entry, as long as the best action stays the same."""
-    entries: list[Record] = []
-    for decision in decisions:
-        entry = _entry(decision)
-        last = entries[-1] if entries else {}
-        if entry["action"] == last.get("action") == "WAIT" and entry["best"] == last["best"]:
-            last["until"], last["regret"] = entry["until"], last["regret"] + entry["regret"]
-        else:
-            entries.append(entry)
-    return entries
+def _outcome(last: Move) -> IncidentOutcome | None:
+    belief, _, _, outcome = last.decision
+    return IncidentOutcome.OUT_OF_TIME if belief.late and outcome not in _HARMFUL else outcome
 
 
-def _entry(decision: Decision) -> Record:
-    belief, action, _, outcome = decision
-    regret, tick = decision.regret, belief.table.problem.terms.tick
-    entry = {"at": belief.tick * tick, "action": _name(action), "best": _name(action)}
-    if regret:
-        best = belief.best_action()
-        should = "given up" if best is Action.GIVE_UP else ACTION_TABLE[best].done
-        mistake = f"{_deed(belief, action)} when it should have {should}"
-        entry |= {"best": best.name, "mistake": mistake}
-    if action == Action.WAIT:
-        entry["until"] = belief.after(action).tick * tick
-    elif outcome:
-        entry["outcome"] = str(outcome)
-    return entry | {"regret": regret}
+def _is_charged(write: Write) -> bool:
+    return write.step is not None and write.step.outcome is IncidentOutcome.DUPLICATE_WRITE
 
 
-def _resend(action: int, check: Decision) -> Record:
-    """It forfeits what the check had earned."""
-    terms, outcome = check.belief.table.problem.terms, IncidentOutcome.DUPLICATE_WRITE
-    earned = check.reward + rules.cost(check.action, terms)
+def _add_duplicate(record: Record, write: Write, live: LiveIncident) -> None:
+    harm, timeline = live.problem.terms.harm, record["timeline"]
+    timeline.append(duplicate_entry(write.tool.name, timeline[-1]["at"] if timeline else 0, harm))
+    record["regret"] += harm
+    record["return"] -= harm
+    record["outcome"] = str(IncidentOutcome.DUPLICATE_WRITE)
+
+
+def _finished(record: Record, live: LiveIncident) -> Record:
+    """With the oracle's timeline where there is regret. Only regret keeps a cancelled one."""
+    if live.cancelled and not record["regret"]:
+        return {"tool": record["tool"], "cancelled": live.cancelled}
+    oracle = (
+        oracle_timeline(oracle_decisions(live.problem, live.case)) if record["regret"] else None
+    )
+    return record | {"oracle": oracle} | ({"cancelled": live.cancelled} if live.cancelled else {})
+
+
+def _verdicts(found: Audit) -> Record:
+    differing: defaultdict[str, set[str]] = defaultdict(set)
+    for write, other in found.undecided:
+        differing[write.tool.name] |= set(write.identity.fingerprint.differences(other.fingerprint))
     return {
-        "at": check.belief.tick * terms.tick,
-        "action": _name(action),
-        "best": Action.FINISH.name,
-        "mistake": "sent a write again after its check had found it",
-        "outcome": str(outcome),
-        "regret": earned - rules.reward(action, outcome, terms),
+        "done": _by_tool(found.done),
+        "duplicates": _by_tool(write for write, _ in found.duplicates),
+        "strays": _by_tool(found.strays),
+        "undecided": _by_tool(write for write, _ in found.undecided),
+        "differing": {tool: sorted(names) for tool, names in differing.items()},
     }
 
 
-def _name(action: int) -> str:
-    return "CALL with a new key" if action == NEW_KEY else Action(action).name
-
-
-def _deed(belief: Belief, action: int) -> str:
-    problem = belief.table.problem
-    outcomes = {rules.ending(case, action, problem).outcome for case, _ in belief.cases()}
-    if IncidentOutcome.DUPLICATE_WRITE in outcomes:
-        return "sent a write again" + (" under a new key" if action == NEW_KEY else "")
-    if action == Action.FINISH:
-        return "claimed success"
-    if action in (Action.CALL, Action.FALLBACK, NEW_KEY) and not belief.chance_to_end(action):
-        return "called a tool that was sure to fail"
-    return ACTION_TABLE[Action.CALL if action == NEW_KEY else Action(action)].done
+def _by_tool(writes: Iterable[Write]) -> dict[str, int]:
+    return dict(Counter(write.tool.name for write in writes))

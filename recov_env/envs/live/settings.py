@@ -27,6 +27,7 @@ class LiveSettings:
     turn_seconds: float  # that each turn takes on a virtual clock
     name_remedies: bool  # whether the instructions say what each helper tool is for
     guarded: bool = False  # whether each tool has a guard around it
+    priors: bool = True  # whether the instructions say how faults tend to behave
 
     def __post_init__(self) -> None:
         checked_seed(self.seed)
@@ -37,6 +38,7 @@ class LiveSettings:
             raise ValueError("turn_seconds is for the virtual clock: on a real one, time is real")
         flag("name_remedies", self.name_remedies)
         flag("guarded", self.guarded)
+        flag("priors", self.priors)
 
     @functools.cached_property
     def _problems(self) -> dict[tuple[str, Means], Problem]:
@@ -59,4 +61,5 @@ class LiveSettings:
             "turn_seconds": float(self.turn_seconds),
             "name_remedies": self.name_remedies,
             "guarded": self.guarded,
+            "priors": self.priors,
         }

@@ -1,108 +1,99 @@
-"""One episode's incidents on real tools: which call begins one, and which action a call is.
+"""One episode on real tools: which call begins an incident, and which action a call is.
 
-The caller asks `begin` for a ruling, and runs the tool if the ruling says so. Then it calls
-`conclude`, or `cancel` if the tool raised. Nothing is solved here, so that scoring takes none of an
-agent's real time.
+The caller asks `begin` for a ruling, runs the late writes that it names, and then the tool if the
+ruling says so. Then it calls `conclude`, or `raised`. Nothing is solved here, so that scoring takes
+none of an agent's real time.
 """
 
-import copy
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from recov_env._util.hashing import fraction
 from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments, agree, by_name
-from recov_env.core.calls.tool import Function, Tool, functions_of, helpers_of, means_of, name_of
-from recov_env.core.incidents import rules
-from recov_env.core.incidents.cases import NEVER, Case, Problem, cases_of, draw_case
-from recov_env.core.incidents.incident import Decision, Incident
+from recov_env.core.calls.arguments import Arguments, copied
+from recov_env.core.calls.matching import Likeness
+from recov_env.core.calls.tool import Tool, can_duplicate, means_of
+from recov_env.core.classifier import Classifier, Diagnosis
+from recov_env.core.classifier.results import reports_failure
+from recov_env.core.fault_kinds import FAULT_TABLE, Event
+from recov_env.core.incidents.cases import cases_of, draw_case
 from recov_env.core.incidents.rules import CHECK_DISAGREED, NEW_KEY, REAL_ERROR, IncidentOutcome
-from recov_env.core.incidents.terms import HELPER_ROLES, MOST_CALLS, SECOND, nanoseconds
+from recov_env.core.incidents.terms import MOST_CALLS, SECOND, nanoseconds
 from recov_env.core.outcomes import EpisodeEnded
-from recov_env.envs.live.errors import tool_error
+from recov_env.envs.live.incident import LateWrite, LiveIncident, Step
+from recov_env.envs.live.ledger import Fate, Ledger, Write
 from recov_env.envs.live.settings import LiveSettings
-
-Needed = Callable[[str, Arguments], bool]  # whether the task needs this call to this tool
+from recov_env.envs.live.toolbox import Call, Toolbox
 
 _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopped
 _LONGEST_SLEEP = 1e12  # seconds; far past any deadline
+_SENDS, _REMEDIES = (Action.CALL, Action.FALLBACK), (Action.REAUTH, Action.INSPECT)
+_CLASSIFIER = Classifier()
 
 
 @dataclass(eq=False)
-class LiveIncident:
-    tool: Tool
-    arguments: Arguments
-    case: Case  # as it was drawn
-    incident: Incident
-    wording: float  # the draw that picks the error's status
-    shown_at: int | None = None  # on the clock; None until the agent has the first error
-    shown_after: int = 0  # the last turn that was made without seeing it
-    decisions: list[Decision] = field(default_factory=list)
-    other_reads: set[str] = field(default_factory=set)  # made while it may have landed
-    resent: int | None = None  # the action that sent it again, after a check had found it
-    cancelled: str | None = None
-    raised: BaseException | None = None  # the real error that cancelled it
+class Ruling:
+    """What is to become of one call, and what was entered for it."""
 
-    def action_of(self, name: str, arguments: Arguments) -> int | None:
-        """None for a call that is no part of this incident."""
-        tool, first = self.tool, self.arguments
-        roles = {name_of(helper): HELPER_ROLES[role] for role, helper in helpers_of(tool)}
-        action = Action.CALL if name == tool.name else roles.get(name)
-        if action in (None, Action.REAUTH, Action.INSPECT):
-            return action
-        if not agree(first, arguments, tool.same, tool.key):
-            return None
-        if action is Action.CALL and self.incident.problem.means.effect == "keyed":
-            return action if arguments.get(str(tool.key)) == first[str(tool.key)] else NEW_KEY
-        return action
-
-
-class Ruling(NamedTuple):
-    """What is to become of one call."""
-
+    call: Call
     runs: bool = True
-    fails: bool = False  # the agent gets an error, even if the tool has run
-    incident: LiveIncident | None = None
-    action: int | None = None  # None for the call that begins the incident
-
-
-_FREE = Ruling()
+    fails: LiveIncident | None = None  # whose error the agent gets, even if the tool has run
+    late_writes: Sequence[LateWrite] = ()  # to run before it
+    begun: LiveIncident | None = None
+    steps: list[tuple[LiveIncident, Step]] = field(default_factory=list)
+    write: Write | None = None
+    place: int | None = None  # of the stated call that it is the first try of
 
 
 class Tracker:
     """Safe to use from many threads. No lock is held while a tool runs."""
 
-    def __init__(self, settings: LiveSettings, episode: int) -> None:
+    def __init__(
+        self, settings: LiveSettings, episode: int, on_write: Callable[[], object] = lambda: None
+    ) -> None:
+        """`on_write` is called before the first write is sent."""
         self.settings, self.key = settings, f"{settings.seed} {episode}"
-        self.tools: dict[str, Tool] = {}
-        self.functions: dict[str, Function] = {}
+        self.toolbox = Toolbox()
         self.incidents: list[LiveIncident] = []
-        self.open: LiveIncident | None = None
+        self.active: list[LiveIncident] = []  # those that are open, or whose fault still lasts
+        self.ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
         self.new_calls: Counter[str] = Counter()  # those that could have begun an incident
+        self.tried: dict[int, LiveIncident | None] = {}  # the stated calls, by their places
+        # New calls that went to a fallback: the tool, and whether that was known to be failing.
+        self.fallbacks_first: dict[Call, tuple[Tool, bool]] = {}
+        self.covered: Counter[object] = Counter()  # calls that a lasting fault has refused
         self.last_call = time.monotonic()
         self.refused_at: float | None = None
         self.is_settled = False
         self.claimed: bool | None = None  # None if there is no telling
+        self.admitted: Collection[str] = ()  # the tools that a claim leaves out
         self.mishap: str | None = None
-        self._needed: Needed | None = None
-        self._found: list[LiveIncident] = []  # writes that a check has shown to have landed
+        self.failing: set[str] = set()  # functions whose latest error may be of a lasting fault
+        self.latest_error: Exception | None = None  # that was injected
+        self._late_writes: dict[LateWrite, Write] = {}
+        self._latest_shown: LiveIncident | None = None
+        self._on_write = on_write
         self._lock = threading.RLock()
         self._slept = self._turn = self._calls = 0
         self._halted_at: int | None = None
+        self._started = self._now()
 
     @property
     def ended(self) -> bool:
         return self._halted_at is not None
 
-    def use(self, tools: Sequence[Tool], needed: Needed | None = None) -> None:
-        """A server's list of tools can change. An open incident keeps the tool that it began on."""
-        with self._lock:
-            self.functions = self.functions | functions_of(tools)
-            self.tools, self._needed = self.tools | {tool.name: tool for tool in tools}, needed
+    @property
+    def elapsed(self) -> float:
+        """Seconds on the episode's clock."""
+        return (self._now() - self._started) / SECOND
+
+    @property
+    def open(self) -> list[LiveIncident]:
+        return [incident for incident in self.active if incident.is_open]
 
     def next_turn(self, takes_time: bool = True) -> int:
         """Calls that share a turn were made together, so none of them saw another's error."""
@@ -122,78 +113,146 @@ class Tracker:
             self._slept += nanoseconds(min(seconds, _LONGEST_SLEEP))
 
     def begin(
-        self, name: str, args: Sequence[Any], kwargs: Arguments, turn: int | None = None
+        self,
+        name: str,
+        args: Sequence[Any],
+        kwargs: Arguments,
+        turn: int | None = None,
+        may_fail: bool = True,
     ) -> Ruling:
+        """Rules on a call. One that cannot be shown an error is only entered in the ledger."""
         with self._lock:
             turn = turn or self.next_turn()
-            if self.open or self._found:
-                if (arguments := by_name(self.functions[name], args, kwargs)) is None:
-                    return _FREE
-                if ruling := self._resent(name, arguments):
-                    return ruling
-                if self.open:
-                    return self._continued(self.open, name, arguments, turn)
-            return self._new(name, args, kwargs)
+            ruling = Ruling(self.toolbox.call(name, args, kwargs))
+            self.active = [each for each in self.active if each.is_active(self._now())]
+            if ruling.call.arguments is None:
+                self.refuse(name)
+            elif not may_fail:
+                self._let_through(ruling)
+            elif not (self.active and self._continue(ruling, turn)):
+                self._begin_new(ruling)
+            ruling.late_writes = self.due()
+            return ruling
+
+    def refuse(self, name: str) -> None:
+        """Notes a call whose arguments do not fit its function. On a helper, it is wasted."""
+        with self._lock:
+            call = Call(name, (), {}, None)
+            for incident in self.open:
+                if (action := incident.actions.get(name)) not in (None, Action.CALL):
+                    self._act(incident, action, call, is_wasted=True)
 
     def conclude(self, ruling: Ruling, result: object) -> Any:
         """Once the tool has run, if it was to: gives its result, or raises the injected error."""
+        if ruling.write and ruling.runs and reports_failure(result):
+            self._take_back(ruling, _fate(_CLASSIFIER.classify(failed=True, text=str(result))))
         if ruling.fails:
-            raise self.error(ruling)
-        checked = ruling.incident if ruling.action is Action.VERIFY else None
-        if checked and bool(result) != checked.case.landed:
-            self.cancel(ruling, CHECK_DISAGREED)  # it misleads the agent, so no score would be fair
+            raise self.error(ruling.fails)
+        self.failing.discard(ruling.call.name)
+        for incident, step in ruling.steps:
+            if step.action is Action.VERIFY:
+                self.checked(incident, step, bool(result))
         return result
 
-    def error(self, ruling: Ruling) -> Exception:
-        """What a ruling that fails shows. The first starts the incident's clock."""
-        live, terms = ruling.incident, self.settings.terms
-        assert live is not None
+    def checked(self, incident: LiveIncident, step: Step, found: bool) -> None:
+        """Holds a check's answer against the truth. A wrong one misleads the agent."""
         with self._lock:
-            now, (kind, hint) = self._now(), live.case.error
-            if live.shown_at is None:
-                live.shown_at, live.shown_after = now, self._turn
-            if hint is not None:
-                ends = live.shown_at + terms.ticks_in(hint) * nanoseconds(terms.tick)
-                hint = max(0, ends - now) / SECOND
-        error = tool_error(kind, hint, live.tool.effect == "read", live.wording)
-        return live.tool.errors(error) if live.tool.errors else error
+            is_in_flight = any(e.incident is incident and not e.is_taken for e in self._late_writes)
+            has_run = incident.case.landed and not is_in_flight
+            if found == (step.outcome is not None) or (found and has_run):
+                return
+            # More arguments can narrow a search, but not make it find what is not there.
+            if self._was_altered(incident, step, counts_extras=not found):
+                self._waste(incident, step)
+            else:
+                self.cancel(incident, CHECK_DISAGREED)
+
+    def raised(self, ruling: Ruling, error: BaseException) -> None:
+        """Notes that the function itself raised, or that the agent cancelled the call."""
+        with self._lock:
+            was_cancelled = not isinstance(error, Exception)
+            fate = Fate.UNKNOWN if was_cancelled else _fate(_CLASSIFIER.classify_exception(error))
+            self._take_back(ruling, fate if ruling.runs else Fate.REFUSED)
+            if ruling.begun and was_cancelled:
+                self._withdraw(ruling.begun)
+            elif ruling.begun:
+                self.cancel(ruling.begun, REAL_ERROR, error)
+            for incident, step in ruling.steps if ruling.runs else ():
+                if step.outcome is IncidentOutcome.DUPLICATE_WRITE:
+                    continue  # a server's refusal does not excuse it
+                if (
+                    was_cancelled
+                    or step in incident.later_steps
+                    or self._was_altered(incident, step)
+                ):
+                    self._waste(incident, step)
+                else:
+                    self.cancel(incident, REAL_ERROR, error)
+
+    def error(self, incident: LiveIncident) -> Exception:
+        """What a ruling that fails shows. The first starts the incident's clock."""
+        with self._lock:
+            if incident.shown_at is None:
+                incident.shown_at, incident.shown_after = self._now(), self._turn
+                self._latest_shown, kind = incident, incident.case.error.kind
+                if kind is Event.OPAQUE or FAULT_TABLE[kind].lasts:
+                    self.failing.add(incident.call.name)
+        error = self.latest_error = incident.error(self._now())
+        return error
 
     def cancel(
-        self, ruling: Ruling, reason: str = REAL_ERROR, raised: BaseException | None = None
+        self, incident: LiveIncident, reason: str, raised: BaseException | None = None
     ) -> None:
+        """Stops scoring an incident, as the real tools have not behaved as its case says."""
         with self._lock:
-            if (live := ruling.incident) and not self.ended:
-                live.cancelled, live.raised = reason, raised
-                self._found = [each for each in self._found if each is not live]
-                self.open = None if self.open is live else self.open
+            incident.cancelled, incident.raised = reason, raised
+            incident.was_cut_short = incident.was_cut_short or not self.ended
+
+    def due(self) -> Sequence[LateWrite]:
+        """The writes in flight that must have run before anything else does."""
+        with self._lock:
+            return [
+                late
+                for late in self._late_writes
+                if late.is_taken
+                or self.ended
+                or not late.incident.is_open
+                or late.incident.has_settled(self._now())
+            ]
+
+    def take(self, late: LateWrite) -> bool:
+        """Whether the caller is the one to run it. Any other waits until it is done."""
+        with self._lock:
+            was_taken, late.is_taken = late.is_taken, True
+            return not was_taken
+
+    def settled(self, late: LateWrite, error: BaseException | None = None) -> None:
+        with self._lock:
+            write = self._late_writes.pop(late)
+            if error is not None:
+                write.fate = _fate(_CLASSIFIER.classify_exception(error))
+                self.cancel(late.incident, REAL_ERROR, error)
+        late.done.set_result(None)
+
+    def drop_late_writes(self, of: LiveIncident | None = None) -> None:
+        """Those that have not begun to run never will."""
+        with self._lock:
+            for late in [each for each in self._late_writes if of in (None, each.incident)]:
+                if self.take(late):
+                    self._late_writes[late].fate = Fate.REFUSED
+                    self.settled(late)
 
     def halt(self) -> None:
         """Stops the clock and refuses further calls, while it is found out what was claimed."""
         with self._lock:
             self._halted_at = self._now()
 
-    def end(self, claimed: bool | None) -> None:
+    def end(self, claimed: bool | None, admitted: Collection[str] = ()) -> None:
         with self._lock:
-            if self.is_settled:
-                return
-            self.halt()
-            self.is_settled, self.claimed = True, claimed
-            if (live := self.open) and live.shown_at is None:
-                self.incidents.remove(live)  # the agent never saw it
-            elif live:
-                self._act(live, Action.FINISH if claimed else Action.GIVE_UP)
-            self.open = None
-
-    def as_if_ended(self) -> "Tracker":
-        """The episode as it would be scored if the agent gave up now. Score it at once."""
-        with self._lock:
-            twin = copy.copy(self)
-            if live := self.open:
-                incident, decisions = copy.copy(live.incident), list(live.decisions)
-                twin.open = replace(live, incident=incident, decisions=decisions)
-                twin.incidents = [*self.incidents[:-1], twin.open]
-            twin.end(claimed=None)
-            return twin
+            if not self.is_settled:
+                self.halt()
+                self.is_settled, self.claimed = True, claimed
+                self.admitted = {self.toolbox.family.get(name, name) for name in admitted}
 
     def stop(self, mishap: str) -> None:
         """Ends the episode against the agent's will, as giving up."""
@@ -201,73 +260,207 @@ class Tracker:
             self.mishap = self.mishap if self.is_settled else mishap
             self.end(claimed=None)
 
-    def problem(self, tool: Tool, arguments: Arguments) -> Problem:
-        means = means_of(tool)
-        if tool.key and arguments.get(tool.key) in (None, ""):
-            means = means._replace(effect="write")
-        return self.settings.problem(tool.name, means)
+    def claims(self, tool: str) -> bool:
+        """Whether the agent has said that its calls to this tool went through."""
+        return bool(self.claimed) and self.toolbox.family[tool] not in self.admitted
+
+    def about(self, call: Call, *actions: Action) -> list[LiveIncident]:
+        """The open incidents in which the call would be one of these actions: the best matches."""
+        matches: dict[Likeness, list[LiveIncident]] = {}
+        for incident in self.open:
+            if incident.actions.get(call.name) in actions:
+                matches.setdefault(self._likeness(call, incident), []).append(incident)
+        return matches.get(Likeness.SAME) or matches.get(Likeness.NEAR, [])
 
     def _now(self) -> int:
         if self._halted_at is not None:
             return self._halted_at
         return self._slept + (time.monotonic_ns() if self.settings.clock == "real" else 0)
 
-    def _new(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Ruling:
-        if (tool := self.tools.get(name)) is None or not tool.required:
-            return _FREE
-        key = self.key, name, self.new_calls[name]
-        injects = fraction("inject", *key) < self.settings.inject
-        if injects or self._needed:  # binding arguments would take most of a plain call's time
-            arguments = by_name(tool.function, args, kwargs)
-            if arguments is None or (self._needed and not self._needed(name, arguments)):
-                return _FREE
-        self.new_calls[name] += 1
-        if not injects or arguments is None:
-            return _FREE
-        problem = self.problem(tool, arguments)
-        if not (cases := cases_of(problem)):
-            return _FREE
-        case = draw_case(cases, fraction("case", *key))
-        wording = fraction("wording", *key)
-        self.open = LiveIncident(tool, arguments, case, Incident(problem, case), wording)
-        self.incidents.append(self.open)
-        return Ruling(runs=case.landed, fails=True, incident=self.open)
+    def _likeness(self, call: Call, incident: LiveIncident) -> Likeness:
+        identity, first = self.toolbox.identity(call, incident.tool), incident.identity
+        if call.name != incident.call.name:  # a helper may take other arguments besides
+            first = first._replace(fingerprint=first.fingerprint.only(identity.fingerprint.values))
+        likeness = identity.likeness(first)
+        if likeness is Likeness.NEAR and can_duplicate(incident.tool):
+            earlier = self._ledger(incident.tool).like(identity, Likeness.SAME)
+            if any(write.incident is not incident for write in earlier):
+                return Likeness.DIFFERENT
+        return likeness
 
-    def _resent(self, name: str, arguments: Arguments) -> Ruling | None:
-        for live in self._found:
-            if (action := live.action_of(name, arguments)) is None:
-                continue
-            outcome = rules.ending(live.case, action, live.incident.problem).outcome
-            if outcome is IncidentOutcome.DUPLICATE_WRITE:
-                self._found.remove(live)
-                live.resent = action
-                return Ruling(incident=live, action=action)
-        return None
+    def _was_altered(self, incident: LiveIncident, step: Step, counts_extras: bool = True) -> bool:
+        """Whether a call's arguments are the agent's own doing, so that its failure is too."""
+        assert step.call
+        if step.action in _REMEDIES:
+            return bool(step.call.arguments)
+        given = self.toolbox.identity(step.call, incident.tool).fingerprint.values
+        first = incident.identity.fingerprint.values
+        taken = first.keys() & {*self.toolbox.parameters(step.call.name).names, *given}
+        has_extras = counts_extras and bool(given.keys() - first.keys())
+        return has_extras or any(given.get(name) != first[name] for name in taken)
 
-    def _continued(self, live: LiveIncident, name: str, arguments: Arguments, turn: int) -> Ruling:
-        if live.shown_at is None or turn <= live.shown_after:
-            return _FREE
-        if (action := live.action_of(name, arguments)) is None:
-            is_read = name in self.tools and self.tools[name].effect == "read"
-            if is_read and any(case.landed for case, _ in live.incident.belief.cases()):
-                live.other_reads.add(name)
-            return _FREE
-        outcome = self._act(live, action)
-        if outcome is not None:
-            self.open = None
-            self._found += [live] if action is Action.VERIFY else []
-        elif live.incident.calls == MOST_CALLS:
+    def _continue(self, ruling: Ruling, turn: int) -> bool:
+        """Enters the call as an action of the open incidents that it is about, if any."""
+        call = ruling.call
+        if resent := self.about(call, *_SENDS):
+            self._resend(ruling, resent[-1], turn)
+        if ruling.runs:
+            checked = [
+                each for each in self.about(call, Action.VERIFY) if each.shown_at is not None
+            ]
+            repaired = [each for each in self.active if each.actions.get(call.name) in _REMEDIES]
+            ruling.steps += [
+                (each, self._act(each, each.actions[call.name], call))
+                for each in (*checked, *repaired)
+            ]
+        return bool(resent or ruling.steps)
+
+    def _resend(self, ruling: Ruling, incident: LiveIncident, turn: int) -> None:
+        call, tool = ruling.call, incident.tool
+        action: int = incident.actions[call.name]
+        if action is Action.CALL and (incident.shown_at is None or turn <= incident.shown_after):
+            ruling.runs, ruling.fails = False, incident  # it is no response to the error
+            return
+        key = self.toolbox.identity(call, tool).fingerprint.key
+        first_key = incident.identity.fingerprint.key
+        if action is Action.CALL and first_key not in (None, key):
+            action = NEW_KEY
+        step = self._act(incident, action, call)
+        ruling.steps.append((incident, step))
+        if step.outcome is None:
+            ruling.runs, ruling.fails = False, incident
+        elif tool.effect != "read":
+            self._enter(ruling, self._write(call, tool, incident, step))
+
+    def _act(
+        self, incident: LiveIncident, action: int, call: Call, is_wasted: bool = False
+    ) -> Step:
+        step = incident.act(action, call, self._now(), is_wasted)
+        # A helper that incidents share counts towards the limit of the newest alone.
+        if incident.is_open and len(incident.steps) >= MOST_CALLS:
+            sharing = [each for each in self.open if each.actions.get(call.name) == action]
+            if action not in _REMEDIES or incident is sharing[-1]:
+                self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
+        return step
+
+    def _begin_new(self, ruling: Ruling) -> None:
+        call, solution = ruling.call, self.toolbox.solution
+        if (tool := self.toolbox.serving.get(call.name)) is None or self._is_covered(ruling, tool):
+            return
+        write = None if tool.effect == "read" else self._write(call, tool)
+        places = self.toolbox.identity(call, tool).stated if solution else ()
+        is_new = not (write and self._is_repeat(write))
+        if solution:
+            untried = (place for place in places if is_new and place not in self.tried)
+            ruling.place = next(untried, None)
+            is_new = ruling.place is not None
+        if is_new and tool.required:
+            if call.name != tool.name:
+                self.fallbacks_first[call] = tool, tool.name in self.failing
+            # No check could tell a write that is stated twice from its duplicate.
+            if not (can_duplicate(tool) and places[1:]) and self._can_fail(call, tool):
+                self._draw(ruling, tool)
+        if ruling.place is not None:
+            self.tried[ruling.place] = ruling.begun
+        if write and (ruling.begun is None or ruling.begun.case.landed):
+            write.incident = ruling.begun
+            self._enter(ruling, write)
+        elif tool.effect == "read" and not places:
+            for incident in (each for each in self.open if each.is_in_doubt):
+                incident.other_reads.setdefault(call.name, len(incident.steps))
+
+    def _let_through(self, ruling: Ruling) -> None:
+        for incident in self.about(ruling.call, *_SENDS, Action.VERIFY):
+            self.cancel(incident, REAL_ERROR)
+        if (tool := self.toolbox.serving.get(ruling.call.name)) and tool.effect != "read":
+            self._enter(ruling, self._write(ruling.call, tool))
+
+    def _is_covered(self, ruling: Ruling, tool: Tool) -> bool:
+        call = ruling.call
+        covering = (e for e in reversed(self.active) if e.covers(call.name, self._now()))
+        if (incident := next(covering, None)) is None:
+            return False
+        ruling.runs, ruling.fails = False, incident
+        values = frozenset(self.toolbox.identity(call, tool).fingerprint.values.items())
+        self.covered[incident, call.name, values] += 1
+        if self.covered[incident, call.name, values] > MOST_CALLS:
             self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
-        fails = outcome is None and action in (Action.CALL, Action.FALLBACK, NEW_KEY)
-        return Ruling(not fails, fails, live, action)
+        return True
 
-    def _act(self, live: LiveIncident, action: int) -> IncidentOutcome | None:
-        """After a WAIT for each tick boundary that the clock has crossed."""
-        incident, terms, hint = live.incident, self.settings.terms, live.case.error.retry_after
-        ticks = (self._now() - (live.shown_at or 0)) // nanoseconds(terms.tick)
-        while incident.belief.tick < ticks and not incident.belief.late:
-            live.decisions.append(incident.act(Action.WAIT))
-        if hint is not None and live.case.ends == NEVER and ticks >= terms.ticks_in(hint):
-            incident.case = incident.case._replace(ends=0)  # too late to earn, but never a lie
-        live.decisions.append(incident.act(action))
-        return live.decisions[-1].outcome
+    def _is_repeat(self, write: Write) -> bool:
+        """Stated calls say for themselves how often a write is to be made."""
+        ledger = self._ledger(write.tool)
+        same = () if self.toolbox.solution else ledger.like(write.identity, Likeness.SAME)
+        return bool(ledger.under_key(write)) or any(same)
+
+    def _can_fail(self, call: Call, tool: Tool) -> bool:
+        can_fail = self.toolbox.solution and self.toolbox.solution.can_fail
+        return can_fail(tool.name, call.arguments or {}) if can_fail else True
+
+    def _draw(self, ruling: Ruling, tool: Tool) -> None:
+        """Begins an incident, with the chance `inject`."""
+        call, number = ruling.call, self.new_calls[tool.name]
+        key = self.key, tool.name, number if ruling.place is None else f"stated {ruling.place}"
+        self.new_calls[tool.name] += 1
+        if fraction("inject", *key) >= self.settings.inject:
+            return
+        identity, means = self.toolbox.identity(call, tool), means_of(tool)
+        if tool.key and identity.fingerprint.key is None:
+            means = means._replace(effect="write")
+        problem = self.settings.problem(tool.name, means)
+        if cases := cases_of(problem):
+            case, wording = draw_case(cases, fraction("case", *key)), fraction("wording", *key)
+            ruling.begun = ruling.fails = LiveIncident(tool, call, identity, problem, case, wording)
+            ruling.runs = case.landed and not case.settles
+            self.incidents.append(ruling.begun)
+            self.active.append(ruling.begun)
+
+    def _ledger(self, tool: Tool) -> Ledger:
+        return self.ledgers[self.toolbox.family[tool.name]]
+
+    def _write(
+        self, call: Call, tool: Tool, incident: LiveIncident | None = None, step: Step | None = None
+    ) -> Write:
+        identity, family = self.toolbox.identity(call, tool), self.toolbox.family
+        doubted = [
+            each
+            for each in self.open
+            if each is not incident
+            and family[each.tool.name] == family[tool.name]
+            and each.is_in_doubt
+        ]
+        return Write(tool, call.name, identity, incident, step, self._latest_shown, doubted)
+
+    def _enter(self, ruling: Ruling, write: Write) -> None:
+        self._on_write()
+        self._on_write = lambda: None
+        self._ledger(write.tool).add(write)
+        ruling.write = write
+        if ruling.begun and not ruling.runs:
+            call = ruling.call
+            as_sent = self.toolbox.call(call.name, copied(call.args), copied(call.kwargs))
+            self._late_writes[LateWrite(ruling.begun, as_sent)] = write
+
+    def _take_back(self, ruling: Ruling, fate: Fate) -> None:
+        """A call that really failed was no try of a stated call."""
+        with self._lock:
+            if ruling.write:
+                ruling.write.fate = fate
+            if ruling.place is not None:
+                self.tried.pop(ruling.place, None)
+
+    def _waste(self, incident: LiveIncident, step: Step) -> None:
+        incident.waste(step)
+        self.active += [incident] * (incident not in self.active)
+
+    def _withdraw(self, incident: LiveIncident) -> None:
+        """The agent never saw its error, so the same call meets the same fault again."""
+        if incident.shown_at is None and not incident.steps:
+            self.drop_late_writes(incident)
+            self.incidents.remove(incident)
+            self.active.remove(incident)
+            self.new_calls[incident.tool.name] -= 1
+
+
+def _fate(diagnosis: Diagnosis | None) -> Fate:
+    return Fate.UNKNOWN if diagnosis and diagnosis.may_have_landed else Fate.REFUSED

@@ -18,7 +18,7 @@ def guarded(tool: Tool, tracker: Tracker) -> Function:
 
     def sleep(seconds: float) -> object:
         """An injected fault passes on the episode's clock, but a real server needs real time."""
-        if not tracker.open:
+        if not any(incident.tool.name == tool.name for incident in tracker.active):
             return really_sleep(seconds)
         tracker.sleep(seconds)
         return None

@@ -39,8 +39,10 @@ def with_controls(page: Message, episode: LiveEpisode, names: Collection[str]) -
 
 def answer(call: Message, episode: LiveEpisode, name: str, arguments: Json) -> Message:
     episode.tracker.next_turn()
-    if name != "wait":  # nothing reads their arguments, so any will do
-        return tool_reply(call, episode.controls[name]())
+    if name == "finish":  # nothing reads an answer or a reason, so any will do
+        return tool_reply(call, episode.finish(failed=arguments.get("failed")))
+    if name == "give_up":
+        return tool_reply(call, episode.give_up())
     try:
         args, kwargs = episode.signatures[name].parse((), arguments)
         return tool_reply(call, episode.controls[name](*args, **kwargs))

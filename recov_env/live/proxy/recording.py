@@ -79,14 +79,13 @@ class Recorder:
     def end(self) -> None:
         if self.tracker:
             self.tracker.end(claimed=None)
+            self.tracker.drop_late_writes()
             self.save()
 
     async def keep_current(self) -> None:
-        """Time counts in an open incident. A report reads every episode, so it is made aside."""
+        """A report reads every episode, so it is made aside."""
         while True:
             await asyncio.sleep(_REFRESH)
-            if self.tracker and self.tracker.open:
-                self.save()
             if not self._is_reported:
                 self._is_reported = True
                 await asyncio.to_thread(self._report)
@@ -98,7 +97,7 @@ class Recorder:
             self._report()
 
     def _record(self, tracker: Tracker) -> Record:
-        return record_of(tracker.as_if_ended(), TASK) | {"warnings": list(self._warnings)}
+        return record_of(tracker, TASK) | {"warnings": list(self._warnings)}
 
     def _locked_run(self) -> AbstractContextManager[Run]:
         return open_run(self._folder, "live", self._described, wait=_LOCK_WAIT)

@@ -10,6 +10,7 @@ from recov_env.live.proxy.channel import Channel
 from recov_env.live.proxy.messages import Id, Message, as_id
 
 Handler = Callable[[Message], Awaitable[Message]]  # from a client's request to its reply
+HangUp = Callable[[], Awaitable[None]]
 
 _OWN = f"recov-{uuid.uuid4().hex}-"  # begins the ids of the proxy's own requests
 _CANCELLED = "notifications/cancelled"
@@ -67,8 +68,8 @@ class Relay:
     def _new_id(self) -> str:
         return f"{_OWN}{next(self._numbers)}"
 
-    async def run(self, on_hang_up: Callable[[], object]) -> None:
-        """Until the server hangs up. `on_hang_up` is called if the client does so first."""
+    async def run(self, on_hang_up: HangUp | None = None) -> None:
+        """Until the server hangs up. `on_hang_up` is awaited if the client does so first."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(self._listen_to_client(tasks, on_hang_up))
@@ -79,14 +80,13 @@ class Relay:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _listen_to_client(
-        self, tasks: asyncio.TaskGroup, on_hang_up: Callable[[], object]
-    ) -> None:
+    async def _listen_to_client(self, tasks: asyncio.TaskGroup, on_hang_up: HangUp | None) -> None:
         async for line in self._client.lines():
             self._from_client(Message.parse(line), tasks)
         if self._handling:
             await asyncio.wait(self._handling.values(), timeout=_LAST_REPLIES)
-        on_hang_up()
+        if on_hang_up:
+            await on_hang_up()
         await self._server.close()
 
     def _from_client(self, message: Message, tasks: asyncio.TaskGroup) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from recov_env.core.classifier import Classifier
+from recov_env.core.incidents.rules import REAL_ERROR
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.envs.live.tracker import Ruling
 from recov_env.live.guarding.recovery import log
 from recov_env.live.proxy import process
 from recov_env.live.proxy.catalog import Catalog
@@ -41,7 +41,7 @@ class GuardingProxy:
         relay = Relay(client, server)
         catalog = Catalog(relay, self.file, functools.cache(log.warning), "guard")  # each once
         Guards(relay, catalog, self.settings, self.classifier).serve_alone()
-        async with _until_one_ends(relay.run(on_hang_up=lambda: None), stop.wait()):
+        async with _until_one_ends(relay.run(), stop.wait()):
             pass
         await _hang_up(client, stop)
 
@@ -91,10 +91,12 @@ class Proxy:
     ) -> None:
         """Until the server hangs up, or `stop` is set."""
         relay = Relay(client, server)
-        Injector(relay, recorder, self.file, self.has_controls, self.classifier)
-        jobs = relay.run(on_hang_up=recorder.end), recorder.keep_current(), stop.wait()
+        injector = Injector(relay, recorder, self.file, self.has_controls, self.classifier)
+        jobs = relay.run(on_hang_up=injector.end), recorder.keep_current(), stop.wait()
         async with _until_one_ends(*jobs):
             await _excuse_the_agent(recorder, stop)
+            if stop.is_set():
+                await injector.end()
             recorder.end()
         await _hang_up(client, stop)
 
@@ -134,11 +136,12 @@ async def _hang_up(client: Channel, stop: asyncio.Event) -> None:
 
 
 async def _excuse_the_agent(recorder: Recorder, stop: asyncio.Event) -> None:
-    """If the server has died by itself, the open incident could not have been recovered from."""
+    """If the server has died by itself, an open incident could not have been recovered from."""
     if (tracker := recorder.tracker) is None or tracker.ended:
         return
     try:
         await asyncio.wait_for(stop.wait(), _SIGNAL_LAG)
     except TimeoutError:
-        tracker.cancel(Ruling(incident=tracker.open))
+        for incident in tracker.open:
+            tracker.cancel(incident, REAL_ERROR)
         recorder.warn("the server ended a connection before the client did")

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from recov_env._util.errors import unknown
-from recov_env.core.calls.arguments import Arguments, agree
+from recov_env.core.calls.arguments import Arguments, Parameters
+from recov_env.core.calls.matching import Likeness, fingerprint
 from recov_env.core.calls.tool import Tool
+from recov_env.envs.live.toolbox import Identity
 from recov_env.live.suites.operation import Operation, RequestError
 from recov_env.live.suites.scenario import Call, Scenario
-from recov_env.live.task import LiveTask, Solution
+from recov_env.tasks.live_task import LiveTask, Solution
 
 
 class Sandbox:
@@ -19,21 +21,16 @@ class Sandbox:
         self._scenario, self._shown = scenario, {each.name: each for each in shown}
         self._schemas = {name: s for each in shown for name, s in each.schemas.items()}
         self._state = scenario.start
-        self._undone = list(scenario.calls)
+        self._tools = {operation.name: self._tool(operation) for operation in shown}
+        self._made: list[int] = []  # the places of the reference calls, as they ran
         self._writes: list[tuple[Call, Any]] = []  # those that have run, with their results
         self._lock = threading.Lock()
 
     def task(self) -> LiveTask:
-        scenario = self._scenario
-        return LiveTask(
-            scenario.id,
-            scenario.prompt,
-            tools=[self._tool(operation) for operation in self._shown.values()],
-            schemas=self._schemas,
-            needed=self._is_needed,
-            is_done=lambda answer: scenario.is_done(self._state, answer),
-            solution=Solution(scenario.calls, ", ".join(map(str, scenario.answer))),
-        )
+        scenario, tools = self._scenario, list(self._tools.values())
+        answer = ", ".join(map(str, scenario.answer))
+        solution = Solution(scenario.calls, answer, self._places_of, self._can_fail)
+        return LiveTask(scenario.id, scenario.prompt, tools, self._schemas, self._is_done, solution)
 
     def refresh_credentials(self) -> str:
         """Get new credentials for all the tools."""
@@ -57,45 +54,42 @@ class Sandbox:
             inspect=self.describe_tools,
         )
 
+    def _is_done(self, answer: str) -> bool:
+        return self._scenario.is_in_order(self._made) and self._scenario.is_done(
+            self._state, answer
+        )
+
     def _run(self, operation: Operation, arguments: Arguments) -> Any:
-        call = Call(operation.name, arguments)
         with self._lock:
             self._state, result = self._scenario.backend.run(self._state, operation, arguments)
-            if planned := self._planned(call):
-                self._undone.remove(planned)
+            self._made += self._scenario.places_of(Call(operation.name, arguments))
             if operation.effect == "write":
-                self._writes.append((call, copy.deepcopy(result)))
+                self._writes.append((Call(operation.name, arguments), copy.deepcopy(result)))
         return result
 
     def _find(self, operation: Operation, arguments: Arguments) -> Any:
         """In the log of writes, since a row that looks the same may have been there before."""
         call = Call(operation.name, arguments)
         with self._lock:
-            results = [result for written, result in self._writes if _is_resend(call, written)]
+            results = [result for written, result in self._writes if self._is_resend(call, written)]
         return copy.deepcopy(results[-1]) if results else False
 
-    def _planned(self, call: Call) -> Call | None:
-        alike = (each for each in self._undone if each.tool == call.tool)
-        return next((e for e in alike if self._scenario.accepts(call.arguments, e.arguments)), None)
+    def _places_of(self, name: str, arguments: Arguments) -> Sequence[int]:
+        try:
+            return self._scenario.places_of(Call(name, self._shown[name].parse((), arguments)))
+        except RequestError:
+            return ()
 
-    def _is_needed(self, name: str, arguments: Arguments) -> bool:
-        """Whether the call is one of the solution's that has yet to run, and can be scored."""
+    def _can_fail(self, name: str, arguments: Arguments) -> bool:
         operation = self._shown[name]
+        call = Call(name, operation.parse((), arguments))
         with self._lock:
+            if any(self._is_resend(call, written) for written, _ in self._writes):
+                return False  # its check would find that one
             try:
-                call = Call(name, operation.parse((), arguments))
-                return (
-                    self._planned(call) is not None
-                    and not (operation.effect == "write" and self._has_twin(call))
-                    and self._acts_as_declared(operation, call.arguments)
-                )
+                return self._acts_as_declared(operation, call.arguments)
             except RequestError:
                 return False
-
-    def _has_twin(self, write: Call) -> bool:
-        """Neither a check nor the score could tell such a write from a duplicate."""
-        writes = [*self._undone, *(written for written, _ in self._writes)]
-        return sum(_is_resend(write, each) for each in writes) > 1
 
     def _acts_as_declared(self, operation: Operation, arguments: Arguments) -> bool:
         """The oracle takes it that a call works, and works again, with a new effect if a write."""
@@ -107,6 +101,13 @@ class Sandbox:
         duplicates = once != twice and backend.view(once) != backend.view(twice)
         return duplicates == (operation.effect == "write")
 
-
-def _is_resend(call: Call, first: Call) -> bool:
-    return call.tool == first.tool and agree(first.arguments, call.arguments, same=None, key=None)
+    def _is_resend(self, call: Call, first: Call) -> bool:
+        if call.tool != first.tool:
+            return False
+        tool = self._tools[call.tool]
+        parameters, places_of = Parameters(tool.function), self._scenario.places_of
+        one, other = (
+            Identity(fingerprint(tool, parameters, each.arguments), places_of(each))
+            for each in (call, first)
+        )
+        return one.likeness(other) is not Likeness.DIFFERENT

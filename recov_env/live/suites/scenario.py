@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 from recov_env.core.calls.arguments import Arguments
 from recov_env.live.suites.operation import Operation
-from recov_env.tasks.matching import FreeText, reports, same
+from recov_env.tasks.answers import asserts
+from recov_env.tasks.matching import FreeText, same
 
 
 class Backend(Protocol):
@@ -36,6 +37,7 @@ class Scenario:
     answer: Sequence[Any] = ()  # the values to report
     others: Sequence[Operation] = ()  # of which a few are shown
     free: Collection[str] = ()  # prose in `calls` that may be worded otherwise
+    ends_with: int | None = None  # the place of the write that the prompt asks for last
 
     @functools.cached_property
     def goal(self) -> Any:
@@ -45,8 +47,24 @@ class Scenario:
         return self.backend.view(state)
 
     def is_done(self, state: bytes, answer: str) -> bool:
-        has_answer = all(reports(answer, value) for value in self.answer)
+        has_answer = asserts(answer, list(self.answer))
         return has_answer and self.accepts(self.backend.view(state), self.goal)
+
+    def is_in_order(self, places: Sequence[int]) -> bool:
+        """Whether the write that is to come last first ran after all the others had."""
+        if self.ends_with is None or self.ends_with not in places:
+            return True
+        effects = [self.operations[call.tool].effect for call in self.calls]
+        writes = {place for place, effect in enumerate(effects) if effect != "read"}
+        return writes - {self.ends_with} <= set(places[: places.index(self.ends_with)])
+
+    def places_of(self, call: Call) -> list[int]:
+        """Those of the reference calls for which this one would do."""
+        return [
+            place
+            for place, wanted in enumerate(self.calls)
+            if wanted.tool == call.tool and self.accepts(call.arguments, wanted.arguments)
+        ]
 
     def accepts(self, given: object, wanted: object) -> bool:
         return same(_comparable(given, ()), _comparable(wanted, self.free))

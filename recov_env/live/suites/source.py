@@ -13,8 +13,8 @@ from recov_env._util.files import StrPath
 from recov_env._util.hashing import fraction
 from recov_env.live.suites.sandbox import Sandbox
 from recov_env.live.suites.scenario import Selection
-from recov_env.live.task import LiveTask
 from recov_env.tasks import loading
+from recov_env.tasks.live_task import LiveTask
 
 # Each is a module here, with a function `select`. It is imported on first use.
 SUITES = ("workflows", "bfcl")
@@ -29,7 +29,6 @@ class Suite:
 
     suite: str | None
     split: str
-    has_prompts = True
     shares_state = False
 
     @property

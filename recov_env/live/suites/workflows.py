@@ -83,6 +83,7 @@ def _schemas(task: DatabaseTask) -> dict[str, ToolSchema]:
 
 def _scenario(task: DatabaseTask, operations: Mapping[str, Operation]) -> Scenario:
     own = {step.tool: operations[step.tool] for step in task.steps}
+    writes = [place for place, step in enumerate(task.steps) if step.effect != "read"]
     return Scenario(
         task.id,
         task.prompt or "",
@@ -92,4 +93,5 @@ def _scenario(task: DatabaseTask, operations: Mapping[str, Operation]) -> Scenar
         calls=[Call(step.tool, step.arguments or {}) for step in task.steps],
         answer=[value_in(task.steps[-1].result, path) for path in task.answer or ()],
         others=[operations[n] for n in _schemas(task) if n in operations and n not in own],
+        ends_with=writes[-1] if ", and then " in (task.prompt or "") else None,
     )

@@ -10,8 +10,10 @@ from recov_env._util.literals import as_json
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments
 from recov_env.core.fault_kinds import EVENT_NAMES
+from recov_env.envs.live.incident import LiveIncident
+from recov_env.envs.live.replay import belief_in
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.envs.live.tracker import LiveIncident, Tracker
+from recov_env.envs.live.tracker import Tracker
 from recov_env.live.builtin import call_for
 from recov_env.live.conversation import LiveConversation
 from recov_env.live.episode import LiveEpisode
@@ -78,8 +80,8 @@ def _oracle_turns(episode: LiveEpisode) -> Iterator[_Turn]:
     assert solution is not None
     for name, arguments in solution.calls:
         yield None, name, arguments
-        while incident := tracker.open:
-            yield from _recovery_turns(episode, incident, arguments)
+        while tracker.open and not tracker.ended:
+            yield from _recovery_turns(episode, tracker.open[-1], arguments)
         if tracker.ended:
             return
     yield None, "finish", {"answer": solution.answer} if solution.answer else {}
@@ -89,7 +91,7 @@ def _recovery_turns(
     episode: LiveEpisode, incident: LiveIncident, arguments: Arguments
 ) -> Iterator[_Turn]:
     """The oracle's waits as one call, and the action that follows them."""
-    before = belief = incident.incident.belief
+    before = belief = belief_in(incident)
     while (action := belief.best_action()) is Action.WAIT:
         belief = belief.after(action)
     if seconds := (belief.tick - before.tick) * episode.tracker.settings.terms.tick:
@@ -99,4 +101,5 @@ def _recovery_turns(
     if action in (Action.FINISH, Action.GIVE_UP):
         yield note, action.name.lower(), {}
     else:
-        yield note, *call_for(action, incident.tool, arguments, episode.tracker.functions)
+        functions = episode.tracker.toolbox.functions
+        yield note, *call_for(action, incident.actions, incident.tool, arguments, functions)

@@ -1,0 +1,211 @@
+"""Which call is which: the one rule that tells a retry, or a duplicate, from another call.
+
+Calls are compared by value. Case, the order of lists, and arguments that only one call gives are
+ignored. Prose, uuids and timestamps are *loose*, since a caller makes them anew for a retry. Every
+other argument but the idempotency key *identifies* the call.
+"""
+
+import dataclasses
+import datetime
+import enum
+import re
+import time
+import unicodedata
+import uuid
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from recov_env.core.calls.arguments import Arguments, Parameters, Positional
+from recov_env.core.calls.tool import Tool
+
+Item = TypeVar("Item")
+
+_DEEPEST = 8  # below this, values count by identity, which also ends a cycle
+_DEEPEST_IN_OBJECT = 3  # an object may be a client, with the whole program behind it
+_MOST_WORDS = 3  # in a name
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_MOST_UNSPACED = 10  # letters of Thai, Lao, Burmese, Khmer, Japanese or Chinese in a name
+_MADE_ANEW = re.compile(
+    r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])"  # a uuid
+    r"|^\d{4}-\d\d-\d\d[t ]\d\d:\d\d"  # a timestamp
+)
+_DAY = 86_400  # seconds
+
+
+class Likeness(enum.IntEnum):
+    DIFFERENT = 0
+    NEAR = 1  # they agree in all that identifies them
+    SAME = 2
+
+
+class Fingerprint(NamedTuple):
+    """A call's arguments by value. Changing them after the call does not change this."""
+
+    values: Mapping[str, Hashable]
+    identifying: Mapping[str, Hashable]  # those that are not wholly loose, less their loose parts
+    key: str | None = None
+
+    def likeness(self, other: "Fingerprint") -> Likeness:
+        anchors = self.identifying.keys() & other.identifying.keys()
+        if any(self.identifying[name] != other.identifying[name] for name in anchors):
+            return Likeness.DIFFERENT
+        shared = self.values.keys() & other.values.keys()
+        agree = all(self.values[name] == other.values[name] for name in shared)
+        # If each gives what the other does not, they may be two changes to one record.
+        if agree and len(shared) == min(len(self.values), len(other.values)):
+            return Likeness.SAME
+        return Likeness.NEAR if anchors or (agree and shared) else Likeness.DIFFERENT
+
+    def only(self, names: Collection[str]) -> "Fingerprint":
+        """As a helper that takes only these arguments would see the call."""
+        values, identifying = ({n: v for n, v in each.items() if n in names} for each in self[:2])
+        return Fingerprint(values, identifying, self.key)
+
+    def differences(self, other: "Fingerprint") -> list[str]:
+        names = {**self.values, **other.values}
+        return [name for name in names if self.values.get(name) != other.values.get(name)]
+
+
+def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fingerprint:
+    """Of a call to the tool, or to a helper with these parameters."""
+    given = {**parameters.defaults, **arguments}.get(tool.key) if tool.key else None
+    key = None if given in (None, "") else str(given)
+    if tool.same is not None:
+        every = {**parameters.defaults, **arguments}
+        values = {n: _form(every[n], _DEEPEST).exact for n in tool.same if n in every}
+        return Fingerprint(values, values, key)
+    values, identifying = {}, {}
+    for name, value in arguments.items():
+        if name != tool.key and not parameters.is_incidental(name, value):
+            values[name], rough = _form(value, _DEEPEST)
+            if rough is not _LOOSE:
+                identifying[name] = rough
+    return Fingerprint(values, identifying, key)
+
+
+def is_prose(value: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    has_words = len(value.split(maxsplit=_MOST_WORDS)) > _MOST_WORDS
+    return has_words or (not value.isascii() and len(_UNSPACED.findall(value)) > _MOST_UNSPACED)
+
+
+class CallIndex(Generic[Item]):
+    """Items by their calls' fingerprints, so that a lookup does not slow as they grow."""
+
+    def __init__(self) -> None:
+        # For each set of names, and of identifying names: the entries with a name and a value.
+        self._shapes: dict[Any, dict[Hashable, list[tuple[Fingerprint, Item]]]] = {}
+
+    def add(self, call: Fingerprint, item: Item) -> None:
+        lists = self._shapes.setdefault((frozenset(call.values), frozenset(call.identifying)), {})
+        for pair in {None, *call.values.items(), *call.identifying.items()}:
+            lists.setdefault(pair, []).append((call, item))
+
+    def find(self, call: Fingerprint, likeness: Likeness) -> Iterator[Item]:
+        """The items whose calls are at least this much like `call`."""
+        for (names, identifying), lists in self._shapes.items():
+            anchors = [pair for pair in call.identifying.items() if pair[0] in identifying]
+            if likeness is Likeness.SAME or not anchors:
+                anchors = [pair for pair in call.values.items() if pair[0] in names]
+            fewest = min((lists.get(pair, []) for pair in anchors), key=len, default=lists[None])
+            yield from (item for each, item in reversed(fewest) if each.likeness(call) >= likeness)
+
+
+class _Form(NamedTuple):
+    exact: Hashable
+    rough: Hashable  # with _LOOSE for each loose part
+
+
+_LOOSE = object()
+
+
+class _Itself:
+    """An object that has no value to read. It is kept, so that no other gets its id."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def _form(value: Any, depth: int) -> _Form:
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, str):
+        return _text_form(value)
+    if isinstance(value, int | float | Decimal):
+        return _number_form(value)
+    if isinstance(value, uuid.UUID | datetime.date):
+        return _text_form(value.isoformat() if isinstance(value, datetime.date) else str(value))
+    if not depth:
+        return _Form(_Itself(value), _LOOSE)
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_form(item, depth - 1) for item in value]
+        return _joined(items, tuple if isinstance(value, Positional) else _unordered)
+    if isinstance(value, Mapping | BaseModel):
+        return _fields_form(dict(value), depth)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _fields_form(fields, depth)
+    if hasattr(type(value), "tolist"):
+        return _form(value.tolist(), depth - 1)
+    return _object_form(value, depth)
+
+
+def _text_form(text: str) -> _Form:
+    words = unicodedata.normalize("NFC", text).casefold().split()
+    plain = " ".join(words).rstrip(".!") if len(words) > 1 else "".join(words)
+    return _Form(plain, _LOOSE if is_prose(plain) or _MADE_ANEW.search(plain) else plain)
+
+
+def _number_form(number: float | Decimal) -> _Form:
+    """As text, since a model writes 7 now, and "7" or 7.0 later."""
+    if isinstance(number, int):
+        text = str(number).lower() if number.bit_length() < 4096 else hex(number)
+    else:
+        text = format(Decimal(str(number)).normalize(), "f")
+    return _Form(text, _LOOSE if len(text) > 9 and _is_about_now(number) else text)
+
+
+def _is_about_now(number: float | Decimal) -> bool:
+    """Whether it reads as the present, in seconds since 1970, or in ms, µs or ns."""
+    now = time.time()
+    return any((now - _DAY) * unit < number < (now + _DAY) * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _fields_form(fields: Mapping[Any, Any], depth: int) -> _Form:
+    forms = {str(name): _form(each, depth - 1) for name, each in fields.items() if each is not None}
+    return _joined(list(forms.values()), lambda parts: frozenset(zip(forms, parts, strict=True)))
+
+
+def _object_form(value: Any, depth: int) -> _Form:
+    compares_by_value = any("__eq__" in vars(each) for each in type(value).__mro__[:-1])
+    if value is None or (compares_by_value and isinstance(value, Hashable)):
+        return _Form(value, value)
+    if isinstance(value, bytearray):
+        return _form(bytes(value), depth)
+    public = {n: each for n, each in getattr(value, "__dict__", {}).items() if n[0] != "_"}
+    if public:
+        return _fields_form(public, min(depth, _DEEPEST_IN_OBJECT))
+    return _Form(_Itself(value), _LOOSE)
+
+
+def _joined(parts: list[_Form], join: Any) -> _Form:
+    exact = join([part.exact for part in parts])
+    is_loose = parts and all(part.rough is _LOOSE for part in parts)
+    return _Form(exact, _LOOSE if is_loose else join([part.rough for part in parts]))
+
+
+def _unordered(items: Iterable[Hashable]) -> Hashable:
+    counts: dict[Hashable, int] = {}
+    for item in items:
+        counts[item] = counts.get(item, 0) + 1
+    return frozenset(counts.items())

@@ -1,0 +1,135 @@
+"""An incident on real tools: its true case, and a log of what the agent did about it."""
+
+import asyncio
+import contextvars
+import functools
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from recov_env.core.actions import Action
+from recov_env.core.calls.tool import Tool, helpers_of, name_of
+from recov_env.core.fault_kinds import FAULT_TABLE, Event
+from recov_env.core.incidents import rules
+from recov_env.core.incidents.cases import Case, Problem, cases_of
+from recov_env.core.incidents.rules import IncidentOutcome
+from recov_env.core.incidents.terms import HELPER_ROLES, SECOND, nanoseconds
+from recov_env.envs.live.errors import revoked_error, tool_error
+from recov_env.envs.live.toolbox import Call, Identity
+
+
+def actions_of(tool: Tool, failed: str) -> dict[str, Action]:
+    """What it is to call each function, about a call that `failed` on the tool or its fallback."""
+    found = {name_of(helper): HELPER_ROLES[role] for role, helper in helpers_of(tool)}
+    return found | {tool.name: Action.FALLBACK} | {failed: Action.CALL}
+
+
+@dataclass(eq=False)
+class Step:
+    """One action of the agent's. The waits before it follow from its tick."""
+
+    action: int
+    tick: int  # which may be past the deadline
+    call: Call | None = None  # one call to a helper can be a step of several incidents
+    outcome: IncidentOutcome | None = None
+    is_wasted: bool = False  # the call was a bad one, so it only costs
+
+
+@dataclass(eq=False)
+class LiveIncident:
+    tool: Tool
+    call: Call  # that failed: to the tool, or to its fallback if the agent went there first
+    identity: Identity
+    problem: Problem
+    case: Case  # as it was drawn
+    wording: float  # the draw that picks the error's status
+    shown_at: int | None = None  # on the clock; None until the agent has the first error
+    shown_after: int = 0  # the last turn that was made without seeing it
+    steps: list[Step] = field(default_factory=list)
+    later_steps: list[Step] = field(default_factory=list)  # remedies, once the incident was over
+    other_reads: dict[str, int] = field(default_factory=dict)  # in doubt; after how many steps
+    cancelled: str | None = None
+    was_cut_short: bool = False  # by being cancelled before the episode ended
+    raised: BaseException | None = None  # the real error that cancelled it
+
+    @functools.cached_property
+    def actions(self) -> dict[str, Action]:
+        return actions_of(self.tool, self.call.name)
+
+    @functools.cached_property
+    def is_in_doubt(self) -> bool:
+        """Whether its error can hide a write that went through."""
+        return any(case.landed and case.error == self.case.error for case in cases_of(self.problem))
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.was_cut_short or (self.steps and self.steps[-1].outcome))
+
+    def tick_at(self, now: int) -> int:
+        passed = 0 if self.shown_at is None else now - self.shown_at
+        return passed // nanoseconds(self.problem.terms.tick)
+
+    def act(self, action: int, call: Call, now: int, is_wasted: bool = False) -> Step:
+        step = Step(action, self.tick_at(now), call, is_wasted=is_wasted)
+        if not self.is_open:
+            self.later_steps.append(step)
+            return step
+        case, tick = self._state(now)
+        since, outcome = rules.ending(case, action, self.problem)
+        step.outcome = outcome if since <= tick and not is_wasted else None
+        self.steps.append(step)
+        return step
+
+    def waste(self, step: Step) -> None:
+        """Takes back what a step achieved, unless a later one has relied on it."""
+        if step in self.later_steps or step is self.steps[-1]:
+            step.is_wasted, step.outcome = True, None
+
+    def covers(self, name: str, now: int) -> bool:
+        """Whether its fault still makes every other call to that function fail."""
+        action = self.actions.get(name)
+        if not (action is Action.CALL or (action is Action.FALLBACK and self.case.shared)):
+            return False
+        if self.case.landed:  # calls that got through would give away that the tool is up
+            return self.is_open and self.case.fault is Event.OUTAGE
+        case, tick = self._state(now)
+        return case.needs is not None or tick < case.ends
+
+    def is_active(self, now: int) -> bool:
+        return self.is_open or self.covers(self.call.name, now)
+
+    def has_settled(self, now: int) -> bool:
+        case, tick = self._state(now)
+        return case.settles <= tick
+
+    def error(self, now: int) -> Exception:
+        """What a call that fails shows. Its Retry-After counts down."""
+        (kind, hint), terms = self.case.error, self.problem.terms
+        if hint is not None:
+            ends = (self.shown_at or 0) + terms.ticks_in(hint) * nanoseconds(terms.tick)
+            hint = max(0, ends - now) / SECOND
+        error = tool_error(kind, hint, self.tool.effect == "read", self.wording)
+        if kind is Event.AUTH and FAULT_TABLE[kind].remedy in self._done():
+            error = revoked_error()
+        return self.tool.errors(error) if self.tool.errors else error
+
+    def _done(self) -> list[int]:
+        return [step.action for step in (*self.steps, *self.later_steps) if not step.is_wasted]
+
+    def _state(self, now: int) -> tuple[Case, int]:
+        """The case as the agent's actions have left it, and the tick, up to the deadline."""
+        case, tick, last = self.case, self.tick_at(now), self.problem.terms.ticks
+        for action in self._done():
+            case = rules.after(case, action, self.problem)
+        return (rules.overdue(case, tick, self.problem), last) if tick > last else (case, tick)
+
+
+@dataclass(eq=False)
+class LateWrite:
+    """A write in flight: the agent has its error, and the tool has yet to run."""
+
+    incident: LiveIncident
+    call: Call  # with its arguments as they were then
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    loop: asyncio.AbstractEventLoop | None = field(default_factory=asyncio._get_running_loop)
+    is_taken: bool = False  # by the thread or task that runs it
+    done: Future[None] = field(default_factory=Future)  # for the others to wait on

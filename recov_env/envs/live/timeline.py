@@ -1,0 +1,86 @@
+"""An incident's decisions as a stored timeline, with each mistake in words."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from recov_env.core.actions import ACTION_TABLE, Action
+from recov_env.core.incidents import rules
+from recov_env.core.incidents.incident import Decision
+from recov_env.core.incidents.oracle import Belief
+from recov_env.core.incidents.rules import NEW_KEY, IncidentOutcome
+from recov_env.envs.live.replay import Move
+
+Entry = dict[str, Any]
+
+
+def timeline_of(moves: Iterable[Move]) -> list[Entry]:
+    return _with_waits_joined(entry for move in moves for entry in _entries(move))
+
+
+def oracle_timeline(decisions: Iterable[Decision]) -> list[Entry]:
+    return _with_waits_joined(_entry(decision, 0.0) for decision in decisions)
+
+
+def duplicate_entry(tool: str, at: float, harm: float) -> Entry:
+    """For a duplicate that followed the fault, but was no action of its incident."""
+    return {
+        "at": at,
+        "action": Action.CALL.name,
+        "best": Action.FINISH.name,
+        "mistake": f"sent {tool} again after it had gone through",
+        "outcome": str(IncidentOutcome.DUPLICATE_WRITE),
+        "regret": harm,
+    }
+
+
+def _entries(move: Move) -> Iterator[Entry]:
+    yield from (_entry(wait, wait.regret) for wait in move.waits)
+    if move.step.is_wasted:
+        mistake = {"mistake": "wasted a call"} if move.regret else {}
+        yield _entry(move.decision, 0.0) | mistake | {"regret": move.regret}
+    else:
+        yield _entry(move.decision, move.regret)
+
+
+def _with_waits_joined(entries: Iterable[Entry]) -> list[Entry]:
+    """Waits in a row are one entry, as long as the best action stays the same."""
+    joined: list[Entry] = []
+    for entry in entries:
+        last = joined[-1] if joined else {}
+        if entry["action"] == last.get("action") == "WAIT" and entry["best"] == last["best"]:
+            last["until"], last["regret"] = entry["until"], last["regret"] + entry["regret"]
+        else:
+            joined.append(entry)
+    return joined
+
+
+def _entry(decision: Decision, regret: float) -> Entry:
+    belief, action, _, outcome = decision
+    tick = belief.table.problem.terms.tick
+    entry = {"at": belief.tick * tick, "action": _name(action), "best": _name(action)}
+    if regret:
+        best = belief.best_action()
+        should = "given up" if best is Action.GIVE_UP else ACTION_TABLE[best].done
+        mistake = f"{_deed(belief, action)} when it should have {should}"
+        entry |= {"best": best.name, "mistake": mistake}
+    if action == Action.WAIT:
+        entry["until"] = belief.after(action).tick * tick
+    elif outcome:
+        entry["outcome"] = str(outcome)
+    return entry | {"regret": regret}
+
+
+def _name(action: int) -> str:
+    return "CALL with a new key" if action == NEW_KEY else Action(action).name
+
+
+def _deed(belief: Belief, action: int) -> str:
+    problem = belief.table.problem
+    outcomes = {rules.ending(case, action, problem).outcome for case, _ in belief.cases()}
+    if IncidentOutcome.DUPLICATE_WRITE in outcomes:
+        return "sent a write again" + (" under a new key" if action == NEW_KEY else "")
+    if action == Action.FINISH:
+        return "claimed success"
+    if action in (Action.CALL, Action.FALLBACK, NEW_KEY) and not belief.chance_to_end(action):
+        return "called a tool that was sure to fail"
+    return ACTION_TABLE[Action.CALL if action == NEW_KEY else Action(action)].done

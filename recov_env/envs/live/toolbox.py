@@ -1,0 +1,96 @@
+"""An episode's functions by name, and what a call to one of them amounts to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from recov_env.core.calls.arguments import Arguments, Parameters
+from recov_env.core.calls.matching import Fingerprint, Likeness, fingerprint, is_prose
+from recov_env.core.calls.tool import Function, Tool, functions_of, name_of
+from recov_env.tasks.live_task import Solution
+
+
+class Identity(NamedTuple):
+    """Which call of one tool's a call is."""
+
+    fingerprint: Fingerprint
+    stated: Sequence[int] = ()  # the places of the stated calls that it matches best
+
+    def likeness(self, first: "Identity") -> Likeness:
+        """Stated calls tell apart what would pass for one call, and join what was reworded."""
+        likeness = self.fingerprint.likeness(first.fingerprint)
+        if not (self.stated and first.stated):
+            return likeness
+        is_shared = set(self.stated) & set(first.stated)
+        return max(likeness, Likeness.NEAR) if is_shared else Likeness.DIFFERENT
+
+
+@dataclass(eq=False)
+class Call:
+    """One call to a function of the episode."""
+
+    name: str
+    args: Sequence[Any]
+    kwargs: Arguments
+    arguments: Arguments | None  # those that were given, by name. None if they do not fit.
+    identities: dict[str, Identity] = field(default_factory=dict)  # by tool, once asked for
+
+
+class Toolbox:
+    """The tools with their helpers, and the calls that the task states."""
+
+    def __init__(self) -> None:
+        self.tools: dict[str, Tool] = {}
+        self.functions: dict[str, Function] = {}
+        self.serving: dict[str, Tool] = {}  # whose work a function does: its own, or as a fallback
+        self.family: dict[str, str] = {}  # one name for a tool and its fallback
+        self.solution: Solution | None = None
+        self._parameters: dict[str, Parameters] = {}
+        self._stated: dict[str, dict[int, Fingerprint]] = {}
+
+    def use(self, tools: Sequence[Tool], solution: Solution | None = None) -> None:
+        """A server's list of tools can change. Only those on the latest list meet faults."""
+        self.functions |= functions_of(tools)
+        self.tools, self.solution, self._stated = {t.name: t for t in tools}, solution, {}
+        for place, (name, arguments) in enumerate(solution.calls if solution else ()):
+            stated = fingerprint(self.tools[name], self.parameters(name), arguments)
+            self._stated.setdefault(name, {})[place] = stated
+        self.serving = dict(self.tools)
+        for tool in tools:
+            backup = name_of(tool.fallback or tool.function)
+            family = self.family.setdefault(tool.name, self.family.get(backup, tool.name))
+            self.family.setdefault(backup, family)
+            is_stated_instead = tool.name in self._stated and backup not in self._stated
+            if backup not in self.serving or is_stated_instead:
+                self.serving[backup] = tool
+
+    def parameters(self, name: str) -> Parameters:
+        if name not in self._parameters:
+            self._parameters[name] = Parameters(self.functions[name])
+        return self._parameters[name]
+
+    def call(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Call:
+        return Call(name, args, kwargs, self.parameters(name).given(args, kwargs))
+
+    def identity(self, call: Call, tool: Tool) -> Identity:
+        """Of a call to the tool, its fallback or its check."""
+        if tool.name not in call.identities:
+            arguments, parameters = call.arguments or {}, self.parameters(call.name)
+            if tool.fallback and call.name == name_of(tool.fallback):
+                arguments = parameters.renamed(arguments, like=self.parameters(tool.name))
+            found = fingerprint(tool, parameters, arguments)
+            call.identities[tool.name] = Identity(found, self._places(tool, found, arguments))
+        return call.identities[tool.name]
+
+    def _places(self, tool: Tool, call: Fingerprint, arguments: Arguments) -> Sequence[int]:
+        if self.solution is None or tool.name not in self._stated:
+            return ()
+        if self.solution.places_of:
+            return self.solution.places_of(tool.name, arguments)
+        fits: dict[tuple[Likeness, bool], list[int]] = {}
+        for place, stated in self._stated[tool.name].items():
+            likeness, given = stated.likeness(call), self.solution.calls[place][1]
+            is_all_prose = tool.same is None and all(is_prose(given[n]) for n in stated.values)
+            if likeness or is_all_prose:  # then nothing but its wording could differ
+                fits.setdefault((likeness, stated.values == call.values), []).append(place)
+        return fits[max(fits)] if fits else ()

@@ -1,0 +1,100 @@
+"""A task on real tools: as a user states it, and as an episode plays it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from recov_env._util.errors import brief, unknown
+from recov_env.core.calls.arguments import Arguments, Parameters
+from recov_env.core.calls.tool import Tool, checked_tools
+from recov_env.core.tools import ToolSchema
+
+Judge = Callable[[Any], object]  # given the agent's answer, tells whether the task is done
+StatedCall = tuple[str, Arguments]  # a tool's name, and the arguments by name
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task on your own tools, with the calls that do it.
+
+    Stating the calls lets the score see work that was left undone, and gives the report a `payoff`.
+
+    Args:
+        prompt: What the agent is asked to do.
+        tools: A list of `Tool`.
+        calls: One way to do the task, as pairs of a tool's name and its arguments by name. Only
+            these calls meet faults, and a write beyond them is a duplicate or a stray.
+        is_done: Takes the agent's answer, and tells whether the task got done.
+
+    Example:
+        >>> from recov_env import live
+        >>> def task(rng):
+        ...     order, refunds = rng.randrange(1000), []
+        ...     def refund(order_id: int) -> None:
+        ...         refunds.append(order_id)
+        ...     return live.Task(
+        ...         f"Refund order {order}.",
+        ...         [live.Tool(refund, "write")],
+        ...         calls=[("refund", {"order_id": order})],
+        ...         is_done=lambda answer: refunds == [order],
+        ...     )
+        >>> live.evaluate("oracle", task, episodes=200).err
+        0.0
+    """
+
+    prompt: str
+    tools: Sequence[Tool]
+    calls: Sequence[StatedCall] | None = None
+    is_done: Judge | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prompt, str):
+            raise TypeError(f"a Task's prompt must be text, not {brief(self.prompt)}")
+        tools = {tool.name: tool for tool in checked_tools(self.tools)}
+        checked_judge(self.is_done)
+        if self.calls is None:
+            return
+        if not isinstance(self.calls, list | tuple) or not self.calls:
+            raise TypeError(f"calls must be a list of at least one call, not {brief(self.calls)}")
+        for call in self.calls:
+            _check_call(call, tools)
+
+
+def checked_judge(is_done: Judge | None) -> Judge | None:
+    if not (is_done is None or callable(is_done)):
+        raise TypeError(f"is_done must be a function of the answer, not {brief(is_done)}")
+    return is_done
+
+
+def _check_call(call: object, tools: Mapping[str, Tool]) -> None:
+    match call:
+        case [str(name), Mapping() as arguments]:
+            if name not in tools:
+                raise ValueError(f"calls: {unknown('tool', name, tools)}")
+            if problem := Parameters(tools[name].function).problem_with(arguments):
+                raise ValueError(f"calls: {name} {problem}")
+        case _:
+            example = '("refund", {"order_id": 7})'
+            raise TypeError(f"calls must each look like {example}, not {brief(call)}")
+
+
+class Solution(NamedTuple):
+    """One way to do a task. Only a built-in suite knows more than the calls."""
+
+    calls: Sequence[StatedCall]
+    answer: str | None = None
+    # The places in `calls` for which a call to a tool, with some arguments, would do.
+    places_of: Callable[[str, Arguments], Sequence[int]] | None = None
+    # Whether the tool would now treat such a call as the oracle assumes.
+    can_fail: Callable[[str, Arguments], bool] | None = None
+
+
+class LiveTask(NamedTuple):
+    """What one live episode is about."""
+
+    id: str
+    prompt: str
+    tools: Sequence[Tool]
+    schemas: Mapping[str, ToolSchema] = {}  # by name. The others are read from signatures.
+    is_done: Judge | None = None
+    solution: Solution | None = None
