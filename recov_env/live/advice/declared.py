@@ -16,13 +16,15 @@ class Declared(NamedTuple):
     effect: ToolEffect | None = None
     helpers: tuple[str, ...] = ()  # their roles
     required: bool = True
+    settles_within: float | None = None
 
     def means(self) -> list[Means]:
-        """With no effect, both a read and a write. Only a write has a check."""
+        """With no effect, both a read and a write. A read has no check, and nothing to settle."""
         helpers = dict.fromkeys(self.helpers, True)
+        means = Means(self.effect or "write", **helpers, settles_within=self.settles_within)
         if self.effect:
-            return [Means(self.effect, **helpers)]
-        return [Means("read", **helpers | {"check": False}), Means("write", **helpers)]
+            return [means]
+        return [means._replace(effect="read", check=False, settles_within=None), means]
 
 
 def declared_tools(
@@ -33,8 +35,10 @@ def declared_tools(
     for name, effect in effects.items():
         one_of(f"the effect of {brief(name)}", effect, get_args(ToolEffect))
         declared = tools.get(name, Declared())
-        if effect == "read" and "check" in declared.helpers:
-            raise ValueError(f"{brief(name)} has a check in {file}, so its effect cannot be read")
+        has_check = "check" in declared.helpers
+        if effect == "read" and (has_check or declared.settles_within is not None):
+            what = "a check" if has_check else "settles_within"
+            raise ValueError(f"{brief(name)} has {what} in {file}, so its effect cannot be read")
         tools[name] = declared._replace(effect=cast(ToolEffect, effect))
     return tools
 
@@ -42,10 +46,12 @@ def declared_tools(
 def _read(file: Path) -> dict[str, Declared]:
     if file.suffix.lower() == ".py":
         return {
-            tool.name: Declared(tool.effect, tuple(dict(helpers_of(tool))), tool.required)
+            tool.name: Declared(
+                tool.effect, tuple(dict(helpers_of(tool))), tool.required, tool.settles_within
+            )
             for tool in FileTools.read(file).task(seed=0, episode=0).tools
         }
     return {
-        name: Declared(each.stated_effect, tuple(each.helpers), each.required)
+        name: Declared(each.stated_effect, tuple(each.helpers), each.required, each.settles_within)
         for name, each in ToolFile.read(file).tools.items()
     }

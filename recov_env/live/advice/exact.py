@@ -4,20 +4,24 @@ An action shows nothing but whether it ended the incident. So a policy does the 
 cases behind one first error, for as long as each lasts, and one play serves them all.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from recov_env.core.actions import TIE, Action
 from recov_env.core.calls.tool import Tool
 from recov_env.core.classifier import Classifier
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Error, Problem, cases_of
+from recov_env.core.incidents.rules import IncidentOutcome
 from recov_env.core.incidents.terms import HELPER_ROLES, MOST_CALLS, SECOND, nanoseconds
 from recov_env.envs.live.errors import tool_error
 from recov_env.faults import ToolError
 from recov_env.live.advice.values import best_value
 from recov_env.live.guarding.guard import Guard
+
+_LONGEST_SLEEP = 1e9  # seconds, as in a profile
 
 
 class Step(NamedTuple):
@@ -30,14 +34,15 @@ class Play:
 
     def __init__(self, problem: Problem, error: Error) -> None:
         self.problem, self.error = problem, error
-        self.steps: list[Step] = []
         self.payoff = 0.0  # summed over the cases, each times its chance
+        self.outcomes = defaultdict[IncidentOutcome, float](float)  # the chance of each
         self._open = [pair for pair in cases_of(problem).items() if pair[0].error == error]
-        self._nanoseconds = 0
+        self.chance = sum(chance for _, chance in self._open)  # of this first error
+        self._nanoseconds = self._calls = 0
 
     @property
     def is_over(self) -> bool:
-        return not self._open or len(self.steps) >= MOST_CALLS
+        return not self._open or self._calls >= MOST_CALLS
 
     @property
     def tick(self) -> int:
@@ -54,7 +59,7 @@ class Play:
 
     def sleep(self, seconds: float) -> None:
         terms, before = self.problem.terms, self.tick
-        self._nanoseconds += nanoseconds(min(seconds, 2 * terms.deadline))
+        self._nanoseconds += nanoseconds(min(seconds, _LONGEST_SLEEP))
         waits = min(self.tick, terms.ticks) - min(before, terms.ticks)
         self.payoff -= waits * rules.cost(Action.WAIT, terms) * sum(p for _, p in self._open)
 
@@ -63,19 +68,24 @@ class Play:
             return
         problem, tick, going_on = self.problem, self.tick, []
         deadline = problem.terms.ticks
-        self.steps.append(Step(tick, action))
+        self._calls += 1
+        if tick > deadline:
+            self._open = [(rules.overdue(case, tick, problem), p) for case, p in self._open]
         for case, chance in self._open:
             since, ending = rules.ending(case, action, problem)
             outcome = ending if since <= min(tick, deadline) else None
             self.payoff += chance * rules.reward(action, outcome, problem.terms, tick > deadline)
             if outcome is None:
                 going_on.append((rules.after(case, action, problem), chance))
+            else:
+                self.outcomes[outcome] += chance
         self._open = going_on
 
-    def follow(self, steps: Iterable[Step]) -> None:
+    def follow(self, steps: Iterable[Step]) -> Self:
         for tick, action in steps:
             self.sleep((tick - self.tick) * self.problem.terms.tick)
             self.act(action)
+        return self
 
 
 Policy = Callable[[Play], None]  # by returning, it gives up
@@ -93,6 +103,11 @@ def play_all(problem: Problem, policy: Policy) -> Plays:
 def err_of(problem: Problem, plays: Plays) -> float:
     shortfall = best_value(problem) - sum(play.payoff for play in plays.values())
     return shortfall if abs(shortfall) > TIE else 0.0
+
+
+def duplicates_of(plays: Plays) -> float:
+    """The chance that an incident ends in a duplicate write."""
+    return sum(play.outcomes[IncidentOutcome.DUPLICATE_WRITE] for play in plays.values())
 
 
 def exact_err(problem: Problem, policy: Policy) -> float:
@@ -114,7 +129,7 @@ def guarded(play: Play) -> None:
     """The real guard, around a tool that fails for as long as any case does."""
     service, means = _Service(play), play.problem.means
     helpers = {role: getattr(service, role) for role in HELPER_ROLES if getattr(means, role)}
-    tool = Tool(service.call, means.effect, **helpers)
+    tool = Tool(service.call, means.effect, **helpers, settles_within=means.settles_within)
     with suppress(ToolError):
         Guard(tool, play.problem, Classifier.of(None), play.sleep).as_function()("a key")
 

@@ -15,13 +15,15 @@ from recov_env.core.incidents.terms import Means, Terms
 from recov_env.core.noise import Noise
 from recov_env.live.advice import exact
 from recov_env.live.advice.declared import Declared
-from recov_env.live.advice.schedule import Schedule
-from recov_env.live.advice.schedule_wording import as_rules, listed, retry_name
+from recov_env.live.advice.schedule import Schedule, ticks_to_be_sure
+from recov_env.live.advice.schedule_wording import as_rules, listed, retry_name, seconds_in
 from recov_env.live.advice.tenacity_setting import nearest_tenacity
 from recov_env.live.advice.values import best_value
 
 _NOTABLE = 0.1  # of a fault's incidents
 _MOST_NAMED = 5
+_SETTLING = 1 / 6  # of the deadline: the `settles_within` whose gain is given, as an example
+_ON_LANDING = "landed", "glitch_landed", "outage_landed", "settle_seconds"  # entries of a profile
 
 
 def advise_tools(
@@ -29,48 +31,57 @@ def advise_tools(
 ) -> dict[str, Any]:
     """As JSON. `waits` is the present setting. With no tools it is for any, whose name is None."""
     advice = functools.cache(lambda problem: _advice(problem, waits))
-    entries, problems = [], []
+    entries, problems, slow = [], [], []
     for name, declared in (tools or {"": Declared()}).items():
         for means in declared.means() if declared.required else ():
             problems.append(problem := Problem.of(means, terms, noise, name))
             if problem.fault_rates:
                 about = {"effect_given": bool(declared.effect), "own_rates": name in noise.tools}
                 entries.append({"tool": name or None, **about, **advice(problem)})
+                if means.effect == "write" and (ticks_to_be_sure(problem) or 0) > terms.ticks:
+                    slow.append(name)
     notes = [*_on_tools(noise, tools, entries), *_on_the_deadline(problems, terms)]
+    notes += _on_writes(noise, slow, entries)
     settings = {"terms": dataclasses.asdict(terms), "present": retry_name(waits)}
     return {**settings, "tools": entries, "tool_notes": notes}
 
 
 def _advice(problem: Problem, waits: Sequence[float]) -> dict[str, Any]:
-    guard = exact.play_all(problem, exact.guarded)
-    schedule, tenacity = Schedule.of(problem, guard), nearest_tenacity(problem)
-    value, incidents = best_value(problem), 1000 * sum(problem.fault_rates.values())
-    gains = {
-        name: max(0.0, best_value(problem._replace(means=means)) - value)
-        for name, means in _with_more(problem.means)
+    schedule, tenacity = Schedule.of(problem), nearest_tenacity(problem)
+    policies: dict[str, exact.Policy] = {
+        "schedule": schedule,
+        "guard": exact.guarded,
+        "tenacity": tenacity,
+        "present": exact.retrying(waits),
     }
+    plays = {name: exact.play_all(problem, policy) for name, policy in policies.items()}
+    value, incidents = best_value(problem), 1000 * sum(problem.fault_rates.values())
+    worth = {}
+    for name, means in _with_more(problem):
+        gain = max(0.0, best_value(problem._replace(means=means)) - value)
+        seconds = {"seconds": means.settles_within} if name == "settles_within" else {}
+        worth[name] = {"per_incident": gain, "per_1000_calls": gain * incidents, **seconds}
     return {
         **problem.means._asdict(),
         "incidents_per_1000_calls": incidents,
         "value": value,
         "schedule": as_rules(schedule, problem),
         "tenacity": tenacity.to_dict(),
-        "err": {
-            "schedule": exact.exact_err(problem, schedule),
-            "guard": exact.err_of(problem, guard),
-            "tenacity": exact.exact_err(problem, tenacity),
-            "present": exact.exact_err(problem, exact.retrying(waits)),
+        "err": {name: exact.err_of(problem, each) for name, each in plays.items()},
+        "duplicates_per_1000_calls": {
+            name: exact.duplicates_of(each) * incidents for name, each in plays.items()
         },
-        "worth": {
-            name: {"per_incident": gain, "per_1000_calls": gain * incidents}
-            for name, gain in gains.items()
-        },
+        "worth": worth,
     }
 
 
-def _with_more(means: Means) -> Iterator[tuple[str, Means]]:
-    if means.effect in ("write", "keyed") and not means.check:
+def _with_more(problem: Problem) -> Iterator[tuple[str, Means]]:
+    means, terms = problem.means, problem.terms
+    if means.can_duplicate and not means.check:
         yield "check", means._replace(check=True)
+    if means.can_duplicate and means.check and means.settles_within is None:
+        seconds = seconds_in(round(_SETTLING * terms.ticks), terms)
+        yield "settles_within", means._replace(settles_within=seconds)
     if means.effect == "write":
         yield "key", means._replace(effect="keyed")
     if not means.fallback:
@@ -97,6 +108,24 @@ def _on_tools(
         yield f"The profile has no fault to recover from for {_names(sound)}."
     if not tools and not entries:
         yield "The profile has no fault to recover from."
+
+
+def _on_writes(
+    noise: Noise, slow: Sequence[str], entries: Sequence[Mapping[str, Any]]
+) -> Iterator[str]:
+    if slow:
+        yield (
+            f"For {_names(slow)}, settles_within is past the deadline, so a write in doubt is not "
+            "sent again. If you can wait that long, say so with --deadline."
+        )
+    at_risk = [each for each in entries if any(each["duplicates_per_1000_calls"].values())]
+    given = [noise.tools.get(each["tool"], noise).entries(_ON_LANDING) for each in at_risk]
+    unset = [name for name in _ON_LANDING if getattr(noise, name) is None]
+    if assumed := [name for name in unset if any(name not in each for each in given)]:
+        yield (
+            "The chances of a duplicate rest on assumed defaults, which no log can show. Set those "
+            f"that you know in the profile: {listed(assumed, ' and ')}."
+        )
 
 
 def _names(names: Sequence[str]) -> str:

@@ -1,16 +1,23 @@
-"""What to do after each first error, and when: the oracle's actions, while none of them works."""
+"""What to do after each first error, and when: the oracle's actions, while none of them works.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+In the model only the first call can land. A real resend can too, so on a write a schedule departs
+from the oracle to look for each resend before it makes the next.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from recov_env.core.actions import Action
+from recov_env.core.actions import TIE, Action
 from recov_env.core.fault_kinds import Event
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.cases import Error, Problem
-from recov_env.core.incidents.terms import Terms
-from recov_env.live.advice.exact import Play, Plays, Step
-from recov_env.live.advice.values import MAY_HAVE_LANDED, belief_on
+from recov_env.core.incidents.cases import Error, Problem, cases_of
+from recov_env.core.incidents.rules import IncidentOutcome
+from recov_env.core.incidents.terms import Means, Terms
+from recov_env.live.advice.exact import Play, Step
+from recov_env.live.advice.values import belief_on, may_have_landed
+
+_RUINOUS = 1e6  # a harm at which the oracle takes no gamble
 
 
 def _worth_of_waiting(ticks: int, terms: Terms) -> float:
@@ -47,19 +54,17 @@ class RetryAfterRule(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """It is a policy too. After the last step comes giving up."""
+    """The steps for each first error, after which it gives up. It is a policy too."""
 
     steps: Mapping[Event, Sequence[Step]]  # for the errors that show no Retry-After
     retry_after: RetryAfterRule | None
 
     @classmethod
-    def of(cls, problem: Problem, guard: Plays) -> Self:
-        """Where the oracle would gamble on a write in doubt, the guard's steps take its place."""
-        steps = {}
-        for error in sorted(error for error in guard if error.retry_after is None):
-            best = list(_oracle_steps(problem, error))
-            steps[error.kind] = guard[error].steps if _gambles(best, error, problem) else best
-        is_hinted = any(error.retry_after is not None for error in guard)
+    def of(cls, problem: Problem) -> Self:
+        errors = {case.error for case in cases_of(problem)}
+        plain = sorted(error for error in errors if error.retry_after is None)
+        steps = {error.kind: _best_steps(problem, error) for error in plain}
+        is_hinted = len(plain) < len(errors)
         return cls(steps, RetryAfterRule.of(problem) if is_hinted else None)
 
     def __call__(self, play: Play) -> None:
@@ -70,6 +75,39 @@ class Schedule:
             play.follow(self.retry_after.steps(play.problem.terms.ticks_in(seconds)))
 
 
+def can_duplicate(action: Action, means: Means) -> bool:
+    """Whether the action repeats a write that landed. A key protects it only on its own tool."""
+    if action is Action.CALL:
+        return means.effect == "write"
+    return action is Action.FALLBACK and means.can_duplicate
+
+
+def ticks_to_be_sure(problem: Problem) -> int | None:
+    """How long after a send a check has the last word, if the tool declares `settles_within`."""
+    means, seconds = problem.means, problem.settled_after
+    if not means.check or means.settles_within is None or seconds is None:
+        return None
+    return problem.terms.ticks_in(seconds)
+
+
+def _best_steps(problem: Problem, error: Error) -> list[Step]:
+    """The oracle's, with its gamble on a resend if that still pays.
+
+    It never gambles on a claim of success, nor where a check and `settles_within` give certainty.
+    """
+    steps = list(_oracle_steps(problem, error))
+    if not may_have_landed(error.kind, problem):
+        return steps
+    outcomes = Play(problem, error).follow(steps).outcomes
+    choices = [steps]
+    if outcomes[IncidentOutcome.DUPLICATE_WRITE] or outcomes[IncidentOutcome.FALSE_CLAIM]:
+        wary = problem._replace(terms=replace(problem.terms, harm=_RUINOUS))
+        safe = list(_oracle_steps(wary, error))
+        can_be_sure = ticks_to_be_sure(problem) is not None
+        choices = [safe] if can_be_sure or outcomes[IncidentOutcome.FALSE_CLAIM] else [safe, steps]
+    return _best_start(problem, error, [list(_checked(each, problem, error)) for each in choices])
+
+
 def _oracle_steps(problem: Problem, error: Error) -> Iterator[Step]:
     belief = belief_on(problem, error)
     while belief.subset and (action := belief.best_action()) is not Action.GIVE_UP:
@@ -78,16 +116,37 @@ def _oracle_steps(problem: Problem, error: Error) -> Iterator[Step]:
         belief = belief.after(action)
 
 
-def _gambles(steps: Sequence[Step], error: Error, problem: Problem) -> bool:
-    """In the model only the first call can land. A real resend that fails so is in doubt too."""
-    risky = {
-        "write": (Action.FINISH, Action.FALLBACK, Action.CALL),
-        "keyed": (Action.FINISH, Action.FALLBACK),
-    }.get(problem.means.effect, (Action.FINISH,))
-    in_doubt = error.kind in MAY_HAVE_LANDED
-    for _, action in steps:
-        if in_doubt and action in risky:
-            return True
-        if action in (Action.VERIFY, Action.CALL, Action.FALLBACK):
-            in_doubt = action is not Action.VERIFY and error.kind in MAY_HAVE_LANDED
-    return False
+def _checked(steps: Iterable[Step], problem: Problem, error: Error) -> Iterator[Step]:
+    """The steps, with each resend given time to settle, and checked, before the next.
+
+    That time is `settles_within`, or else as long as the first call had. With neither, the steps
+    end there, except in an outage, where the same error again says that the service is down.
+    """
+    sure = ticks_to_be_sure(problem)
+    now, settling, resent = 0, sure, None
+    for tick, action in steps:
+        now = max(now, tick)
+        if resent is not None and can_duplicate(action, problem.means):
+            if settling is not None:
+                now = max(now, resent + settling)
+                if now > problem.terms.ticks:
+                    return
+                yield Step(now, Action.VERIFY)
+            elif error.kind is not Event.OUTAGE:
+                return
+        yield Step(now, action)
+        if action in (Action.CALL, Action.FALLBACK):
+            resent = now
+        elif action is Action.VERIFY and resent is None and sure is None:
+            settling = now
+
+
+def _best_start(problem: Problem, error: Error, choices: Iterable[list[Step]]) -> list[Step]:
+    """The first steps of one choice that pay most, since delay can make the later ones a loss."""
+    best, most = [], 0.0
+    for steps in choices:
+        play = Play(problem, error)
+        for count, step in enumerate(steps, 1):
+            if play.follow([step]).payoff > most + TIE * play.chance:
+                best, most = steps[:count], play.payoff
+    return best

@@ -18,7 +18,7 @@ from recov_env.core.incidents.terms import Terms, nanoseconds
 from recov_env.live.advice.exact import Play
 from recov_env.live.advice.schedule import longest_wait
 from recov_env.live.advice.schedule_wording import seconds_in, statuses
-from recov_env.live.advice.values import MAY_HAVE_LANDED
+from recov_env.live.advice.values import may_have_landed
 
 PRELUDE = '''\
 import tenacity
@@ -50,7 +50,7 @@ _MOST_RETRIES = 12
 _SIXTIETHS = 0.25, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 45, 60  # of the deadline
 _BASES = 1.5, 2, 3, 4, 6
 # The errors that a status can tell apart. No other passes by retrying alone.
-_GROUPS = MAY_HAVE_LANDED, (Event.OUTAGE,), (Event.RATE_LIMIT,)
+_GROUPS = (Event.GLITCH, Event.TIMEOUT, Event.OPAQUE), (Event.OUTAGE,), (Event.RATE_LIMIT,)
 
 
 class Backoff(NamedTuple):
@@ -97,7 +97,9 @@ class TenacitySetting:
 def nearest_tenacity(problem: Problem) -> TenacitySetting:
     """Of those that obey Retry-After, keep to the deadline, and resend no write in doubt."""
     means, terms = problem.means, problem.terms
-    groups = _GROUPS[1:] if means.effect == "write" else _GROUPS
+    groups = list(_GROUPS)
+    if means.effect == "write":  # the first has every error with no reply, so no profile clears it
+        groups = [kinds for kinds in groups[1:] if not may_have_landed(kinds[0], problem)]
     backoffs, ticks = _backoffs(terms)
     payoffs = np.array([_payoffs(problem, kinds, ticks) for kinds in groups])
     totals = np.where(ticks <= terms.ticks, np.maximum(payoffs, 0).sum(axis=0), -np.inf)
@@ -105,7 +107,7 @@ def nearest_tenacity(problem: Problem) -> TenacitySetting:
     last, best = np.argwhere(totals.max() - TIE <= totals.T)[0].tolist()
     worthwhile = itertools.compress(groups, payoffs[:, best, last] >= 0)
     kinds = list(itertools.chain.from_iterable(worthwhile))
-    alone = means._replace(fallback=False)
+    alone = problem._replace(means=means._replace(fallback=False))
     codes = sorted(code for kind in kinds for code in statuses(kind, alone))
     no_reply = [None] if Event.GLITCH in kinds else []
     longest = seconds_in(max(0, longest_wait(terms)), terms)

@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 
-from recov_env.core.fault_kinds import Event
-from recov_env.core.incidents.cases import Error, Problem, cases_of
+from recov_env.core.fault_kinds import OPAQUE_CAUSES, Event
+from recov_env.core.incidents.cases import Error, Problem, cases_of, chance_landed
 from recov_env.core.incidents.oracle import Belief
 from recov_env.live.guarding.plan import first_belief
 
-MAY_HAVE_LANDED = Event.GLITCH, Event.TIMEOUT, Event.OPAQUE
+
+def may_have_landed(kind: Event, problem: Problem) -> bool:
+    """Whether a call that shows this error can have gone through."""
+    causes = OPAQUE_CAUSES if kind is Event.OPAQUE else (kind,)
+    return any(chance_landed(cause, problem) for cause in causes)
 
 
 def belief_on(problem: Problem, error: Error) -> Belief:
-    """Where nothing can have landed a write is as a read, so one solve serves both."""
-    if error.kind not in MAY_HAVE_LANDED:
-        problem = problem._replace(means=problem.means._replace(effect="read", check=False))
+    """The belief at a first error. Where nothing can have landed, a read's solve serves a write."""
+    if not may_have_landed(error.kind, problem):
+        as_read = problem.means._replace(effect="read", check=False, settles_within=None)
+        problem = problem._replace(means=as_read)
     return first_belief(problem, error)
 
 

@@ -64,7 +64,11 @@ def notes(wait_seconds: float, instead: Mapping[Event, str]) -> list[str]:
         if instead
         else f"These rules take an outage that outlasts {seconds} for an endless one."
     )
-    return [limit, "--per-tool gives schedules in seconds, and recov_env.live.guard runs them."]
+    return [
+        limit,
+        "They also assume that a write lands at once or never, and only behind a timeout.",
+        "--per-tool gives schedules in seconds, which allow for a write that lands late.",
+    ]
 
 
 def _trigger(tool: ToolState, wait_seconds: float) -> str:
