@@ -76,12 +76,18 @@ def test_a_rules_file_opens_and_its_rules_decide():
 
 
 @pytest.mark.parametrize("name", ["live-v1", "live-suite-v1", "proxy-v1"])
-def test_the_records_of_a_live_run_give_the_result_that_was_stored(name, tmp_path):
+def test_an_old_live_run_reports_its_stored_result_and_names_its_rules(recov, name, tmp_path):
     run = shutil.copytree(EXAMPLES / name, tmp_path / "run")
     stored = json.loads((run / "result.json").read_text("utf-8"))
-    for report, then in zip(live_reports(run), stored, strict=True):
-        assert report["incidents"] == then["incidents"]
-        assert report["err"] == pytest.approx(then["err"])
+    assert recov("report", run, "--out", tmp_path / "a.html")[0] == 0
+    assert "scored by version 0 of the incident rules</h3>" in (tmp_path / "a.html").read_text(
+        "utf-8"
+    )
+    reports = json.loads((tmp_path / "a-files" / "results.json").read_text("utf-8"))["live_reports"]
+    for report, then in zip(reports, stored, strict=True):
+        assert (report["rules"], report["incidents"]) == (0, then["incidents"])
+        assert [report["err"], *report["err_ci"]] == pytest.approx([then["err"], *then["err_ci"]])
+        assert [report[key] for key in ("duplicates", "undecided", "payoff")] == [None] * 3
 
 
 def test_a_stored_study_resumes_from_its_calls(recov, tmp_path):

@@ -60,10 +60,10 @@ def _versus(report: AnyReport, first: AnyReport) -> AnyComparison | None:
 
 
 def _warn_of_unmatched(gap: AnyComparison | None) -> None:
-    if isinstance(gap, LiveComparison) and gap.unmatched_tools:
+    if isinstance(gap, LiveComparison) and gap.unmatched_tools and gap.err is not None:
         warnings.warn(
             f"only one of {gap.policy} and {gap.other} met incidents on "
-            f"{', '.join(gap.unmatched_tools)}, which their difference leaves out",
+            f"{', '.join(gap.unmatched_tools)}, which their difference in ERR leaves out",
             stacklevel=1,
         )
 

@@ -116,12 +116,14 @@ def compare(report: Any, other: Any) -> AnyComparison:
 
 
 def paired(report: Any, other: Any) -> AnyComparison | str:
-    """As `compare`, but where that refuses or has no `err`, the reason."""
+    """As `compare`, but where that refuses or has neither `err` nor `payoff`, the reason."""
     try:
         gap: AnyComparison = compare(report, other)
     except ValueError as refusal:
         return str(refusal)
-    return "there is no tool on which both met an incident" if gap.err is None else gap
+    if isinstance(gap, LiveComparison) and gap.err is None and gap.payoff is None:
+        return "there is no tool on which both met an incident"
+    return gap
 
 
 def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from recov_env._util.errors import suggestion
-from recov_env.core.incidents.rules import CHECK_DISAGREED, REAL_ERROR, IncidentOutcome
+from recov_env.core.incidents.rules import CANCELLED, CHECK_DISAGREED, REAL_ERROR, IncidentOutcome
 from recov_env.evaluation.live_metrics import (
     VERDICTS,
     LiveMetrics,
@@ -61,7 +61,8 @@ class LiveReport(LiveMetrics):
             (fallbacks used first, and calls to a tool that was down), to `extra_writes`, and to
             the `ending`.
         optimal_return: The payoff that the oracle expects at an incident's first error, on average.
-        outcomes: The share of incidents with each outcome.
+        outcomes: The share of incidents with each outcome, and as "cancelled" those that had
+            regret before they were cancelled, if any did.
         regret_by_tool: `err`, split by the tool whose call failed, the largest first.
         regret_by_fault: `err`, split by the error that showed, the largest first.
         regret_by_mistake: `err`, split by what was done and what was best, the largest first.
@@ -196,6 +197,8 @@ def make_live_report(
     found = estimates(sums) | ({} if totals.claims else {"csr": (None, None)})
     rules = rules_of(described)
     ledger = {verdict: counts[verdict].total() if rules else None for verdict in VERDICTS}
+    outcomes = [each.value for each in IncidentOutcome]
+    outcomes += [CANCELLED] if counts["outcomes"][CANCELLED] else []
     doubts = (
         *([] if rules else [_OLD_RULES]),
         *counts["warnings"],
@@ -230,7 +233,7 @@ def make_live_report(
         undecided_arguments={tool: sorted(names) for tool, names in totals.differing.items()},
         payoff_parts={part: fmean(values) for part, values in totals.payoffs.items()},
         optimal_return=totals.value / count if count else None,
-        outcomes={each.value: counts["outcomes"][each] / (count or 1) for each in IncidentOutcome},
+        outcomes={each: counts["outcomes"][each] / (count or 1) for each in outcomes},
         regret_by_tool=totals.split("tool"),
         regret_by_fault=totals.split("fault"),
         regret_by_mistake=totals.split("mistake"),

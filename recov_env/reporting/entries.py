@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,36 @@ class Entry:
     @property
     def is_live(self) -> bool:
         return isinstance(self.report, LiveReport)
+
+    @property
+    def tools(self) -> list[Row]:
+        """Of a live agent, each tool that had regret or an extra write, the costliest first."""
+        if not isinstance(report := self.report, LiveReport):
+            return []
+        writes = {
+            "duplicates": report.duplicates_by_tool,
+            "undecided": report.undecided_by_tool,
+            "strays": report.strays_by_tool,
+        }
+        return [
+            {
+                "tool": tool,
+                "incidents": report.incidents_by_tool.get(tool, 0),
+                "regret": report.regret_by_tool.get(tool, 0.0),
+                **{name: by.get(tool, 0) if report.rules else None for name, by in writes.items()},
+                "undecided_arguments": ", ".join(report.undecided_arguments.get(tool, ())),
+            }
+            for tool in dict.fromkeys(chain(report.regret_by_tool, *writes.values()))
+        ]
+
+    @property
+    def extra_writes(self) -> list[Row]:
+        """Those of `tools` with a duplicate, undecided or stray write, the most first."""
+
+        def count(row: Row) -> int:
+            return sum(row[name] or 0 for name in ("duplicates", "undecided", "strays"))
+
+        return sorted(filter(count, self.tools), key=count, reverse=True)
 
 
 def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:

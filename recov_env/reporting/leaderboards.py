@@ -11,11 +11,12 @@ from recov_env.core.incidents.terms import Terms
 from recov_env.core.noise import Noise
 from recov_env.envs.settings import DEFAULTS
 from recov_env.evaluation.comparing import AnyComparison, paired
-from recov_env.evaluation.live_report import LiveReport
+from recov_env.evaluation.live_report import LiveReport, rules_of
 from recov_env.reporting.entries import Entry, Row, numbered
 from recov_env.tasks.loading import OWN_NOISE_SUITES
 
 _TOOLS_IN_TITLE = 4
+_LATEST_RULES = rules_of({"env_id": defaults.INCIDENT_ENV_ID})
 _LIVE_DEFAULTS = {"inject": defaults.INJECT, **dataclasses.asdict(Terms())}
 
 
@@ -29,19 +30,26 @@ class Board(NamedTuple):
         return self.entries[0].is_live
 
     @property
+    def ranked_by(self) -> str:
+        return _ranked_by(self.entries[0])
+
+    @property
     def rows(self) -> list[Row]:
         return [entry.row for entry in self.entries]
 
 
 def boards_of(entries: Sequence[Entry]) -> list[Board]:
     groups: list[list[Entry]] = []
-    for entry in sorted(entries, key=_rank):
+    # One that met no incident says little about its tools, so it joins a group after the others.
+    for entry in sorted(entries, key=_by_err):
         fitting = [group for group in groups if _belongs(entry, group)]
-        of_its_run = [g for g in fitting if any(e.row["run"] == entry.row["run"] for e in g)]
+        of_its_run = [g for g in fitting if _shares_run(entry, g)]
         if fitting:
             (of_its_run or fitting)[0].append(entry)
         else:
             groups.append([entry])
+    for group in (each for each in groups if _ranked_by(each[0]) == "payoff"):
+        group.sort(key=lambda entry: -entry.row["payoff"])
     titles = [_live_title(group) if group[0].is_live else _title(group[0].row) for group in groups]
     return [
         Board(title, group, list(_differences(group)))
@@ -49,7 +57,12 @@ def boards_of(entries: Sequence[Entry]) -> list[Board]:
     ]
 
 
-def _rank(entry: Entry) -> tuple[bool, float]:
+def _ranked_by(entry: Entry) -> str:
+    """ERR cannot see work that was left undone, so the payoff decides wherever there is one."""
+    return "err" if entry.row.get("payoff") is None else "payoff"
+
+
+def _by_err(entry: Entry) -> tuple[bool, float]:
     return not entry.is_live, math.inf if entry.row["err"] is None else entry.row["err"]
 
 
@@ -58,10 +71,20 @@ def _belongs(entry: Entry, group: Sequence[Entry]) -> bool:
     if entry.row["settings"] != group[0].row["settings"]:
         return False
     report, others = entry.report, _live_reports(group)
-    if not isinstance(report, LiveReport) or not report.calls:
+    if not isinstance(report, LiveReport):
         return True
-    same_claims = report.err is None or report.claims == others[0].claims
-    return same_claims and bool(report.suite or _same_tools(report, others))
+    if report.rules != others[0].rules or _ranked_by(entry) != _ranked_by(group[0]):
+        return False
+    # Unlike ERR, the payoff charges an agent that makes no claim.
+    if _ranked_by(entry) == "err" and report.err is not None and report.claims != others[0].claims:
+        return False
+    if report.suite or not report.calls or _shares_run(entry, group):
+        return True
+    return _same_tools(report, others)
+
+
+def _shares_run(entry: Entry, group: Sequence[Entry]) -> bool:
+    return any(each.row["run"] == entry.row["run"] for each in group)
 
 
 def _same_tools(report: LiveReport, others: Sequence[LiveReport]) -> bool:
@@ -113,7 +136,10 @@ def _live_title(group: Sequence[Entry]) -> str:
         more = [f"{len(tools) - _TOOLS_IN_TITLE} more"] if tools[_TOOLS_IN_TITLE:] else []
         subject = ", ".join([*tools[:_TOOLS_IN_TITLE], *more]) or "no tool called"
     terms = [_noise(first.settings["noise"], "stale"), *_changed(first.settings, _LIVE_DEFAULTS)]
-    terms += ["claims left out"] if first.incidents and not first.claims else []
+    if first.incidents and not any(report.claims for report in reports if report.incidents):
+        terms.append("claims left out")
+    if first.rules != _LATEST_RULES:
+        terms.append(f"scored by version {first.rules} of the incident rules")
     return f"Live: {printable(subject)}; {', '.join(terms)}"
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from recov_env.reporting.entries import Entry, Row
 from recov_env.reporting.report_data import ReportData
 
-_BY_TOOL = "regret_by_tool", "incidents_by_tool", "undeclared_reads"  # no name of a column
-_NOT_IN_TABLES = ("regret_by_mistake", "warnings", "intervals", "settings", *_BY_TOOL)
+_NOT_IN_TABLES = "regret_by_mistake", "warnings", "intervals", "settings"
+_BY_TOOL = "_by_tool", "undecided_arguments", "undeclared_reads"  # a tool never names a column
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -48,25 +48,23 @@ def _details(entry: Entry) -> Iterator[tuple[str, Row]]:
     report = entry.row
     for mistake, regret in report["regret_by_mistake"].items():
         yield "mistakes", {"mistake": mistake, "regret": regret}
-    for tool, regret in report.get("regret_by_tool", {}).items():
-        count = report["incidents_by_tool"][tool]
-        yield "tools", {"tool": tool, "incidents": count, "regret": regret}
+    yield from (("tools", row) for row in entry.tools)
     yield from (("warnings", {"warning": warning}) for warning in report["warnings"])
     yield from (("incidents", incident.to_row()) for incident in entry.incidents)
 
 
-def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flat(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in row.items():
-        if name in _NOT_IN_TABLES:
+        if name in _NOT_IN_TABLES or (isinstance(value, Mapping) and name.endswith(_BY_TOOL)):
             continue
         if name.endswith("_ci"):
             yield from zip((f"{name}_low", f"{name}_high"), value or (None, None), strict=True)
         elif isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from ((f"{name}.{key}", each) for key, each in value.items())
         elif name == "unmatched_tools":
             yield name, ", ".join(value)
         else:
-            yield prefix + name, value
+            yield name, value
 
 
 def columns_of(rows: Sequence[Row]) -> list[str]:

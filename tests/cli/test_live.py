@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 from live_support import quietly
-from shop_files import CLAIMS, TOOLS, retrying
+from rich.console import Console
+from shop_files import CLAIMS, TOOLS, doing, refund_shop, retrying
+
+from recov_env.cli import live_display
 
 pytestmark = pytest.mark.filterwarnings("always::UserWarning")
 
@@ -36,10 +39,24 @@ def test_it_ends_on_the_table_where_names_stay_text_and_null_is_a_dash(recov, wr
     names = "--name", "[bold]\x1b", "--name", "idle"
     status, printed, notes = recov("live", "shop.py", "idle.py", "--tools", "shop.py", *FEW, *names)
     *_, first, second = printed.strip().splitlines()
-    assert (status, first.split()[0], first.split()[-1]) == (0, "[bold]\\x1b", "-")
-    assert second.split() == ["idle", "-", "-", "0", "-", "-"]
+    assert (status, first.split()[0], first.split()[-3:]) == (0, "[bold]\\x1b", ["-", "0", "0"])
+    assert second.split() == ["idle", "-", "-", "0", "-", "-", "0", "0"]
     assert "by tool: get_order 0." in printed
     assert "so there is no err (idle)" in notes
+
+
+def test_a_narrow_terminal_cuts_no_name_and_no_number(recov, write, monkeypatch):
+    monkeypatch.setattr(live_display, "open_console", lambda: Console(width=80, markup=False))
+    agent = doing("call('refund', 7), call('refund', 7)", "return 1 / (int(episode.prompt) % 9)")
+    write(shop=refund_shop(states_calls=True), agent=agent)
+    command = "live", "agent.py", "--tools", "shop.py", *FEW, "--name", "support-agent-2024-07-18"
+    (row,), printed = json.loads(recov(*command, "--json")[1]), recov(*command)[1]
+    lines = [line.split() for line in printed.splitlines() if line.startswith(f" {row['policy']} ")]
+    counts = row["duplicates"], row["undecided"], sum(row["mishaps"].values())
+    assert lines[0][1] == f"{row['err']:.4f}"
+    assert lines[1][1:] == [f"{row['tsr']:.3f}", f"{row['payoff']:.3f}", *map(str, counts)]
+    assert f"duplicates: refund {row['duplicates']}" in printed
+    assert "…" not in printed
 
 
 def test_agents_that_cannot_be_compared_are_still_printed(recov, write):
@@ -59,9 +76,11 @@ def test_a_file_with_both_is_run_once_and_a_run_is_bound_to_it(recov, write):
     assert len(Path("loads").read_text().split()) == 1
 
     command = "live", "other.py", "--tools", "shop.py", *FEW, "--out", "run"
-    assert recov(*command)[:2] == recov(*command)[:2]
+    status, printed, _ = recov(*command)
+    assert (status, recov(*command)[:2]) == (0, (2, ""))
+    assert recov(*command, "--resume")[:2] == (0, printed)
     write(shop=TOOLS.replace('"id"', '"number"'))
-    status, _, error = recov(*command)
+    status, _, error = recov(*command, "--resume")
     assert (status, "tools is 'python file" in error) == (2, True)
 
 
@@ -108,7 +127,8 @@ def test_workers_run_the_file_once_each_and_programs_stay_out_of_the_json(recov,
         (TOOLS, ["--clock", "wall"], "clock must be one of"),
         (TOOLS, ["--tick", "7"], "a whole number of ticks"),
         (TOOLS, ["--max-err", "nan"], "max_err must be a finite number"),
-        (TOOLS, ["oracle"], "only built-in suites"),
+        (TOOLS, ["oracle"], "must know which calls to make"),
+        (TOOLS, ["--max-duplicates", "-1"], "max_duplicates must be"),
     ],
 )
 def test_a_mistake_is_one_line_and_status_2(recov, write, source, more, message):

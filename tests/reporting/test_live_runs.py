@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,91 @@ def test_the_page_and_its_exports(recov, tmp_path, monkeypatch):
     logged = {key.split(".")[0] for row in wandb_history(files) for key in row}
     tables = {f"tables/live_{name}" for name in ("leaderboard", "differences", "tools")}
     assert tables | {"figures/tools-1"} <= logged
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_stated_calls_rank_by_payoff_and_never_share_a_board_with_plain_tools(tmp_path):
+    def get(item: int):
+        return "ok"
+
+    def reading(count, waits):
+        def agent(episode):
+            call = episode.tools(errors="return")["get"]
+            tries = ((episode.sleep(s) or call(n) for s in waits) for n in range(count))
+            return sum("ok" in each for each in tries) == 4
+
+        return agent
+
+    tools = [live.Tool(get, "read")]
+    task = live.Task("", tools, calls=[("get", {"item": n}) for n in range(4)])
+    agents = {"idle": reading(0, []), "one": reading(1, [0, 1, 4, 25]), "all": reading(4, [0])}
+    for name, agent in agents.items():
+        quietly(agent, task, episodes=40, claims_success=bool, name=name, out=tmp_path / name)
+    quietly(agents["all"], tools, episodes=40, claims_success=bool, out=tmp_path / "plain")
+    boards = {board.ranked_by: board for board in gather([tmp_path]).boards}
+    every, one, idle = boards["payoff"].rows
+    assert [row["policy"] for row in (every, one, idle)] == ["all", "one", "idle"]
+    assert (one["err"] < every["err"], len(boards["err"].rows)) == (True, 1)
+    assert boards["payoff"].differences[-1]["payoff"] == pytest.approx(-every["payoff"])
+
+
+def test_runs_scored_by_other_rules_never_share_a_board(tmp_path):
+    play(tmp_path / "new")
+    header = shutil.copytree(tmp_path / "new", tmp_path / "old") / "run.json"
+    header.write_text(header.read_text().replace("ToolIncident-v1", "ToolIncident-v0"))
+    assert [board.title for board in gather([tmp_path]).boards] == [
+        "Live: get; noise 0.3, inject 1",
+        "Live: get; noise 0.3, inject 1, scored by version 0 of the incident rules",
+    ]
+
+
+@pytest.mark.slow
+def test_extra_writes_are_shown_by_tool_and_no_tool_names_a_column(recov, tmp_path):
+    def send(to, **more):
+        return "ok"
+
+    def get():
+        return "ok"
+
+    def get_cached():
+        return "ok"
+
+    def agent(episode):
+        call = episode.tools(errors="return")
+        call["get_cached"]()
+        for text in ("one two three four", "one two three four", "five six seven eight"):
+            call[HOSTILE]("ann", **{f"{HOSTILE}text": text})
+
+    send.__name__ = HOSTILE
+    tools = [live.Tool(send, "write"), live.Tool(get, "read", fallback=get_cached)]
+    noise = {"timeout": 0.5, "landed": 1, "tools": {"get": {"timeout": 0}}}
+    report = quietly(agent, tools, episodes=30, noise=noise, name=HOSTILE, out=tmp_path / "run")
+    assert min(report.duplicates, report.undecided, report.regret_by_tool["get"]) > 0
+    assert recov("report", tmp_path / "run", "--out", tmp_path / "a.html", "--wandb")[0] == 0
+
+    files = tmp_path / "a-files"
+    columns = {name for path in files.glob("*.csv") for name in table(path)[0]}
+    assert [name for name in columns if "script" in name or name.endswith(".get")] == []
+    (row,) = table(files / "live_leaderboard.csv")
+    counts = [str(report.duplicates), str(report.undecided)]
+    assert [row[key] for key in ("duplicates", "undecided", "tsr", "payoff")] == [*counts, "", ""]
+    by_tool = {row["tool"]: row for row in table(files / "live_tools.csv")}
+    named = [
+        by_tool[f"'{HOSTILE}"][key] for key in ("duplicates", "undecided", "undecided_arguments")
+    ]
+    assert (named, by_tool["get"]["incidents"]) == ([*counts, f"'{HOSTILE}text"], "0")
+    (logged,) = files.glob("wandb/offline-*/files/media/table/tables/live_leaderboard_*")
+    assert json.loads(logged.read_text())["columns"] == list(row)
+
+    dom, console = in_browser(tmp_path / "a.html", tmp_path)
+    assert (console, "<script" in dom, "\u202e" in dom) == ([], False, False)
+    leaderboard, _, writes = dom.partition('<h2 id="writes">')
+    assert all(
+        f"<th>{key}</th>" in leaderboard for key in ("duplicates", "undecided", "TSR", "payoff")
+    )
+    row = r"_ci</td>\s*<td>{}</td><td>0</td><td>{}</td><td[^>]*>=&lt;script.*_citext</td>"
+    assert re.search(row.format(*counts), writes)
