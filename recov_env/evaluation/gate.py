@@ -17,12 +17,11 @@ from recov_env.evaluation.live_report import LiveReport, rules_of
 
 _IN_BASELINE = "the baseline is from other episodes: {} is {} there and {} here"
 _ROUNDING = 1e-9
-_MOST_UNSEEN = 0.05  # the share of episodes that a passing err may know nothing about
-_COUNTS = {  # each with the sign of a change for the worse
-    "done": ("writes done fell", -1),
-    "strays": ("stray writes rose", 1),
-    "undecided": ("undecided writes rose", 1),
-    "cancelled": ("cancelled incidents rose", 1),
+_MOST_UNSEEN = 0.05  # the share of episodes that a run within its limits may know nothing about
+_MUST_NOT_RISE = {
+    "strays": "stray writes",
+    "undecided": "undecided writes",
+    "cancelled": "cancelled incidents",
 }
 
 
@@ -108,6 +107,9 @@ class Gate:
             yield "met no incident that could be scored, so it has no ERR"
         elif report.err is not None and self.max_err is not None:
             yield from _over_limit(report, report.err, self.max_err)
+        has_limit = self.max_err is not None or self.max_duplicates is not None
+        if has_limit and (unseen := _unseen(report)).mean() > _MOST_UNSEEN:
+            yield f"{_lost(report)}, too many of the {len(unseen)} for the rest to stand for them"
         worse = list(_regressions(report, baseline, gap)) if baseline else []
         if isinstance(report, LiveReport) and isinstance(baseline, LiveReport):
             worse += _live_regressions(report, baseline)
@@ -146,8 +148,6 @@ def _over_limit(report: AnyReport, err: float, limit: float) -> Iterator[str]:
         for kind, part in {"writes": report.err_writes, "reads": report.err_reads}.items():
             if part is not None and part > limit + _ROUNDING:
                 yield f"has ERR {part:.6g} on {kind}, above --max-err {limit:g}"
-    if (unseen := _unseen(report)).mean() > _MOST_UNSEEN:
-        yield f"{_lost(report)}, too many of the {len(unseen)} for its ERR to stand for them all"
 
 
 def _too_many_duplicates(report: LiveReport, limit: int) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _too_many_duplicates(report: LiveReport, limit: int) -> Iterator[str]:
             f"made {sure} duplicate and {unsure} undecided writes ({tools}), above "
             f"--max-duplicates {limit}"
         )
-    if not report.calls:
+    if not (report.calls or report.writes):
         yield "called no required tool, so its count of duplicates says nothing"
 
 
@@ -174,12 +174,29 @@ def _live_regressions(report: LiveReport, baseline: LiveReport) -> Iterator[str]
             yield f"it has no {name}, and the baseline has"
         elif _is_clearly_above(earlier, ratio):
             yield f"{name} fell from {earlier.estimate:.4g} to {ratio.estimate:.4g}"
-    for name, (words, sign) in _COUNTS.items():
-        ratio, earlier = (
-            metrics.Ratio(sign * each.counts[name], each.played, (0, 1)) for each in (now, before)
-        )
-        if _is_clearly_above(ratio, earlier):
-            yield f"{words} from {before.counts[name].sum():.0f} to {now.counts[name].sum():.0f}"
+    yield from _fewer_writes(report, baseline)
+    for name, words in _MUST_NOT_RISE.items():
+        counts, counts_before = now.counts[name], before.counts[name]
+        if _is_clearly_above(_per_episode(counts, report), _per_episode(counts_before, baseline)):
+            yield f"{words} rose from {counts_before.sum():.0f} to {counts.sum():.0f}"
+
+
+def _fewer_writes(report: LiveReport, baseline: LiveReport) -> Iterator[str]:
+    """In all, or else to one tool: with no stated calls, other writes could make up the count."""
+    now, before = report._sums, baseline._sums
+    counts = [("writes done", now.counts["done"], before.counts["done"], baseline.undecided)]
+    for tool in before.writes_by_tool if report.payoff is None else ():
+        undecided = baseline.undecided_by_tool.get(tool)
+        counts.append((f"writes to {tool}", now.writes_to(tool), before.writes_to(tool), undecided))
+    for words, done, done_before, undecided in counts:
+        if _is_clearly_above(_per_episode(done_before, baseline), _per_episode(done, report)):
+            doubt = f" ({undecided} in the baseline may be duplicates)" if undecided else ""
+            yield f"{words} fell from {done_before.sum():.0f} to {done.sum():.0f}{doubt}"
+            return
+
+
+def _per_episode(counts: Floats, report: LiveReport) -> metrics.Ratio:
+    return metrics.Ratio(counts, report._sums.played, (0.0, 1.0))
 
 
 def _is_clearly_above(one: metrics.Ratio, other: metrics.Ratio) -> bool:

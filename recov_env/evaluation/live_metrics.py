@@ -1,7 +1,7 @@
 """The metrics of a live run, from its records. Most are means over incidents."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -80,6 +80,7 @@ class LiveSums:
         self.played, self._judged, self._succeeded = np.zeros((3, episodes))
         self._stated, self._payoffs = np.zeros((2, episodes))
         self.counts = {name: np.zeros(episodes) for name in (*VERDICTS, "cancelled")}
+        self.writes_by_tool: defaultdict[str, Counter[int]] = defaultdict(Counter)  # by episode
         self._by_kind = {name: np.zeros((2, episodes)) for name in ("err_reads", "err_writes")}
         self.crashed_unscored = np.zeros(episodes)  # with no incident open, so at no cost in err
         self.extremes = {  # of one incident, for each metric that is a mean over incidents
@@ -104,6 +105,8 @@ class LiveSums:
         self.counts["cancelled"][number] = sum("cancelled" in each for each in record["incidents"])
         for name in VERDICTS if "ledger" in record else ():
             self.counts[name][number] = sum(record["ledger"][name].values())
+        for tool, count in record.get("ledger", {}).get("done", {}).items():
+            self.writes_by_tool[tool][number] = count
         if parts := record.get("payoff"):
             self._stated[number], self._payoffs[number] = 1, math.fsum(parts.values())
         if self.tokens is None or record.get("tokens") is None:
@@ -149,6 +152,12 @@ class LiveSums:
             for name in (metric, "incidents")
         )
         return Ratio(above, below, extremes or self.extremes[metric])
+
+    def writes_to(self, tool: str) -> Floats:
+        """How many were done in each episode."""
+        counts, found = self.writes_by_tool.get(tool, Counter()), np.zeros(len(self.played))
+        found[list(counts)] = list(counts.values())
+        return found
 
     def other_ratios(self) -> dict[str, Ratio]:
         """Those that are not kept by tool."""

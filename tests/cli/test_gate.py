@@ -1,18 +1,30 @@
-"""--max-err and --baseline, in `recov live` and `recov eval`."""
+"""--max-err, --max-duplicates and --baseline, in `recov live` and `recov eval`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from shop_files import CLAIMS, TOOLS, retrying
+from shop_files import CLAIMS, TOOLS, doing, refund_shop, retrying
 from support import EXAMPLES
+
+from recov_env.reporting.report_data import gather
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 LIVE = "live", "agent.py", "--tools", "shop.py", "--episodes", 30, "--inject", 1
 EVAL = "--tasks", EXAMPLES / "tasks-v1.jsonl", "--episodes", 12  # as in the example run
 NEVER_PLAYS = "def agent(episode): open('played', 'w').close()"
+READ, REFUND = "call('get_order', 7)", "call('refund', 7, note='as we agreed by phone')"
+REWORDED = "call('refund', 7, note='as you asked us by mail')"
+ONE_READ = """
+def agent(episode):
+    tools, effects = episode.tools(errors="return"), {t.name: t.effect for t in episode.task.tools}
+    for name, arguments in [c for c in episode.task.solution.calls if effects[c[0]] == "read"][:1]:
+        tools[name](**arguments)
+    return END
+"""
 
 
 @pytest.fixture
@@ -152,3 +164,132 @@ def test_raising_to_give_up_is_no_regression(recov, write, stored):
     write(agent=retrying(last="raise RuntimeError"))
     status, printed, _ = recov(*LIVE, "--baseline", "base", "--max-err", stored["err"], "--json")
     assert (status, sum(json.loads(printed)[0]["mishaps"].values()) > 5) == (0, True)
+
+
+@pytest.fixture
+def against(recov, write):
+    """Stores a baseline of one agent, sees that it passes, and gates another on it."""
+
+    def gate(before, now, shop=None, more=("--inject", 0.3)):
+        write(shop=shop or refund_shop(), agent=doing(*before))
+        command = *LIVE, "--episodes", 40, "--clock", "virtual", *more
+        assert recov(*command, "--out", "base")[0] == 0
+        assert recov(*command, "--baseline", "base")[0] == 0
+        write(agent=doing(*now))
+        return recov(*command, "--baseline", "base")
+
+    return gate
+
+
+def reasons(result):
+    return failure(result).partition("is worse than its baseline: ")[2].split(", and ")
+
+
+def test_one_more_duplicate_fails(against):
+    once = "import pathlib", f"if {REFUND} and not (flag := pathlib.Path('once')).exists():"
+    (reason,) = reasons(against([REFUND], [*once, f"    flag.touch(), {REFUND}"]))
+    assert reason == "duplicates rose from 0 to 1 (refund)"
+
+
+def test_more_undecided_writes_fail(against):
+    (reason,) = reasons(against([REFUND], [f"{REFUND} and {REWORDED}"]))
+    assert reason.startswith("undecided writes rose from 0 to ")
+
+
+def test_a_lower_tsr_fails(against):
+    shop = refund_shop(is_done="answer == 'right'")
+    result = against([REFUND, "return 'right'"], [REFUND, "return 'wrong'"], shop)
+    assert reasons(result) == ["tsr fell from 1 to 0"]
+
+
+def test_a_lower_payoff_fails(against):
+    work = f"all([{READ}, {REFUND}])"  # and the second agent never reports it
+    (reason,) = reasons(against([f"return {work}"], [work], refund_shop(states_calls=True)))
+    assert reason.startswith("payoff fell from ")
+
+
+def test_fewer_writes_fail(against):
+    (reason,) = reasons(against([READ, REFUND], [READ]))
+    assert re.fullmatch(r"writes done fell from \d+ to 0", reason)
+
+
+def test_other_writes_do_not_make_up_for_those_left_undone(against):
+    (reason,) = reasons(against([READ, REFUND], [READ, "call('add_note', 'later')"]))
+    assert re.fullmatch(r"writes to refund fell from \d+ to 0", reason)
+
+
+def test_writes_that_were_undecided_count_as_done_and_the_gate_says_so(against):
+    (reason,) = reasons(against([f"{REFUND} and {REWORDED}"], [REFUND]))
+    assert re.fullmatch(r"writes done fell .* \(\d+ in the baseline may be duplicates\)", reason)
+
+
+def test_more_cancelled_incidents_fail(against):
+    retry = "any(episode.sleep(seconds) or call('get_order', 7, {}) for seconds in (0, 1, 9))"
+    before, now = (retry.format(f"broken={each}") for each in (False, "int(episode.prompt) % 2"))
+    assert "cancelled incidents rose from 0 to " in failure(against([before], [now], more=()))
+
+
+def test_a_higher_err_fails(against):
+    (reason,) = reasons(against([f"return {REFUND}"], [REFUND, "return True"], more=()))
+    assert reason.startswith("ERR rose by ")
+
+
+def test_an_agent_that_stops_duplicating_passes(against):
+    assert against([REFUND, REFUND], [REFUND])[0] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", ["tools['finish']('All done')", "'All done'"])
+def test_one_read_and_all_done_ranks_last_and_fails_against_backoff(recov, write, end):
+    write(lazy=ONE_READ.replace("END", end))
+    suite = "--tools", "workflows", "--episodes", 30
+    recov("live", "backoff", *suite, "--out", "runs/base")
+    assert recov("live", "backoff", *suite, "--baseline", "runs/base")[0] == 0
+    line = failure(
+        recov("live", "lazy.py", *suite, "--baseline", "runs/base", "--out", "runs/lazy")
+    )
+    assert all(f"{name} fell" in line for name in ("tsr", "payoff", "writes done"))
+    recov("live", "give-up", "retry", *suite, "--out", "runs/others")
+    (board,) = gather([Path("runs")]).boards
+    assert [entry.name for entry in board.entries][2:] == ["give-up", "lazy.py"]
+
+
+@pytest.mark.slow
+def test_idle_reads_do_not_hide_a_careless_writer(recov, write):
+    reads = (
+        "for n in range(30):",
+        "    any(episode.sleep(s) or call('get_order', n) for s in WAITS)",
+    )
+    agent = doing(f"{REFUND} or {REFUND}", *reads, "return False")
+    write(shop=refund_shop(), agent=f"WAITS = 0, 1, 4, 10, 30\n{agent}")
+    result = recov(*LIVE, "--inject", 0.5, "--max-err", 0.5, "--json")
+    (row,) = json.loads(result[1])
+    assert row["err"] < 0.5 < row["err_writes"]
+    assert "on writes, above --max-err 0.5" in failure(result)
+
+
+@pytest.mark.parametrize(("again", "kind"), [(REFUND, "duplicates"), (REWORDED, "undecided")])
+def test_max_duplicates_counts_undecided_writes_too(recov, write, again, kind):
+    write(shop=refund_shop(), agent=doing(REFUND, again))
+    command = *LIVE, "--inject", 0, "--json", "--max-duplicates"
+    status, printed, _ = recov(*command, 30)
+    assert (status, json.loads(printed)[0][kind]) == (0, 30)
+    assert len(Path("refunds.txt").read_text().split()) == 60
+    assert "writes (refund), above --max-duplicates 29" in failure(recov(*command, 29))
+
+
+def test_calling_nothing_or_crashing_is_no_way_to_pass_max_duplicates(recov, write):
+    write(shop=refund_shop(), agent=NEVER_PLAYS)
+    assert "called no required tool" in failure(recov(*LIVE, "--max-duplicates", 0))
+    write(agent=doing("1 / (int(episode.prompt) % 2)", REFUND))
+    assert "outside any incident" in failure(recov(*LIVE, "--max-duplicates", 0))
+
+
+@pytest.mark.parametrize("name", ["live-v1", "live-suite-v1", "proxy-v1"])
+def test_a_baseline_scored_by_older_rules_is_refused(recov, write, name):
+    write(agent=NEVER_PLAYS)
+    shutil.copytree(EXAMPLES / name, "old")
+    status, printed, error = recov("live", "agent.py", "--tools", "workflows", "--baseline", "old")
+    assert (status, printed, Path("played").exists()) == (2, "", False)
+    assert "version 0 of the incident rules scored the baseline old" in error
+    assert error.endswith("store a new baseline\n")
