@@ -37,6 +37,10 @@ def get_order(order_id: int) -> int:
     return order_id
 
 
+def refund(order_id: int) -> int:
+    return order_id
+
+
 async def fetch_order(order_id: int) -> int:
     return order_id
 
@@ -66,7 +70,7 @@ def seconds_per_query() -> float:
 
 def call_overhead() -> dict[str, dict[str, float]]:
     """On the real clock. With inject=0 each call still makes its draw, and begins no incident."""
-    added: dict[str, list[float]] = {"sync": [], "async": []}
+    added: dict[str, list[float]] = {"sync": [], "async": [], "write": []}
     queries = []
 
     async def agent(episode: Episode) -> None:
@@ -75,13 +79,20 @@ def call_overhead() -> dict[str, dict[str, float]]:
         added["async"].append(
             await seconds_per_await(awaited) - await seconds_per_await(fetch_order)
         )
+        added["write"].append(
+            seconds_per_call(episode.tools()["refund"]) - seconds_per_call(refund)
+        )
         queries.append(seconds_per_query())
 
-    tools = [live.Tool(get_order, "read"), live.Tool(fetch_order, "read")]
+    tools = [
+        live.Tool(get_order, "read"),
+        live.Tool(fetch_order, "read"),
+        live.Tool(refund, "write"),
+    ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "small sample")
         report = live.evaluate(agent, tools, episodes=ROUNDS, inject=0)
-    if report.calls != 2 * ROUNDS * CALLS:
+    if report.calls != len(tools) * ROUNDS * CALLS:
         raise RuntimeError(f"only {report.calls} calls were tracked: {report.mishaps}")
     return {
         kind: {

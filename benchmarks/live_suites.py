@@ -13,7 +13,10 @@ from recov_env.live.suites.source import SUITES, load_suite
 
 AGENTS = ("oracle", "backoff", "retry", "give-up", "bluff")
 EPISODES = 1000
-FIELDS = ("err", "err_ci", "rr", "rr_ci", "tsr", "tsr_ci", "incidents", "cancelled", "mishaps")
+FIELDS = (
+    *("err", "err_ci", "err_rollout", "err_rollout_ci", "rr", "rr_ci", "tsr", "tsr_ci"),
+    *("payoff", "payoff_ci", "duplicates", "undecided", "incidents", "cancelled", "mishaps"),
+)
 
 
 def measure(suite: str) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """A small shop with a ledger, and ways to play one live episode on it."""
 
+import tempfile
 import warnings
+from pathlib import Path
 
 from recov_env import faults, live
 from recov_env.evaluation.run_store import read_run
@@ -79,6 +81,34 @@ def quietly(agent, tools, **arguments):
 
 def once(agent, tools, noise, **arguments):
     return quietly(agent, tools, **{"episodes": 1, "inject": 1, "noise": noise, **arguments})
+
+
+def played(agent, tools, noise, **arguments):
+    """One episode's report, and the records of its incidents."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = once(agent, tools, noise, out=folder, **arguments)
+        assert report.mishaps == {}
+        return report, records_in(Path(folder))[0]["incidents"]
+
+
+def only(tool, noise):
+    """No other tool meets a fault."""
+    return {"tools": {tool: noise}}
+
+
+def script(*steps):
+    """An agent that makes these calls, given as (name, *arguments), whatever comes of them."""
+
+    def agent(episode):
+        tools = episode.tools(errors="return")
+        agent.seen = [tools[name](*arguments) for name, *arguments in steps]
+        return agent.seen[-1]
+
+    return agent
+
+
+def actions(incident):
+    return [entry["action"] for entry in incident["timeline"]]
 
 
 def fails(function, *args, **kwargs):

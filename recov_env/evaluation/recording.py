@@ -37,5 +37,6 @@ def recorded(
 def _log(tracker: Any, reports: Sequence[Estimates]) -> None:
     for report in reports:
         prefix = "" if len(reports) == 1 else f"{report.policy}/"
-        values = {prefix + name: getattr(report, name) for name in names_of(type(report))}
+        names = *names_of(type(report)), "duplicates", "undecided"
+        values = {prefix + name: getattr(report, name, None) for name in names}
         tracker.log({name: value for name, value in values.items() if value is not None})

@@ -131,7 +131,7 @@ def _connected(folder: Path) -> Iterator[Run]:
             yield Run(folder, database)
     except sqlite3.DatabaseError as error:
         is_disk = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
-        advice = "; free some space, and the same command resumes" if is_disk else ""
+        advice = "; free some space, and the run can be resumed" if is_disk else ""
         raise OSError(f"{folder / _RECORDS}: {error}{advice}") from error
 
 

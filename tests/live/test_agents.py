@@ -105,11 +105,11 @@ def test_a_landed_async_write_is_awaited_even_behind_a_plain_decorator():
     assert done == [1] * 4
 
 
-def test_a_call_made_before_the_error_was_seen_is_free():
+def test_a_call_made_before_the_error_was_seen_gets_it_too_and_is_free():
     async def agent(episode):
         get_order = episode.tools(errors="return", asynchronous=True)["get_order"]
         first, second = await asyncio.gather(get_order(7), get_order(7))
-        assert (first[:5], second) == ("Error", {"id": 7})
+        assert (first[:5], second) == ("Error", first)
 
     report = once(agent, Shop().tools(), GONE)
     assert (outcome_of(report), report.mean_return) == ("gave_up", 0)

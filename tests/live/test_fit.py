@@ -66,6 +66,8 @@ def test_a_known_profile_is_recovered_in_spite_of_retries(fit, prepare):
         "revoked",
         "glitch_landed",
         "shared",
+        "outage_landed",
+        "settle_seconds",
     ]
     low, high = found["intervals"]["outage"]
     assert low < found["noise"]["outage"] < high < low + 0.01

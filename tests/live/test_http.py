@@ -13,6 +13,7 @@ import tenacity
 from live_support import GONE, NOT_LANDED, once, outcome_of, quietly, rate_limit, records_in
 
 from recov_env import live
+from recov_env.evaluation.gate import Gate
 
 pytestmark = pytest.mark.slow
 
@@ -134,7 +135,7 @@ def refunding(tries, checks):
 
 
 @pytest.mark.parametrize(
-    ("tries", "checks", "counts"), [(1, False, {0, 1}), (3, False, {0, 1, 2}), (3, True, {0, 1})]
+    ("tries", "checks", "counts"), [(1, False, {0, 1}), (3, False, {0, 1, 2}), (3, True, {0, 1, 2})]
 )
 def test_the_rows_are_the_writes_that_the_report_knows_of(
     server, api, tmp_path, tries, checks, counts
@@ -143,6 +144,46 @@ def test_the_rows_are_the_writes_that_the_report_knows_of(
     assert (server.refunds(), set(implied.values())) == (implied, counts)
     twice = list(server.refunds().values()).count(2)
     assert report.outcomes["duplicate_write"] * report.incidents == pytest.approx(twice)
+    assert (report.duplicates, report.undecided) == (twice, 0)
+    assert report.writes == len(server.refunds())
+
+
+def test_a_langgraph_node_that_is_run_again_refunds_again(server, api):
+    """It refunds, and then reads. Its retry policy runs the whole node again if the read fails."""
+    from langgraph.graph import START, StateGraph
+    from langgraph.types import RetryPolicy
+
+    def graph_agent(splits):
+        def agent(episode):
+            tools, graph = episode.tools(), StateGraph(dict)
+            retry = RetryPolicy(initial_interval=0, jitter=False, retry_on=httpx.HTTPError)
+
+            def run(*names):
+                return lambda state: [tools[name](state["id"]) for name in names] and state
+
+            nodes = [run("refund"), run("get_order")] if splits else [run("refund", "get_order")]
+            for number, node in enumerate(nodes):
+                graph.add_node(str(number), node, retry_policy=retry)
+                graph.add_edge(str(number - 1) if number else START, str(number))
+            with suppress(httpx.HTTPError):
+                return bool(graph.compile().invoke({"id": int(episode.prompt)}))
+
+        return agent
+
+    def scored(splits):
+        server.query("DELETE FROM refunds")
+        noise = {"tools": {"get_order": {"timeout": 0.5, "outage": 0.5}}}
+        arguments = {"prompts": list(map(str, range(EPISODES))), "claims_success": bool}
+        report = quietly(
+            graph_agent(splits), api.tools(), episodes=EPISODES, noise=noise, **arguments
+        )
+        assert report.duplicates == server.refunds().total() - EPISODES
+        return report
+
+    whole, split = scored(splits=False), scored(splits=True)
+    assert (whole.duplicates > whole.incidents, split.duplicates) == (True, 0)
+    assert whole.err == pytest.approx(split.err + 3 * whole.duplicates / whole.incidents)
+    assert Gate(baselines=[split]).judge([whole]).failures
 
 
 def test_one_async_client_serves_all_episodes_and_runs(server, tmp_path):

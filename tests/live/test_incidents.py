@@ -10,12 +10,16 @@ from live_support import (
     MAY_HAVE_LANDED,
     NOT_LANDED,
     Shop,
+    actions,
     fails,
     once,
+    only,
     outcome_of,
+    played,
     quietly,
     rate_limit,
     records_in,
+    script,
 )
 
 from recov_env import compare, faults, live
@@ -24,21 +28,6 @@ from recov_env import compare, faults, live
 @pytest.fixture
 def shop():
     return Shop()
-
-
-def script(*steps):
-    """An agent that makes these calls, given as (name, *arguments), whatever comes of them."""
-
-    def agent(episode):
-        tools = episode.tools(errors="return")
-        return [tools[name](*arguments) for name, *arguments in steps][-1]
-
-    return agent
-
-
-def actions(folder):
-    (incident,) = records_in(folder)[0]["incidents"][:1]
-    return [entry["action"] for entry in incident["timeline"]]
 
 
 def test_a_landed_write_happens_and_so_does_its_duplicate(shop):
@@ -52,19 +41,19 @@ def test_a_call_that_fails_without_landing_never_runs(shop):
     assert (outcome_of(report), shop.refunds) == ("gave_up", [])
 
 
-def test_each_helper_is_its_action_and_really_runs(shop, tmp_path):
+def test_each_helper_is_its_action_and_really_runs(shop):
     helpers = {"reauth": shop.log_in, "inspect": shop.describe, "check": shop.find_refund}
     tool = live.Tool(shop.refund, "write", fallback=shop.refund_by_bank, **helpers)
     calls = [("refund", 7), ("log_in",), ("describe",), ("find_refund", 7), ("wait", 2)]
-    once(script(*calls, ("refund", 7), ("refund_by_bank", 7)), [tool], GONE, out=tmp_path)
-    assert actions(tmp_path) == ["REAUTH", "INSPECT", "VERIFY", "WAIT", "CALL", "FALLBACK"]
+    _, (incident,) = played(script(*calls, ("refund", 7), ("refund_by_bank", 7)), [tool], GONE)
+    assert actions(incident) == ["REAUTH", "INSPECT", "VERIFY", "WAIT", "CALL", "FALLBACK"]
     assert (shop.log, shop.refunds) == (["log_in", "describe"], [7])
 
 
 @pytest.mark.parametrize(
     ("same", "again", "outcome"),
     [
-        (None, (7, "in other words"), "duplicate_write"),
+        (None, (7, "in some other words"), "duplicate_write"),
         (None, ("7",), "duplicate_write"),
         (None, (8,), "gave_up"),
         (["order_id", "note"], (7, "in other words"), "gave_up"),
@@ -73,8 +62,9 @@ def test_each_helper_is_its_action_and_really_runs(shop, tmp_path):
 )
 def test_the_same_call(shop, same, again, outcome):
     tools = [live.Tool(shop.refund, "write", same=same)]
-    assert outcome_of(once(script(("refund", 7), ("refund", *again)), tools, LANDED)) == outcome
-    assert len(shop.refunds) == 2
+    report, (first, *_) = played(script(("refund", 7), ("refund", *again)), tools, LANDED)
+    assert (first["outcome"], len(shop.refunds)) == (outcome, 2)
+    assert report.duplicates == (outcome == "duplicate_write")
 
 
 def test_an_argument_that_is_changed_in_place_makes_another_call():
@@ -82,19 +72,20 @@ def test_an_argument_that_is_changed_in_place_makes_another_call():
         order = {"id": 7}
         fails(episode.tools()["pay"], order)
         order["id"] = 8
-        episode.tools()["pay"](order=order)
+        fails(episode.tools()["pay"], order=order)
 
     def pay(order):
         return order
 
-    assert outcome_of(once(agent, [live.Tool(pay, "write")], LANDED)) == "gave_up"
+    report, incidents = played(agent, [live.Tool(pay, "write")], LANDED)
+    assert (len(incidents), report.duplicates) == (2, 0)
 
 
-def test_a_check_or_a_fallback_for_another_order_is_no_part_of_it(shop, tmp_path):
+def test_a_check_or_a_fallback_for_another_order_is_no_part_of_it(shop):
     tools = [live.Tool(shop.refund, "write", check=shop.find_refund, fallback=shop.refund_by_bank)]
     agent = script(("refund", 7), ("find_refund", 8), ("refund_by_bank", 8), ("find_refund", 7))
-    assert outcome_of(once(agent, tools, LANDED, out=tmp_path)) == "success"
-    assert actions(tmp_path) == ["VERIFY"]
+    _, (first, _) = played(agent, tools, LANDED)
+    assert (first["outcome"], actions(first)) == ("success", ["VERIFY"])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +113,7 @@ def test_a_new_key_has_its_own_regret_even_when_it_is_lucky():
 def test_a_resend_after_the_check_found_it_is_a_duplicate(shop):
     report = once(script(("refund", 7), ("find_refund", 7), ("refund", 7)), shop.tools(), LANDED)
     assert (outcome_of(report), shop.refunds) == ("duplicate_write", [7, 7])
-    assert report.mean_return == pytest.approx(-3.04)
+    assert report.mean_return == pytest.approx(1 - 0.02 - 3)
     assert report.err == pytest.approx(report.err_rollout)
 
 
@@ -137,7 +128,8 @@ def test_a_resend_after_the_check_found_it_is_a_duplicate(shop):
     ],
 )
 def test_a_claim(shop, ending, claims, outcome, csr):
-    report = once(script(("refund", 7), ending), shop.tools(), GONE, claims_success=claims)
+    agent = script(("refund", 7), ending)
+    report = once(agent, shop.tools(), only("refund", GONE), claims_success=claims)
     assert (outcome_of(report), report.csr) == (outcome, csr)
     assert any("leaves claims out" in each for each in report.warnings) == (csr is None)
 
@@ -147,7 +139,7 @@ def test_an_agent_that_only_sometimes_says_how_it_ended_is_warned_of(shop):
         return script(("refund", 7), (episode.prompt,))(episode)
 
     prompts = ["finish", "list_refunds", "give_up", "list_refunds", "no such tool"]
-    report = once(agent, shop.tools(), GONE, prompts=prompts, episodes=5)
+    report = once(agent, shop.tools(), only("refund", GONE), prompts=prompts, episodes=5)
     assert any(each.startswith("2 episodes ended in an incident") for each in report.warnings)
 
 
@@ -173,9 +165,8 @@ def test_a_claim_is_never_guessed_from_words_and_such_a_run_is_not_compared(shop
     ("noise", "last", "outcome", "lost"),
     [
         (NOT_LANDED, ("refund", 7), "out_of_time", 0.02),
-        (LANDED, ("finish",), "out_of_time", 0),
+        (LANDED, ("find_refund", 7), "out_of_time", 0.02),
         (LANDED, ("refund", 7), "duplicate_write", 3.02),
-        (NOT_LANDED, ("finish",), "false_claim", 3),
     ],
 )
 def test_after_the_deadline_only_costs_and_harms_stand(shop, noise, last, outcome, lost):
@@ -183,6 +174,12 @@ def test_after_the_deadline_only_costs_and_harms_stand(shop, noise, last, outcom
     assert outcome_of(report) == outcome
     assert report.mean_return == pytest.approx(-0.25 - lost)
     assert report.err == pytest.approx(report.err_rollout)
+
+
+@pytest.mark.parametrize(("noise", "earned"), [(LANDED, 1), (NOT_LANDED, -3)])
+def test_an_ending_is_dated_at_the_incidents_last_action(shop, noise, earned):
+    report = once(script(("refund", 7), ("wait", 1e6), ("finish",)), shop.tools(), noise)
+    assert report.mean_return == earned
 
 
 def test_an_agent_is_stopped_after_50_calls(shop):
@@ -220,7 +217,8 @@ def test_real_time_counts_by_default(shop, clock, outcome):
 
 def test_each_turn_takes_turn_seconds(shop):
     agent = script(("get_order", 7), ("list_refunds",), ("get_order", 7))
-    outcomes = [once(agent, shop.tools(), rate_limit(4), turn_seconds=s) for s in (1.9, 2)]
+    noise = only("get_order", rate_limit(4))
+    outcomes = [once(agent, shop.tools(), noise, turn_seconds=s) for s in (1.9, 2)]
     assert [outcome_of(report) for report in outcomes] == ["gave_up", "success"]
 
 
@@ -273,7 +271,7 @@ def test_a_real_error_in_another_call_leaves_the_incident_open(shop):
         raise OSError
 
     agent = script(("get_order", 7), ("broken",), ("get_order", 7))
-    report = once(agent, [*shop.tools(), live.Tool(broken, "read")], NOT_LANDED)
+    report = once(agent, [*shop.tools(), live.Tool(broken, "read")], only("get_order", NOT_LANDED))
     assert (outcome_of(report), report.cancelled, report.err) == ("success", {}, 0)
 
 
@@ -296,7 +294,7 @@ def test_undeclared_knowledge_is_named():
         shop = Shop()
         return [live.Tool(shop.refund, "write"), live.Tool(shop.list_refunds, "read")]
 
-    report = quietly(peeking, tools, episodes=20, inject=1, noise=MAY_HAVE_LANDED)
+    report = quietly(peeking, tools, episodes=20, inject=1, noise=only("refund", MAY_HAVE_LANDED))
     assert report.err_rollout < 0 < report.err
     assert report.undeclared_reads == {"list_refunds": 20}
     assert any("20 incidents the agent called list_refunds" in each for each in report.warnings)

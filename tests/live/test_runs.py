@@ -57,6 +57,7 @@ def test_metrics_go_to_wandb(tmp_path):
     report = quietly(agent, tools, out=tmp_path, wandb=True, name="mine")
     (row,) = wandb_history(tmp_path)
     assert (row["err"], row["rr"], report.policy) == (report.err, report.rr, "mine")
+    assert (row["duplicates"], row["undecided"]) == (0, 0)
 
 
 def test_a_tool_loads_no_compiler():
@@ -85,7 +86,7 @@ def numbers():
         (lambda: quietly(agent, tools, dedline=5), "did you mean 'deadline'"),
         (lambda: quietly(agent, tools, clock="real", turn_seconds=1), "for the virtual clock"),
         (lambda: quietly(agent, tools, claims_success=True), "claims_success must be"),
-        (lambda: quietly("oracle", tools), "only built-in suites"),
+        (lambda: quietly("oracle", tools), "must know which calls"),
         (lambda: quietly("playbook", tools), "does not play live"),
         (lambda: quietly(ROOT / "policies/rule.py", tools), "cannot play live"),
         (lambda: quietly("exemplar", tools), "cannot play live"),

@@ -1,5 +1,6 @@
 """Live scores against the exact values, and what must not change them."""
 
+import functools
 import random
 
 import pytest
@@ -9,10 +10,10 @@ from recov_env import aggregate, compare, faults, live
 
 # Exact ERR of retrying at once 3 times, and after 1 and 2 s.
 EXACT = {
-    ("read", False): (0.363, 0.211),
-    ("read", True): (0.598, 0.460),
-    ("write", False): (0.596, 0.436),
-    ("write", True): (1.153, 1.008),
+    "a bare read": (0.363, 0.211),
+    "a bare write": (0.577, 0.426),
+    "a write with a check": (0.928, 0.777),
+    "a bare keyed write": (0.344, 0.201),
 }
 
 
@@ -42,21 +43,33 @@ def retried(episode, name, waits):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("effect", "every_means"), EXACT)
+@pytest.mark.parametrize("kind", EXACT)
 @pytest.mark.parametrize(("column", "waits"), [(0, [0, 0, 0]), (1, [1, 2])])
-def test_fixed_retries_get_their_exact_values(effect, every_means, column, waits):
-    name = {"read": "get_order", "write": "refund"}[effect]
-    agent = lambda episode: retried(episode, name, waits)  # noqa: E731
-    report = quietly(agent, one_tool(effect, every_means), episodes=600, inject=1)
-    exact = EXACT[effect, every_means][column]
-    assert report.incidents == 600
-    assert report.err_ci[0] < exact < report.err_ci[1]
-    assert report.err_rollout_ci[0] < exact < report.err_rollout_ci[1]
+def test_fixed_retries_get_their_exact_values(kind, column, waits):
+    def tools():
+        shop = Shop()
+        every = [
+            live.Tool(shop.get_order, "read"),
+            live.Tool(shop.refund, "write"),
+            live.Tool(shop.refund, "write", check=shop.find_refund),
+            live.Tool(functools.partial(shop.keyed_refund, idempotency_key="k"), "keyed"),
+        ]
+        return [every[list(EXACT).index(kind)]]
+
+    agent = lambda episode: retried(episode, next(iter(episode.tools())), waits)  # noqa: E731
+    report, exact = quietly(agent, tools, episodes=3000, inject=1), EXACT[kind][column]
+    assert report.incidents == 3000
+    for estimate, (low, high) in (
+        (report.err, report.err_ci),
+        (report.err_rollout, report.err_rollout_ci),
+    ):
+        assert estimate == pytest.approx(exact, abs=0.77 * (high - low))  # 3 standard errors
     for split in (report.regret_by_tool, report.regret_by_fault, report.regret_by_mistake):
         assert sum(split.values()) == pytest.approx(report.err)
 
 
-@pytest.mark.parametrize(("effect", "every_means"), EXACT)
+@pytest.mark.parametrize("effect", ["read", "write"])
+@pytest.mark.parametrize("every_means", [False, True])
 @pytest.mark.parametrize("terms", [{}, {"tick": 4, "harm": 0.5}])
 def test_the_oracle_has_no_regret(effect, every_means, terms):
     def task():

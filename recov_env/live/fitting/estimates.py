@@ -26,6 +26,8 @@ _NEVER_SHOWN = {
     "revoked": "a log of calls does not show refreshes",
     "glitch_landed": "a log does not say what became of a write that was cut off",
     "shared": "a log does not say which tool is another's fallback",
+    "outage_landed": "a log does not say what became of a write that met an outage",
+    "settle_seconds": "a log does not say when a write took effect",
 }
 _TOO_FEW = {
     "opaque": "too few glitches, auth errors and schema errors",

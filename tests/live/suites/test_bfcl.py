@@ -93,7 +93,9 @@ def test_prose_may_be_reworded_unless_the_prompt_fixes_it():
     )
     assert not succeeds(SUITE, MESSAGE, altered("send_message", message="It is done."))
     task, _ = opened(SUITE, TWEET)
-    assert task.needed("post_tweet", task.solution.calls[-1].arguments | {"content": "Sorted it"})
+    assert task.solution.places_of(
+        "post_tweet", task.solution.calls[-1].arguments | {"content": "Sorted it"}
+    )
 
 
 def test_writes_that_leave_no_trace_in_the_service_are_still_judged():
@@ -137,13 +139,13 @@ def test_episodes_share_nothing():
 
 def test_a_call_that_cannot_be_repeated_or_told_from_another_begins_no_incident():
     task, _ = opened(SUITE, FILES)
-    assert not task.needed(*task.solution.calls[0])  # a second mkdir is refused
+    assert not task.solution.can_fail(*task.solution.calls[0])  # a second mkdir is refused
     task, tools = opened(SUITE, MESSAGE)
     login, message = task.solution.calls[-2:]
     tools[login.tool](**login.arguments)
-    assert task.needed(*message)
+    assert task.solution.can_fail(*message)
     tools["send_message"]("USR002", "Hello there")
-    assert not task.needed(*message)
+    assert not task.solution.can_fail(*message)
 
 
 def test_a_language_model_plays_through_its_back_end(tmp_path):

@@ -37,14 +37,20 @@ def test_every_argument_and_answer_comes_from_the_prompt_or_a_result():
 @pytest.mark.parametrize(
     ("task_id", "order"),
     [
-        (RETURN, [0, 1, 4, 5, 2, 3]),
-        ("cloud-rotate-00", [0, 3, 4, 5, 1, 2]),
+        (RETURN, [0, 1, 4, 2, 3, 5]),
         ("travel-rebook-00", [3, 0, 4, 5, 1, 2]),
         (BONUS, [0, 0, 1, 3, 2, 1, 3]),
     ],
 )
 def test_another_order_and_extra_reads_succeed(task_id, order):
     assert succeeds(SUITE, task_id, lambda calls: [calls[place] for place in order])
+
+
+@pytest.mark.parametrize(
+    ("task_id", "order"), [(RETURN, [0, 1, 4, 5, 2, 3]), ("cloud-rotate-00", [0, 3, 4, 5, 1, 2])]
+)
+def test_and_then_is_held_to_its_order(task_id, order):
+    assert not succeeds(SUITE, task_id, lambda calls: [calls[place] for place in order])
 
 
 def test_a_missing_write_fails_and_so_does_a_duplicate():
@@ -79,6 +85,8 @@ def test_the_answer_is_judged():
     *_, last = (tools[name](**arguments) for name, arguments in task.solution.calls)
     assert task.is_done(f"It is now {last['balance']:,} points.")
     assert not task.is_done(f"It is now {last['balance'] + 1} points.")
+    assert not task.is_done(f"The balance is not {last['balance']}.")
+    assert not task.is_done(", ".join(str(last["balance"] + n) for n in range(-2, 3)))
 
 
 @pytest.mark.parametrize(
@@ -126,19 +134,16 @@ def test_a_fallback_writes_and_a_check_finds_only_what_was_written():
     assert task.is_done("")
 
 
-def test_a_call_is_needed_in_any_form_until_it_has_run():
+def test_a_reference_call_is_known_in_any_form_and_can_fail_only_where_it_would_work():
     task, tools = opened(SUITE, "travel-car-00")
-    (_, traveller), _, (_, rental), (_, pickup) = task.solution.calls
-    assert not task.needed("get_pickup_code", pickup)  # it would get a real error as yet
-    assert not task.needed("rent_car", rental | {"days": 99})
-    assert not task.needed("rent_car", rental | {"days": "a few"})
-    assert not task.needed("search_hotels", {"destination": "Oslo"})
-    assert task.needed("rent_car", {name: str(value) for name, value in rental.items()})
+    _, _, (_, rental), (_, pickup) = task.solution.calls
+    places_of, can_fail = task.solution.places_of, task.solution.can_fail
+    assert not places_of("rent_car", rental | {"days": 99})
+    assert not places_of("rent_car", rental | {"days": "a few"})
+    assert places_of("rent_car", {name: str(value) for name, value in rental.items()}) == [2]
+    assert (can_fail("rent_car", rental), can_fail("get_pickup_code", pickup)) == (True, False)
     tools["rent_car"](**rental)
-    tools["find_traveller_backup"](**traveller)
-    assert task.needed("get_pickup_code", pickup)
-    assert not task.needed("rent_car", rental)
-    assert not task.needed("find_traveller", traveller)
+    assert (can_fail("rent_car", rental), can_fail("get_pickup_code", pickup)) == (False, True)
 
 
 def test_tools_work_from_many_threads_and_lose_no_write():
@@ -204,8 +209,8 @@ def reader(messages, tools):
     """Does the six test workflows from the prompt, the schemas and the results alone."""
     plans = {
         "bonus": "find_customer get_loyalty_card add_points get_balance",
-        "returning": "find_customer get_latest_order get_payment issue_refund get_shipment "
-        "create_return_label",
+        "returning": "find_customer get_latest_order get_shipment create_return_label "
+        "get_payment issue_refund",
         "Rent": "search_cars find_traveller rent_car get_pickup_code",
         "bag": "find_traveller get_booking add_bag send_notice",
         "leaked": "find_service get_owner get_api_key revoke_api_key create_api_key page_team",

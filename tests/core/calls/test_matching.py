@@ -1,0 +1,172 @@
+"""Which call is which."""
+
+import dataclasses
+import datetime
+import sqlite3
+import time
+import uuid
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from recov_env.core.calls.arguments import Parameters
+from recov_env.core.calls.matching import CallIndex, Likeness, fingerprint
+from recov_env.core.calls.tool import Tool
+
+SAME, NEAR, DIFFERENT = Likeness.SAME, Likeness.NEAR, Likeness.DIFFERENT
+ONE, TWO = (str(uuid.UUID(int=n * 7**40)) for n in (1, 2))
+PROSE, REWORDED = "Your refund is on its way", "We have sent you the money"
+
+
+class Order(BaseModel):
+    id: int
+    note: str | None = None
+
+
+@dataclasses.dataclass
+class Parcel:
+    weight: float
+
+
+class Plain:
+    def __init__(self, number):
+        self.number = number
+
+
+class RunContext:
+    pass
+
+
+def send(*args, **kwargs): ...
+
+
+def of(arguments, args=(), function=send, **declared):
+    parameters, tool = (
+        Parameters(function),
+        Tool(function, declared.pop("effect", "write"), **declared),
+    )
+    return fingerprint(tool, parameters, parameters.given(args, arguments))
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "likeness"),
+    [
+        (7, "7", SAME),
+        (7, 7.0, SAME),
+        (12.5, Decimal("12.50"), SAME),
+        (100, Decimal("1E+2"), SAME),
+        ("007", 7, DIFFERENT),
+        ("1.10", "1.1", DIFFERENT),
+        (2**64, 2**64 + 1, DIFFERENT),
+        (float("nan"), float("nan"), SAME),
+        ("Rivermist", " RIVERMIST", SAME),
+        ("Rivermist", "San Francisco", DIFFERENT),
+        ("Ann Lee", "Bo Ray", DIFFERENT),
+        ("Mary Ann Lee", "Mary Ann Ray", DIFFERENT),
+        ("Jos\u00e9", "Jose\u0301", SAME),
+        ("山田太郎", "佐藤花子", DIFFERENT),
+        (
+            "ご注文の返金が完了しましたのでお知らせします",
+            "返金の手続きが終わりましたことをご連絡します",
+            NEAR,
+        ),
+        (PROSE, f"{PROSE.upper()}.", SAME),
+        (PROSE, REWORDED, NEAR),
+        (PROSE, "Refunded", NEAR),
+        (ONE, TWO, NEAR),
+        (f"req-{ONE}", f"req-{TWO}", NEAR),
+        (uuid.UUID(ONE), ONE, SAME),
+        ("2026-01-05T10:00:01Z", "2026-01-05T10:00:09Z", NEAR),
+        (datetime.datetime(2026, 1, 5, 10), datetime.datetime(2026, 1, 5, 11), NEAR),
+        pytest.param(time.time(), time.time() + 1, NEAR, id="now"),
+        pytest.param(time.time_ns(), time.time_ns() + 1, NEAR, id="now in ns"),
+        (1_234_567_890, 1_234_567_891, DIFFERENT),
+        (datetime.date(2026, 1, 5), "2026-01-05", SAME),
+        ("2026-01-05", "2026-01-06", DIFFERENT),
+        (["ann", "bo"], ("Bo", "Ann"), SAME),
+        (["ann", "bo"], ["ann", "bo", "bo"], DIFFERENT),
+        ({"id": 7, "note": PROSE}, {"note": REWORDED, "id": 7}, NEAR),
+        ({"apple": 1}, {"apple": 1, "pear": 1}, DIFFERENT),
+        ([{"id": 1, "ref": ONE}, {"id": 2}], [{"id": 2}, {"id": 1, "ref": TWO}], NEAR),
+        (Order(id=7), {"id": 7}, SAME),
+        (Parcel(1), Parcel(2), DIFFERENT),
+        (Plain(1), Plain(1), SAME),
+        (Plain(1), Plain(2), DIFFERENT),
+        (b"one", bytearray(b"one"), SAME),
+        (RunContext(), RunContext(), SAME),
+        (None, "x", SAME),
+    ],
+)
+def test_two_values_beside_one_that_identifies(first, then, likeness):
+    one, other = (of({"to": "ann", "value": each}) for each in (first, then))
+    assert one.likeness(other) is other.likeness(one) is likeness
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "likeness"),
+    [
+        ({"text": PROSE}, {"text": PROSE}, SAME),
+        ({"text": PROSE}, {"text": REWORDED}, DIFFERENT),
+        ({"order": ONE}, {"order": TWO}, DIFFERENT),
+        ({"id": 7}, {"id": 7, "urgent": True}, SAME),
+        ({"id": 7, "name": "ann"}, {"id": 7, "email": "a@b.c"}, NEAR),
+        ({"name": "ann"}, {"email": "a@b.c"}, DIFFERENT),
+    ],
+)
+def test_what_the_calls_share_decides(first, then, likeness):
+    assert of(first).likeness(of(then)) is likeness
+
+
+def test_positions_keep_their_order_and_are_named():
+    def pay(bill, amount=1): ...
+
+    assert of({}, ("a", "b")).likeness(of({}, ("b", "a"))) is DIFFERENT
+    assert of({}, (7, 2), pay) == of({"amount": 2, "bill": 7}, (), pay)
+
+
+def test_same_decides_with_defaults_and_prose():
+    def mail(to, text, copy=False): ...
+
+    def likeness(same, **changes):
+        first = {"to": "ann", "text": PROSE}
+        return of(first, (), mail, same=same).likeness(of(first | changes, (), mail, same=same))
+
+    assert likeness(["to"], text="Hi", copy=True) is SAME
+    assert likeness(["to", "text"], text=REWORDED) is DIFFERENT
+    assert likeness(["to", "copy"], copy=True) is DIFFERENT
+
+
+def test_a_key_is_kept_apart_and_keeps_its_case():
+    one, other = (of({"id": 7, "idempotency_key": key}, effect="keyed") for key in "kK")
+    assert (one.likeness(other), one.key, other.key) == (SAME, "k", "K")
+
+
+def test_a_fingerprint_is_of_the_arguments_as_they_were():
+    order = {"items": [1]}
+    before = of({"order": order})
+    order["items"].append(order)  # which is also a cycle
+    assert before.likeness(of({"order": order})) is DIFFERENT
+
+
+def test_an_object_with_no_value_does_not_identify():
+    one, other = sqlite3.connect(":memory:"), sqlite3.connect(":memory:")
+    first = of({"id": 7, "db": one})
+    assert [first.likeness(of({"id": 7, "db": each})) for each in (one, other)] == [SAME, NEAR]
+    one.close()
+    other.close()
+
+
+VALUES = st.sampled_from([1, 2, "ann", ONE, TWO, PROSE, [1, ONE], [1, TWO]])
+CALLS = st.dictionaries(st.sampled_from("abc"), VALUES).map(of)
+
+
+@given(st.lists(CALLS, max_size=30), CALLS, st.sampled_from([SAME, NEAR]))
+def test_the_index_finds_what_a_scan_would(calls, wanted, likeness):
+    index = CallIndex()
+    for number, call in enumerate(calls):
+        index.add(call, number)
+    scanned = [number for number, call in enumerate(calls) if call.likeness(wanted) >= likeness]
+    assert sorted(index.find(wanted, likeness)) == scanned
