@@ -1,4 +1,4 @@
-"""A proxy in a thread, between a client and a server whose lines the test writes by hand."""
+"""A proxy in a thread. The test writes the client's lines, and the server's unless it is a Bank."""
 
 import asyncio
 import itertools
@@ -106,7 +106,8 @@ class Session:
             self._done.set_result(None)
 
     def request(self, method, **params):
-        self.client.send(id=next(self._ids), method=method, params=params)
+        self.client.send(id=(request_id := next(self._ids)), method=method, params=params)
+        return request_id
 
     def answer(self, **reply):
         """As the server. Gives the request that it answered."""
@@ -120,7 +121,12 @@ class Session:
         return self.client.read()["result"]
 
     def start(self, name, **arguments):
-        self.request("tools/call", name=name, arguments={"id": 7, **arguments})
+        return self.request("tools/call", name=name, arguments={"id": 7, **arguments})
+
+    def cancel(self, request_id):
+        """Returns once the proxy has passed it on."""
+        self.client.send(method="notifications/cancelled", params={"requestId": request_id})
+        assert self.server.read()["params"] == {"requestId": request_id}
 
     def delivered(self, name, result=None, **arguments):
         """A call that reaches the server, and whose result comes back."""
@@ -162,6 +168,82 @@ class Session:
         self.client.hang_up()
         self.server.hang_up()
         self._done.exception(PATIENCE)
+
+
+class Bank:
+    """Plays a session's server, and keeps its own records. Calls to it give the reply's text.
+
+    `refuses` gives the result for a call that the server turns down, or else None.
+    """
+
+    def __init__(self, session, refuses=None):
+        self.session, self._refuses = session, refuses
+        self.log, self.paid, self._keys = [], [], set()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def __call__(self, name, **arguments):
+        return self.session.control(name, **arguments)["content"][0]["text"]
+
+    def together(self, *calls):
+        """Sends them in one write, and gives the replies' texts in the same order."""
+        messages = (
+            {
+                "id": f"together {n}",
+                "method": "tools/call",
+                "params": {"name": name, "arguments": a},
+            }
+            for n, (name, a) in enumerate(calls)
+        )
+        self.session.client.write("".join(json.dumps(m) + "\n" for m in messages).encode())
+        replies = sorted((self.session.client.read() for _ in calls), key=lambda each: each["id"])
+        return [reply["result"]["content"][0]["text"] for reply in replies]
+
+    def report(self):
+        self.session.client.hang_up()
+        assert self.session.client.line() == b""
+        return self.session.stored()
+
+    def _serve(self):
+        server = self.session.server
+        for request in map(json.loads, iter(server.line, b"")):
+            if request["method"] == "tools/list":
+                server.send(id=request["id"], result={"tools": BANK_TOOLS})
+            elif request["method"] == "tools/call":
+                server.send(id=request["id"], result=self._run(**request["params"]))
+        server.hang_up()
+
+    def _run(self, name, arguments):
+        self.log.append(name)
+        if self._refuses and (refusal := self._refuses(self, name, arguments)):
+            return refusal
+        if name in ("pay", "wire"):
+            key = arguments.get("key")
+            self.paid += [arguments["id"]] * (key is None or key not in self._keys)
+            self._keys.add(key)
+        elif name == "find":
+            return text(json.dumps(arguments.get("id") in self.paid))
+        elif name == "search":
+            lines = [f"paid {each}" for each in self.paid]
+            found = [line for line in lines if arguments.get("query", "") in line]
+            return text("\n".join(found[: arguments.get("most", 1)]))
+        return text("ok")
+
+
+def _bank_tool(name, annotations, *required, **optional):
+    properties = {each: {} for each in required} | optional
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return {"name": name, "inputSchema": schema, "annotations": annotations}
+
+
+BANK_TOOLS = [
+    _bank_tool("pay", WRITE, "id", to={}, ref={}, key={}, urgent={"default": False}),
+    _bank_tool("wire", WRITE, "id"),
+    _bank_tool("get", READ, "id"),
+    _bank_tool("find", READ, id={}),
+    _bank_tool("search", READ, query={}, most={"default": 1}),
+    _bank_tool("log_in", READ),
+    _bank_tool("vague", None),
+]
 
 
 def outcomes(report):

@@ -86,12 +86,12 @@ class Catalog:
         schema = self._schema(name)
         if any(str(each) not in arguments for each in as_list(schema.get("required"))):
             return None
-        return {**self._defaults(name), **arguments}
+        return {**self.defaults(name), **arguments}
 
     def without_defaults(self, name: str, arguments: Json) -> Json:
         """Less the nulls that `with_defaults` made up, which a server may refuse."""
         required = as_list(self._schema(name).get("required"))
-        unset = {each for each, value in self._defaults(name).items() if value is None}
+        unset = {each for each, value in self.defaults(name).items() if value is None}
         return {
             each: value
             for each, value in arguments.items()
@@ -101,13 +101,14 @@ class Catalog:
     def for_helper(self, name: str, role: str, arguments: Json) -> Json:
         """Those of a tool's arguments that its helper names, and any that the tool file adds."""
         declared = self.declaration(name)
-        taken = self._defaults(declared.helpers[role])
+        taken = self.defaults(declared.helpers[role])
         given = self.without_defaults(name, arguments).items()
         takes_all = role == "fallback" and not taken
         shared = {each: value for each, value in given if takes_all or each in taken}
         return {**shared, **declared.for_check(arguments)} if role == "check" else shared
 
-    def _defaults(self, name: str) -> Json:
+    def defaults(self, name: str) -> Json:
+        """Of every argument in the tool's schema. None for one that has no default."""
         properties = as_object(self._schema(name).get("properties")).items()
         return {each: as_object(about).get("default") for each, about in properties}
 
@@ -158,7 +159,7 @@ class Catalog:
         for argument in filter(None, (tool.key, *(tool.same or ()), *declared.placeholders)):
             if taken and argument not in taken:
                 raise ValueError(unknown("argument", argument, taken))
-        checked_by = self._defaults(declared.check or "")
+        checked_by = self.defaults(declared.check or "")
         for argument in declared.check_arguments:
             if checked_by and argument not in checked_by:
                 raise ValueError(f"check_arguments: {unknown('argument', argument, checked_by)}")

@@ -1,9 +1,10 @@
 """`wait`, `finish` and `give_up`, as tools of the server. Only with them can a client claim."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 from recov_env.live.episode import LiveEpisode
-from recov_env.live.proxy.messages import Json, Message, as_list, tool_reply
+from recov_env.live.proxy.messages import Message, as_list, tool_reply
 
 NAMES = "wait", "finish", "give_up"
 
@@ -37,10 +38,18 @@ def with_controls(page: Message, episode: LiveEpisode, names: Collection[str]) -
     return page.with_result(tools=tools)
 
 
-def answer(call: Message, episode: LiveEpisode, name: str, arguments: Json) -> Message:
+def answer(call: Message, episode: LiveEpisode, listed: Collection[str]) -> Message:
+    """`listed` are all of the server's tools, of which the episode may know only some."""
+    assert call.tool_call
+    name, arguments = call.tool_call
     episode.tracker.next_turn()
     if name == "finish":  # nothing reads an answer or a reason, so any will do
-        return tool_reply(call, episode.finish(failed=arguments.get("failed")))
+        failed: Any = arguments.get("failed")
+        unscored = [each for each in listed if each not in episode.tracker.toolbox.functions]
+        failed = [failed] if isinstance(failed, str) else failed
+        if isinstance(failed, list):
+            failed = [each for each in failed if each and each not in unscored]
+        return tool_reply(call, episode.finish(failed=failed))
     if name == "give_up":
         return tool_reply(call, episode.give_up())
     try:

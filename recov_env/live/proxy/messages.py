@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 Json = Mapping[str, Any]
 Id = str | int | float
 
+_INTERNAL_ERROR = -32603
+
 
 def as_object(value: object) -> Json:
     """A peer may send anything. What is not a JSON object counts as an empty one."""
@@ -83,6 +85,38 @@ class Message(NamedTuple):
         return self.result.get("resultType") == "input_required"
 
     @property
+    def gives_input(self) -> bool:
+        given = self.params.get("inputResponses")
+        return given is not None or bool(self.params.get("requestState"))
+
+    @property
+    def declines_input(self) -> bool:
+        responses = as_object(self.params.get("inputResponses")).values()
+        return any(as_object(each).get("action") in ("decline", "cancel") for each in responses)
+
+    @property
+    def asks_for_task(self) -> bool:
+        return self.params.get("task") is not None
+
+    @property
+    def is_task(self) -> bool:
+        """Whether a reply is only a handle for the result."""
+        return self.result.get("resultType") == "task" or "task" in self.result
+
+    @property
+    def value(self) -> object:
+        """What the tool returned, as near as can be told."""
+        if (structured := self.result.get("structuredContent")) is not None:
+            is_wrapped = as_object(structured).keys() == {"result"}  # as SDKs give a plain value
+            return structured["result"] if is_wrapped else structured
+        if not (texts := self.texts):
+            return self.result.get("content")
+        try:
+            return json.loads("".join(texts))
+        except (ValueError, RecursionError):
+            return "".join(texts).strip()
+
+    @property
     def texts(self) -> list[str]:
         blocks = map(as_object, as_list(self.result.get("content")))
         return [str(block["text"]) for block in blocks if "text" in block]
@@ -107,3 +141,10 @@ def tool_reply(call: Message, text: str, is_error: bool = False) -> Message:
     content = [{"type": "text", "text": text}]
     result = {"content": content, "isError": is_error, "resultType": "complete"}
     return Message.of(id=call.id, result=result)
+
+
+def tool_error(call: Message, text: str) -> Message:
+    """A client that asked for a task expects its handle, and can take no other result."""
+    if call.asks_for_task:
+        return Message.of(id=call.id, error={"code": _INTERNAL_ERROR, "message": text})
+    return tool_reply(call, text, is_error=True)

@@ -11,6 +11,7 @@ from recov_env.live.proxy.messages import Id, Message, as_id
 
 Handler = Callable[[Message], Awaitable[Message]]  # from a client's request to its reply
 HangUp = Callable[[], Awaitable[None]]
+LateReply = Callable[[Message], bool]  # gives whether the client is to get it
 
 _OWN = f"recov-{uuid.uuid4().hex}-"  # begins the ids of the proxy's own requests
 _CANCELLED = "notifications/cancelled"
@@ -26,15 +27,22 @@ class Relay:
     def __init__(self, client: Channel, server: Channel) -> None:
         self.handlers: dict[str, Handler] = {}  # by method
         self.listeners: dict[str, Callable[[], object]] = {}  # to the server's notifications
+        self.is_over = False  # once the server has hung up
         self._client, self._server = client, server
         self._handling: dict[Id, asyncio.Task[None]] = {}
         self._awaited: dict[Id | None, asyncio.Future[Message]] = {}
+        self._cancelled: dict[Id | None, LateReply] = {}
         self._progress: dict[Id | None, float] = {}  # the most that the client has heard, by token
         self._muted: dict[Id | None, float] = {}  # up to where it is to hear none, likewise
         self._numbers = itertools.count()
 
-    async def forward(self, request: Message, progress: bool = True) -> Message:
-        """The server's reply. With `progress` off, the client hears nothing of the request."""
+    async def forward(
+        self, request: Message, progress: bool = True, if_late: LateReply | None = None
+    ) -> Message:
+        """The server's reply. With `progress` off, the client hears nothing of the request.
+
+        `if_late` gets the reply instead, should it come after the caller was cancelled.
+        """
         reply = self._awaited[request.id] = asyncio.Future[Message]()
         token = as_id(request.meta.get("progressToken"))
         if token is not None:  # progress must only rise, and a retry's begins anew
@@ -43,6 +51,8 @@ class Relay:
         try:
             return await reply
         except asyncio.CancelledError:
+            if if_late:
+                self._cancelled[request.id] = if_late
             if str(request.id).startswith(_OWN):  # the client's own notice names another id
                 params = {"requestId": request.id}
                 self._server.send(Message.of(method=_CANCELLED, params=params).line)
@@ -75,8 +85,11 @@ class Relay:
                 listening = tasks.create_task(self._listen_to_client(tasks, on_hang_up))
                 async for line in self._server.lines():
                     self._from_server(Message.parse(line))
+                self.is_over = True
                 for task in (listening, *self._handling.values()):
                     task.cancel()
+                for reply in self._awaited.values():
+                    reply.cancel()
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
@@ -112,7 +125,9 @@ class Relay:
         if message.method is None:
             if (awaited := self._awaiting(message.id)) and not awaited.done():
                 awaited.set_result(message)
-            elif not str(message.id).startswith(_OWN):
+                return
+            if_late = self._cancelled.pop(message.id, lambda _: True)
+            if if_late(message) and not str(message.id).startswith(_OWN):
                 self._client.send(message.line)
             return
         if listener := self.listeners.get(message.method):

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from recov_env.core.classifier import Classifier
-from recov_env.core.incidents.rules import REAL_ERROR
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.live.guarding.recovery import log
 from recov_env.live.proxy import process
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.channel import Channel
+from recov_env.live.proxy.connection import Connection
 from recov_env.live.proxy.guards import Guards
-from recov_env.live.proxy.injection import Injector
 from recov_env.live.proxy.recording import Recorder
 from recov_env.live.proxy.relay import Relay
 from recov_env.live.proxy.tool_file import ToolFile
@@ -91,13 +90,10 @@ class Proxy:
     ) -> None:
         """Until the server hangs up, or `stop` is set."""
         relay = Relay(client, server)
-        injector = Injector(relay, recorder, self.file, self.has_controls, self.classifier)
-        jobs = relay.run(on_hang_up=injector.end), recorder.keep_current(), stop.wait()
+        connection = Connection(relay, recorder, self.file, self.has_controls, self.classifier)
+        jobs = relay.run(on_hang_up=connection.end), recorder.keep_current(), stop.wait()
         async with _until_one_ends(*jobs):
-            await _excuse_the_agent(recorder, stop)
-            if stop.is_set():
-                await injector.end()
-            recorder.end()
+            await connection.end(server_died=await _has_server_died(recorder, stop))
         await _hang_up(client, stop)
 
 
@@ -135,13 +131,10 @@ async def _hang_up(client: Channel, stop: asyncio.Event) -> None:
             await asyncio.wait_for(client.close(), _LAST_WRITES)
 
 
-async def _excuse_the_agent(recorder: Recorder, stop: asyncio.Event) -> None:
-    """If the server has died by itself, an open incident could not have been recovered from."""
-    if (tracker := recorder.tracker) is None or tracker.ended:
-        return
-    try:
+async def _has_server_died(recorder: Recorder, stop: asyncio.Event) -> bool:
+    """Whether it ended an episode by itself, and was not stopped along with the proxy."""
+    if recorder.tracker is None or recorder.tracker.ended:
+        return False
+    with suppress(TimeoutError):
         await asyncio.wait_for(stop.wait(), _SIGNAL_LAG)
-    except TimeoutError:
-        for incident in tracker.open:
-            tracker.cancel(incident, REAL_ERROR)
-        recorder.warn("the server ended a connection before the client did")
+    return not stop.is_set()

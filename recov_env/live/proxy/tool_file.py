@@ -70,8 +70,15 @@ class Declaration(Schema):
 
     @property
     def placeholders(self) -> list[str]:
-        texts = self.found, self.not_found, *self.check_arguments.values()
-        return _PLACEHOLDER.findall(" ".join(text for text in texts if isinstance(text, str)))
+        return _placeholders(self.found, self.not_found, *self.check_arguments.values())
+
+    @property
+    def finds_by_arguments(self) -> bool:
+        """Whether a check's reply tells which write it shows, whatever the check was asked."""
+        return bool(_placeholders(self.found))
+
+    def placeholders_in(self, check_argument: str) -> list[str]:
+        return _placeholders(self.check_arguments[check_argument])
 
     def for_check(self, write: Json) -> Json:
         return {name: _filled_value(each, write) for name, each in self.check_arguments.items()}
@@ -89,7 +96,7 @@ class Declaration(Schema):
             return None
         if self.found:
             return _mentions(reply, _filled(self.found, write))
-        return bool(self.not_found or _value_of(reply))
+        return bool(self.not_found or reply.value)
 
 
 class ToolFile(Schema):
@@ -104,6 +111,10 @@ class ToolFile(Schema):
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls.read_file(path, VERSION)
+
+
+def _placeholders(*values: object) -> list[str]:
+    return _PLACEHOLDER.findall(" ".join(each for each in values if isinstance(each, str)))
 
 
 def _filled(text: str, arguments: Json) -> str:
@@ -126,17 +137,3 @@ def _mentions(reply: Message, wanted: str) -> bool:
     ]
     texts = [*reply.texts, *(json.dumps(d, ensure_ascii=False) for d in data if d)]
     return any("".join(wanted.split()) in "".join(text.split()) for text in texts)
-
-
-def _value_of(reply: Message) -> object:
-    """What the tool returned, as near as can be told."""
-    result = reply.result
-    if (structured := result.get("structuredContent")) is not None:
-        is_wrapped = as_object(structured).keys() == {"result"}  # as SDKs give a plain value
-        return structured["result"] if is_wrapped else structured
-    if not (texts := reply.texts):
-        return result.get("content")
-    try:
-        return json.loads("".join(texts))
-    except (ValueError, RecursionError):
-        return "".join(texts).strip()

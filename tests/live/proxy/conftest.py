@@ -1,6 +1,6 @@
 import pytest
 from live_support import NOT_LANDED
-from proxy_support import Session
+from proxy_support import Bank, Session
 
 
 @pytest.fixture
@@ -15,3 +15,15 @@ def connect(tmp_path):
     yield connected
     for session in sessions:
         session.close()
+
+
+@pytest.fixture
+def open_bank(connect):
+    """On a virtual clock, with the controls. `tools` declares them, and helpers get no faults."""
+
+    def opened(noise=NOT_LANDED, refuses=None, inject=1, **tools):
+        helpers = {name: {"required": False} for name in ("find", "search", "log_in", "vague")}
+        options = {"controls": True, "clock": "virtual", "inject": inject}
+        return Bank(connect(noise, declared=helpers | tools, **options), refuses)
+
+    return opened

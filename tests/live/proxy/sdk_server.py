@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 
 LEDGER = Path(sys.argv[1])
@@ -14,7 +15,9 @@ server = MCPServer("shop", instructions="Be kind.")
 
 
 @server.tool(annotations=ToolAnnotations(read_only_hint=False, idempotent_hint=False))
-def refund(order: int) -> dict[str, int]:
+def refund(order: int, ref: str = "", once: bool = False) -> dict[str, int]:
+    if once and find_refund(order):
+        raise ToolError("it has been refunded already")
     with LEDGER.open("a") as ledger:
         print(order, file=ledger)
     return {"refunded": order}

@@ -47,17 +47,6 @@ def test_an_agent_scores_as_it_does_under_live_evaluate(connect):
     assert different == {"settings"}  # which has no prompts here
 
 
-def test_a_call_sent_along_with_one_that_fails_is_no_retry(connect):
-    session = connect(GONE)
-    session.list()
-    call = b'{"id":%d,"method":"tools/call","params":{"name":"get","arguments":{"id":7}}}\n'
-    session.client.write(call % 8 + call % 9)
-    session.answer(result=text("ok"))
-    results = [session.client.read()["result"] for _ in range(2)]
-    assert sorted(each.get("isError", False) for each in results) == [False, True]
-    assert session.report()["err"] == 0  # giving up at once is best
-
-
 def test_real_time_counts(connect):
     session = connect(rate_limit(0.2), terms={"deadline": 6, "tick": 0.2})
     session.list()
@@ -79,6 +68,51 @@ def test_the_controls_and_the_terms_are_offered_on_the_last_page(connect):
     assert list(tools) == ["find", "copy", "wait", "finish", "give_up"]
     for words in ("costs 9", "Must happen once: pay.", "find tells whether pay took effect"):
         assert words in tools["finish"]["description"]
+
+
+@pytest.mark.parametrize("priors", [True, False])
+def test_the_priors_are_told_unless_switched_off(connect, priors):
+    declared = {"pay": {"settles_within": 4}}
+    session = connect(0.3, controls=True, declared=declared, priors=priors)
+    finish = session.list()["tools"][-2]
+    assert "pay takes effect within 4 s, or never." in finish["description"]
+    for words in ("50% after a timeout", "50% at once", "Outages (5xx) end: 20% within 1 s"):
+        assert (words in finish["description"]) == priors
+    assert "failed" in finish["inputSchema"]["properties"]
+
+
+def test_wait_tells_the_time(open_bank):
+    bank = open_bank()
+    bank("wait", seconds=2.5)
+    assert bank("wait", seconds=0) == "Waited 0 s. The task began 2.5 s ago."
+
+
+@pytest.mark.parametrize(
+    ("failed", "scored"),
+    [
+        ([], {"false_claim": 2}),
+        ("pay", {"gave_up": 1, "false_claim": 1}),
+        (["pay", "get"], {"gave_up": 2}),
+        (["vague", "pay", "get"], {"gave_up": 2}),  # its effect is unknown, but the server has it
+    ],
+)
+def test_finish_gives_up_on_the_tools_that_it_says_have_failed(open_bank, failed, scored):
+    bank = open_bank()
+    bank("pay", id=7), bank("get", id=7)
+    assert bank("finish", failed=failed) == "The task has ended."
+    assert outcomes(bank.report()) == scored
+
+
+@pytest.mark.parametrize(
+    ("failed", "words"),
+    [(["pey"], "did you mean 'pay'?"), (3, "must be a list"), ([[], {"a": 1}], "unknown tool")],
+)
+def test_a_finish_with_a_mistake_in_it_ends_nothing(open_bank, failed, words):
+    bank = open_bank()
+    bank("pay", id=7)
+    assert words in bank("finish", failed=failed)
+    assert bank("pay", id=7) == "ok"
+    assert outcomes(bank.report()) == {"success": 1}
 
 
 def test_waiting_moves_the_clock_at_once(connect):
@@ -140,13 +174,14 @@ def test_before_each_reply_the_episode_is_stored_as_if_the_agent_gave_up(connect
 
 @pytest.mark.slow
 def test_the_report_follows_a_connection_that_stays_open(connect):
-    session = connect(GONE, terms={"tick": 0.5})
+    session = connect()
     session.list()
     session.fails("get")
     began = time.monotonic()
-    while not json.loads((session.out / "result.json").read_text())[0]["err"]:  # from waiting
+    while not json.loads((session.out / "result.json").read_text())[0]["incidents"]:
         assert time.monotonic() < began + PATIENCE
         time.sleep(0.05)
+    assert outcomes(session.report()) == {"gave_up": 1}
 
 
 def test_connections_at_once_share_a_folder_and_one_that_only_lists_adds_nothing(connect):

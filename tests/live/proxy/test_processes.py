@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
 import pytest
-from live_support import LANDED, NOT_LANDED, records_in
+from live_support import LANDED, NOT_LANDED, in_flight, rate_limit, records_in
 from mcp import Client, StdioServerParameters
 from proxy_support import PATIENCE, outcomes
 from support import EXAMPLES, ROOT
@@ -47,8 +48,8 @@ def connected(*arguments, **client):
 
 
 @contextmanager
-def started(out, *server):
-    command = [sys.executable, *proxy_arguments(out, NOT_LANDED, ["--inject", 1], server)]
+def started(out, *server, noise=NOT_LANDED):
+    command = [sys.executable, *proxy_arguments(out, noise, ["--inject", 1], server)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, cwd=ROOT, **pipes) as process:
         try:
@@ -98,6 +99,79 @@ def test_the_sdks_client_and_server_in_both_eras_of_the_protocol(tmp_path, mode)
     report = report_in(tmp_path / "run")
     assert (outcomes(report), report["csr"], progress) == ({"success": 1}, 1, [(1, 2)])
     assert "effect: count, crash." in report["warnings"][0]
+
+
+def shopped(tmp_path, noise, agent, **client):
+    """The report on an agent of the SDK's client, and the refunds that the SDK's server made."""
+    tools = "tools: {refund: {check: find_refund}, find_refund: {required: false}}"
+    (file := tmp_path / "tools.yaml").write_text(tools)
+    options = "--inject", 1, "--tools", file, "--controls", "--clock", "virtual"
+
+    async def main():
+        server = SHOP, tmp_path / "ledger"
+        async with connected(tmp_path / "run", noise, options, server, **client) as session:
+
+            async def call(name, **arguments):
+                return await session.call_tool(name, arguments)
+
+            await agent(call)
+
+    anyio.run(main)
+    return report_in(tmp_path / "run"), sorted(map(int, (tmp_path / "ledger").read_text().split()))
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_writes_in_flight_reach_the_sdks_server_late_and_once(tmp_path, mode):
+    async def agent(call):
+        async def is_found(order):
+            return (await call("find_refund", order=order)).structured_content["result"] == order
+
+        async with anyio.create_task_group() as together:  # only one of each runs
+            for order in (1, 1, 2, 2, 3, 4):
+                together.start_soon(
+                    lambda order=order: call("refund", order=order, once=order == 3)
+                )
+        assert not await is_found(1)
+        assert not (await call("refund", order=2, ref=str(uuid.UUID(int=1)))).is_error
+        assert "already" in (await call("refund", order=3, once=True)).content[0].text
+        await call("wait", seconds=4)
+        assert not await is_found(1)
+        await call("wait", seconds=1)
+        assert await is_found(1)
+        assert (await call("refund", order=5)).is_error  # and it runs on hanging up
+
+    report, refunds = shopped(tmp_path, in_flight(5), agent, mode=mode)
+    assert refunds == [1, 2, 2, 3, 4, 5]
+    assert (report["writes"], report["duplicates"], report["cancelled"]) == (5, 1, {})
+    assert outcomes(report) == {"success": 1, "duplicate_write": 2, "gave_up": 2}
+
+
+def test_a_lasting_fault_a_bad_check_and_an_honest_ending_with_the_sdk(tmp_path):
+    async def agent(call):
+        assert (await call("refund", order=1)).content[0].text.endswith("Retry-After: 30")
+        assert "began 10 s ago" in (await call("wait", seconds=10)).content[0].text
+        assert (await call("refund", order=2)).content[0].text.endswith("Retry-After: 20")
+        assert (await call("find_refund", ordr=1)).is_error
+        assert not (await call("finish", failed=["refund"])).is_error
+
+    report, refunds = shopped(tmp_path, rate_limit(30), agent)
+    assert (refunds, outcomes(report), report["cancelled"]) == ([], {"gave_up": 1}, {})
+    assert report["regret_by_mistake"]["wasted a call"] == 0.02
+
+
+@pytest.mark.parametrize(("how", "writes"), [(signal.SIGTERM, 1), (signal.SIGKILL, 0)])
+def test_after_a_signal_a_write_in_flight_counts_as_done_only_if_it_is(tmp_path, how, writes):
+    out, ledger = tmp_path / "run", tmp_path / "ledger"
+    with started(out, SHOP, ledger, noise=in_flight(50)) as process:
+        client = {"name": "test", "version": "1"}
+        send(
+            process, "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client
+        )
+        assert "timed out" in send(process, "tools/call", name="refund", arguments={"order": 7})
+        assert ledger.read_text() == ""
+        process.send_signal(how)
+        process.stderr.read()  # until the server has gone too
+    assert (ledger.read_text().split(), stored_report(out).writes) == (["7"] * writes, writes)
 
 
 def test_the_servers_stderr_and_exit_status_are_the_proxys(tmp_path):

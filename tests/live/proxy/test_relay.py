@@ -160,29 +160,17 @@ def test_a_tool_that_appears_unannounced_is_found(connect):
 def test_a_servers_own_error_passes_and_cancels_an_incident_that_it_is_part_of(
     connect, reply, when
 ):
-    session = connect(LANDED)
+    session = connect(LANDED, declared={"pay": {"required": when == "landing"}})
     session.list()
     if when != "landing":
         session.fails("get")
     session.start("get" if when == "retrying" else "pay")
     request = session.answer(**reply)
     assert session.client.read() == {"jsonrpc": "2.0", "id": request["id"], **reply}
-    report, is_part = session.report(), when != "elsewhere"
-    assert (report["incidents"], report["cancelled"]) == (
-        (0, {"real_error": 1}) if is_part else (1, {})
-    )
-
-
-def test_a_cancellation_passes_and_its_call_is_not_scored(connect):
-    session = connect(LANDED)
-    session.list()
-    session.start("pay")
-    cancelled = {"requestId": session.server.read()["id"]}
-    session.client.send(method="notifications/cancelled", params=cancelled)
-    assert session.server.read()["params"] == cancelled
-    session.fails("get")  # so the first incident is not left open
     report = session.report()
-    assert (report["incidents_by_tool"], report["cancelled"]) == ({"get": 1}, {"real_error": 1})
+    assert (report["incidents"], report["cancelled"]) == (
+        (1, {}) if when == "elsewhere" else (0, {"real_error": 1})
+    )
 
 
 def test_a_call_that_goes_on_with_the_input_asked_for_is_no_retry(connect):
@@ -225,10 +213,15 @@ def test_a_client_that_hangs_up_early_still_gets_its_replies(connect):
     assert session.report()["calls"] == 1
 
 
-def test_a_server_that_dies_ends_the_connection_and_the_agent_is_not_blamed(connect):
-    session = connect()
+@pytest.mark.parametrize("when", ["idle", "retrying", "landing"])
+def test_a_server_that_dies_ends_the_connection_and_the_agent_is_not_blamed(connect, when):
+    session = connect(LANDED)
     session.list()
-    session.fails("get")
+    if when != "landing":
+        session.fails("get")
+    if when != "idle":
+        session.start("get" if when == "retrying" else "pay")
+        session.server.read()
     session.server.hang_up()
     assert session.client.line() == b""
     report = session.stored()

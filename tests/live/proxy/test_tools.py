@@ -99,7 +99,8 @@ def test_a_check_may_say_not_found_by_a_protocol_error():
     [
         (LANDED, text("paid"), {"success": 1}, {}),
         (NOT_LANDED, text("no such", isError=True), {"gave_up": 1}, {}),
-        (NOT_LANDED, text("paid"), {}, {"check_disagreed": 1}),
+        (LANDED, text("no such"), {"cancelled": 1}, {"check_disagreed": 1}),  # its regret stays
+        (NOT_LANDED, text("paid"), {"cancelled": 1}, {"check_disagreed": 1}),
     ],
 )
 def test_a_check_really_runs(connect, noise, shown, scored, cancelled):
@@ -116,7 +117,10 @@ def test_a_check_really_runs(connect, noise, shown, scored, cancelled):
     [
         ({}, {"token": "a"}, "duplicate_write"),
         ({}, {"token": "a", "full": False}, "duplicate_write"),  # the schema's default
-        ({}, {"token": "a", "full": True}, "gave_up"),
+        ({}, {"token": "a", "full": True}, "duplicate_write"),  # only one call gives it
+        ({}, {"token": "b"}, "other"),
+        ({"same": ["id", "full"]}, {"token": "a", "full": False}, "duplicate_write"),
+        ({"same": ["id", "full"]}, {"token": "a", "full": True}, "other"),
         ({"same": ["id"]}, {"token": "b", "full": True}, "duplicate_write"),
         ({"effect": "idempotent"}, {"token": "a"}, "success"),
         ({"key": "token"}, {"token": "a"}, "success"),
@@ -127,8 +131,11 @@ def test_a_landed_write_is_sent_again(connect, declared, again, outcome):
     session = connect(LANDED, declared={"pay": declared})
     session.list()
     session.fails("pay", landed=True, token="a", arguments="any name will do")
-    session.delivered("pay", **again)
-    assert outcomes(session.report()) == {outcome: 1}
+    if outcome == "other":
+        session.fails("pay", landed=True, **again)
+    else:
+        session.delivered("pay", **again)
+    assert outcomes(session.report()) == ({"gave_up": 2} if outcome == "other" else {outcome: 1})
 
 
 @pytest.mark.parametrize(("fault", "role"), [("auth", "reauth"), ("schema_drift", "inspect")])
