@@ -20,7 +20,7 @@ from recov_env.core import defaults
 from recov_env.core.incidents import oracle
 from recov_env.core.incidents.cases import Problem, cases_of
 from recov_env.core.incidents.terms import Means, Terms, ToolEffect
-from recov_env.tasks.loading import load_noise
+from recov_env.core.noise_files import load_noise
 
 ROUNDS = 15
 CALLS = 10_000

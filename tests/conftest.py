@@ -1,7 +1,9 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import settings
+from postgres import running
 
 from recov_env.cli.app import main
 from recov_env.core.engine.compiled import NOTICE
@@ -22,6 +24,31 @@ def _no_wandb_login(tmp_path_factory):
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         yield
+
+
+@pytest.fixture(autouse=True)
+def journal(tmp_path_factory, monkeypatch):
+    """Each test's guards have a journal of their own, and never touch the developer's."""
+    path = tmp_path_factory.getbasetemp() / "journals" / f"{uuid.uuid4().hex}.sqlite"
+    monkeypatch.setenv("RECOV_JOURNAL", str(path))
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of an empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_server.url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server.url.removesuffix('postgres')}{name}"
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 
 from recov_env.core.classifier import Classifier
 from recov_env.core.incidents.terms import Terms
+from recov_env.core.noise_files import load_noise
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.live.proxy.channel import Channel
 from recov_env.live.proxy.serving import GuardingProxy, Proxy
 from recov_env.live.proxy.tool_file import ToolFile
-from recov_env.tasks.loading import load_noise
 
 PATIENCE = 30  # seconds
 READ = {"readOnlyHint": True}

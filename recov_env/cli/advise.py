@@ -61,7 +61,7 @@ def advise(
 ) -> None:
     """Print a schedule for each tool, or a playbook for tasks, beside your retry setting."""
     from recov_env.cli import advise_display, display, results
-    from recov_env.tasks.loading import load_noise
+    from recov_env.core.noise_files import load_noise
 
     terms = _given(deadline=deadline, tick=tick, time_cost=time_cost, call_cost=call_cost)
     terms |= _given(fallback_cost=fallback_cost)

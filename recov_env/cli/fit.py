@@ -31,8 +31,8 @@ def fit(
 ) -> None:
     """Estimate a noise profile, overall and for each tool, from a log of tool calls."""
     from recov_env.cli import display
+    from recov_env.core.noise_files import load_noise, write_noise
     from recov_env.live.fitting.profile import fit_profile
-    from recov_env.tasks.loading import load_noise, write_noise
 
     options.refuse_overwriting(out, log, base, rules)
     noise = load_noise(options.parse_noise(base))

@@ -102,8 +102,8 @@ def _live_settings(
     ] = False,
     priors: Annotated[bool, Option(help="Tell the agent how faults tend to behave.")] = True,
 ) -> "LiveSettings":
+    from recov_env.core.noise_files import load_noise
     from recov_env.envs.live.settings import LiveSettings
-    from recov_env.tasks.loading import load_noise
 
     terms = Terms(deadline, tick, time_cost, call_cost, fallback_cost, harm)
     faults, timing = load_noise(parse_noise(noise)), cast("Clock | None", clock)

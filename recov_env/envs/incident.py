@@ -27,9 +27,9 @@ from recov_env.core.incidents.terms import (
     ToolEffect,
 )
 from recov_env.core.noise import Seconds
+from recov_env.core.noise_files import NoiseArgument, load_noise
 from recov_env.envs import display
 from recov_env.envs.incident_observation import observe, observed
-from recov_env.tasks.loading import NoiseArgument, load_noise
 
 Observation = NDArray[np.float32]
 _RESET_OPTIONS = ("error", "retry_after")

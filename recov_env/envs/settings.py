@@ -23,15 +23,9 @@ from recov_env.core.mdp.tails import Plan
 from recov_env.core.mdp.views import VIEWS
 from recov_env.core.mdp.world import shapes_of
 from recov_env.core.noise import IncidentRates, Noise, Rates
+from recov_env.core.noise_files import NoiseArgument, load_noise
 from recov_env.core.task import Step, Task
-from recov_env.tasks.loading import (
-    ALL_SUITES,
-    OWN_NOISE_SUITES,
-    NoiseArgument,
-    TasksArgument,
-    load_noise,
-    load_tasks,
-)
+from recov_env.tasks.loading import ALL_SUITES, OWN_NOISE_SUITES, TasksArgument, load_tasks
 from recov_env.tasks.task_file import task_line
 
 _MOST_COST = 1e38  # observations, and rewards in SB3, are 32-bit floats

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from recov_env._util.errors import brief, unknown
+from recov_env.core.calls.functions import disguised
 from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.tracker import Tracker
 from recov_env.faults import InvalidCallError
@@ -11,7 +12,7 @@ from recov_env.live import event_loop
 from recov_env.live.guarding.episode import guarded
 from recov_env.live.late_writes import settle, settle_async
 from recov_env.live.signatures import Signature
-from recov_env.live.wrapping import disguised, wrapped
+from recov_env.live.wrapping import wrapped
 from recov_env.policies.episode import Episode, Function
 from recov_env.policies.own_loop import as_text
 from recov_env.tasks.live_task import LiveTask

@@ -13,6 +13,7 @@ from recov_env._util.files import StrPath
 from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
 from recov_env.core.incidents.terms import Terms, TermsArguments
+from recov_env.core.noise_files import NoiseArgument, load_noise
 from recov_env.envs.live.settings import Clock, LiveSettings
 from recov_env.evaluation.live_report import LiveReport, make_live_report
 from recov_env.evaluation.recording import recorded
@@ -29,7 +30,6 @@ from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
 from recov_env.tasks.live_task import Judge
-from recov_env.tasks.loading import NoiseArgument, load_noise
 
 _MOST_AT_ONCE = 1024
 

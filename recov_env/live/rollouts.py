@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recov_env._util.errors import printable
+from recov_env.core.calls.functions import is_async
 from recov_env.envs.live import scoring
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
@@ -20,7 +21,6 @@ from recov_env.live.conversation import ClaimsSuccess, LiveConversation
 from recov_env.live.episode import HOW_TO_END, LiveEpisode
 from recov_env.live.late_writes import settle_async
 from recov_env.live.task import TaskSource
-from recov_env.live.wrapping import is_async
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served

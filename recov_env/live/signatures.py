@@ -10,9 +10,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ArgsKwargs
 
 from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.functions import disguised
 from recov_env.core.calls.tool import Function, name_of
 from recov_env.core.tools import ToolSchema
-from recov_env.live.wrapping import disguised
 
 
 class _Untitled(GenerateJsonSchema):

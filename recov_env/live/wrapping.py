@@ -1,35 +1,17 @@
 """A user's function with faults in front of it. It looks just like the function."""
 
 import asyncio
-import functools
 import inspect
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from recov_env.core.calls.arguments import Arguments
-from recov_env.core.calls.tool import Function, name_of
+from recov_env.core.calls.functions import disguised, is_async
+from recov_env.core.calls.tool import Function
 from recov_env.envs.live.incident import LateWrite
 from recov_env.envs.live.tracker import Ruling, Tracker
 from recov_env.faults import ToolError
 from recov_env.live.late_writes import settle, settle_async
-
-
-def is_async(function: Function) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-
-
-def disguised(wrapper: Function, function: Function) -> Function:
-    """With the name, signature and docstring that frameworks read."""
-    functools.update_wrapper(wrapper, function, updated=())
-    wrapper.__name__ = wrapper.__qualname__ = name_of(function)
-    if not inspect.isroutine(function):  # a partial or a callable object
-        inner = getattr(function, "func", function)
-        parameters = inspect.signature(function, eval_str=True).parameters.values()
-        wrapper.__annotations__ = {
-            each.name: each.annotation for each in parameters if each.annotation is not each.empty
-        }
-        wrapper.__doc__ = inner.__doc__ or type(inner).__call__.__doc__
-    return wrapper
 
 
 def call(

@@ -18,13 +18,13 @@ from recov_env.core.incidents.cases import Error, Problem, cases_of
 from recov_env.core.incidents.incident import Incident, oracle_decisions
 from recov_env.core.incidents.oracle import Belief, optimal_value
 from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.noise_files import load_noise
 from recov_env.envs.live.errors import tool_error
 from recov_env.live.advice import exact, tenacity_setting
 from recov_env.live.advice.schedule import Schedule
 from recov_env.live.advice.schedule_wording import as_rules
 from recov_env.live.advice.tenacity_setting import nearest_tenacity
 from recov_env.live.advice.values import best_value
-from recov_env.tasks.loading import load_noise
 
 READ, WRITE = Means("read"), Means("write")
 FULL_READ, FULL_WRITE = Means("read", True, False, True, True), Means("write", *[True] * 4)

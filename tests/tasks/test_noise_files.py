@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from recov_env.tasks.loading import load_noise, write_noise
+from recov_env.core.noise_files import load_noise, write_noise
 
 
 @pytest.mark.parametrize("name", ["noise.json", "noise.yaml"])

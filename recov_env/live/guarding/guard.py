@@ -14,10 +14,10 @@ from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name
 from recov_env.core.classifier import Classifier, RulesArgument
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Terms, TermsArguments
+from recov_env.core.noise_files import NoiseArgument, load_noise
 from recov_env.live.guarding.doubts import Doubt, Doubts
 from recov_env.live.guarding.recovery import Failure, Recovery, Setup, Sleep, Steps
 from recov_env.live.wrapping import disguised, is_async
-from recov_env.tasks.loading import NoiseArgument, load_noise
 
 SleepFn = Callable[[float], object]
 

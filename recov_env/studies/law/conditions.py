@@ -8,7 +8,7 @@ from recov_env._util.errors import one_of, real_number, whole_number
 from recov_env.core import defaults
 from recov_env.core.fault_kinds import EVENT_NAMES, FAULTS
 from recov_env.core.noise import Noise
-from recov_env.tasks.loading import load_noise
+from recov_env.core.noise_files import load_noise
 
 MIXED = "mixed"
 
