@@ -284,7 +284,11 @@ def test_real_grpc_errors_are_read():
         server.stop(None).wait()
         deaf.bind(("127.0.0.1", 0))
         assert call(deaf.getsockname()[1], b"") == (Event.OUTAGE, None, False)
-    assert found == [(Event.RATE_LIMIT, 200.5, False), (Event.OUTAGE, None, True), None]
+    assert found == [
+        (Event.RATE_LIMIT, 200.5, False),
+        (Event.OUTAGE, None, True),
+        (Event.GLITCH, None, True),
+    ]
 
 
 def shaped(name, text="", **attributes):

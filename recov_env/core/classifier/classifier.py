@@ -1,7 +1,7 @@
 """Weighing an error's status, words, class and headers into one diagnosis."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from recov_env import faults
@@ -15,6 +15,20 @@ class Diagnosis(NamedTuple):
     event: Event  # OK, a fault, or OPAQUE for a failure of unknown cause
     retry_after: float | None  # in seconds
     may_have_landed: bool  # False only if the request surely was refused, or was never sent
+
+
+class Finding(NamedTuple):
+    """An exception's diagnosis, with what it rests on."""
+
+    fault: Diagnosis | None
+    rule: Rule | None = None  # the user's rule that decided
+    code: str = ""  # the status that it carries, as `exceptions.status_of` gives it
+    words: str = ""  # its plain words, without echoes
+
+    @property
+    def status(self) -> Status | None:
+        """The failing status that it carries, or else one that its words quote."""
+        return _failing_status(self.code, self.words)
 
 
 class _Verdict(NamedTuple):
@@ -71,51 +85,78 @@ class Classifier:
         text = "" if _is_blank(text) else text
         failed = True if name and failed is None else failed
         verdict = _of_record(failed, code, name, text)
-        return self._diagnose(verdict, code, [name.rpartition(".")[2]], text, headers or {}, now)
+        rule = self._rule_for(verdict, code, [name.rpartition(".")[2]], text)
+        return _diagnose(verdict, rule, code, text, headers or {}, now)
 
     def classify_exception(self, error: BaseException) -> Diagnosis | None:
         """None if it is no fault: a bug, a cancellation, or a refusal such as a 409."""
-        chain = exceptions.causes(error)
-        if not chain or not isinstance(chain[0], Exception):
-            return None
-        classes = {name for each in chain for name in exceptions.class_names(each)}
-        if classes & _NEVER_FAULTS:
-            return None
-        code = next(filter(None, map(exceptions.status_of, chain)), "")
-        text = "\n".join(map(exceptions.text_of, chain))
-        headers = {k: v for each in chain[::-1] for k, v in exceptions.headers_of(each).items()}
-        found = self._diagnose(_of_exceptions(chain, code), code, classes, text, headers, None)
-        return None if found is None or found.event is Event.OK else found
+        return self.examine(error).fault
 
-    def _diagnose(
-        self,
-        verdict: _Verdict,
-        status: str,
-        classes: Collection[str],
-        text: str,
-        headers: Mapping[str, Any],
-        now: float | None,
-    ) -> Diagnosis | None:
-        event, may_have_landed = verdict
-        wait = None
-        for rule in self._rules:
-            applies = event is not Event.OK or rule.status is not None
-            if applies and rule.matches(status, classes, text):
-                event, wait = rule.event, rule.retry_after
-                if rule.may_have_landed is not None:
-                    may_have_landed = rule.may_have_landed
-                break
-        if event is None or event is Event.OK:
-            return None if event is None else _WORKED
-        named = {str(name).lower().replace("_", "-"): str(value) for name, value in headers.items()}
-        if event is Event.GONE and verdict.event is event and _is_limited(status, named):
-            event = Event.RATE_LIMIT
-        hints = (
-            retry_after.from_headers(named, event is Event.RATE_LIMIT, now) if named else None,
-            retry_after.from_text(text[: cues.MOST_READ]),
-            wait,
+    def examine(self, error: BaseException, without_echoes: Callable[[str], str] = str) -> Finding:
+        """`without_echoes` takes out of a text what only repeats the call's arguments."""
+        if isinstance(error, BaseExceptionGroup):
+            members = [self.examine(each, without_echoes).fault for each in error.exceptions]
+            return Finding(_agreed(members))
+        chain = exceptions.causes(error)
+        classes = {name for each in chain for name in exceptions.class_names(each)}
+        if not isinstance(error, Exception) or classes & _NEVER_FAULTS:
+            return Finding(None)
+        code = next(filter(None, map(exceptions.status_of, chain)), "")
+        texts = [without_echoes(exceptions.text_of(each)) for each in chain]
+        words = " ".join(
+            cues.plain_words(f"{text} ({type(each).__name__})")
+            for each, text in zip(chain, texts, strict=True)
+            if not exceptions.is_mistake(each)
         )
-        return Diagnosis(event, next((s for s in hints if s is not None), None), may_have_landed)
+        verdict, text = _of_exceptions(chain, code, words), "\n".join(texts)
+        rule = self._rule_for(verdict, code, classes, text)
+        headers = {k: v for each in chain[::-1] for k, v in exceptions.headers_of(each).items()}
+        found = _diagnose(verdict, rule, code, text, headers, None)
+        return Finding(None if found is _WORKED else found, rule, code, words)
+
+    def _rule_for(
+        self, verdict: _Verdict, status: str, classes: Collection[str], text: str
+    ) -> Rule | None:
+        for rule in self._rules:
+            applies = verdict.event is not Event.OK or rule.status is not None
+            if applies and rule.matches(status, classes, text):
+                return rule
+        return None
+
+
+def _diagnose(
+    verdict: _Verdict,
+    rule: Rule | None,
+    status: str,
+    text: str,
+    headers: Mapping[str, Any],
+    now: float | None,
+) -> Diagnosis | None:
+    event, may_have_landed = verdict
+    if rule is not None:
+        event = rule.event
+        if rule.may_have_landed is not None:
+            may_have_landed = rule.may_have_landed
+    if event is None or event is Event.OK:
+        return None if event is None else _WORKED
+    named = {str(name).lower().replace("_", "-"): str(value) for name, value in headers.items()}
+    if event is Event.GONE and verdict.event is event and _is_limited(status, named):
+        event = Event.RATE_LIMIT
+    hints = (
+        retry_after.from_headers(named, event is Event.RATE_LIMIT, now) if named else None,
+        retry_after.from_text(text[: cues.MOST_READ]),
+        rule.retry_after if rule else None,
+    )
+    return Diagnosis(event, next((s for s in hints if s is not None), None), may_have_landed)
+
+
+def _agreed(members: list[Diagnosis | None]) -> Diagnosis | None:
+    """A group's fault. Its other tasks, of which it tells nothing, may have written."""
+    found = [each for each in members if each is not None]
+    if len(found) < len(members) or len({each.event for each in found}) > 1:
+        return None
+    waits = [each.retry_after for each in found if each.retry_after is not None]
+    return Diagnosis(found[0].event, max(waits, default=None), True)
 
 
 def _is_blank(text: str) -> bool:
@@ -125,7 +166,8 @@ def _is_blank(text: str) -> bool:
 def _is_limited(status: str, headers: Mapping[str, str]) -> bool:
     """Some services send a rate limit as a 403 that only its headers give away."""
     has_hint = retry_after.seconds(headers.get("retry-after")) is not None
-    return status == "403" and (has_hint or headers.get("x-ratelimit-remaining") == "0")
+    left = headers.get("x-ratelimit-remaining", headers.get("ratelimit-remaining"))
+    return status == "403" and (has_hint or left == "0" or bool(retry_after.spent_limits(headers)))
 
 
 def _of_record(failed: bool | None, code: str, name: str, text: str) -> _Verdict:
@@ -139,7 +181,8 @@ def _of_record(failed: bool | None, code: str, name: str, text: str) -> _Verdict
 
 @functools.lru_cache(maxsize=1024)
 def _of_words(failed: bool, code: str, text: str) -> _Verdict:
-    status, words = statuses.read_status(code), cues.plain_words(text)
+    words = cues.plain_words(text)
+    status = statuses.read_status(f"smtp {code}" if statuses.is_smtp(code, words) else code)
     if status is None and not _is_blank(code):
         words = f"{cues.plain_words(code)} {words}".strip()
     elif words == "true":
@@ -167,19 +210,20 @@ def _named_status(words: str) -> Status | None:
     return None if status in (SUCCESS, FAILURE) else status
 
 
-def _of_exceptions(chain: list[BaseException], code: str) -> _Verdict:
+def _failing_status(code: str, words: str) -> Status | None:
+    status = statuses.read_status(code)
+    return statuses.quoted_status(words) if status in (None, SUCCESS) else status
+
+
+def _of_exceptions(chain: list[BaseException], code: str, words: str) -> _Verdict:
     for error in chain:
         if isinstance(error, faults.ToolError):
             kind = next(_OUR_EVENTS[base] for base in type(error).__mro__ if base in _OUR_EVENTS)
             return _Verdict(kind, kind in _IN_DOUBT or error.status in (500, 502))
     telling = [error for error in chain if not exceptions.is_mistake(error)]
-    if not telling:
+    status = _failing_status(code, words)
+    if not telling and not (status and status.is_exact):
         return _Verdict(None, True)
-    texts = (f"{exceptions.text_of(error)} ({type(error).__name__})" for error in telling)
-    words = " ".join(map(cues.plain_words, texts))
-    status = statuses.read_status(code)
-    if status in (None, SUCCESS):
-        status = statuses.quoted_status(words)
     by_class = min(filter(None, map(exceptions.event_of_class, telling)), default=None)
     verdict = _weigh(status, words, by_class)  # `min` has left OPAQUE for the last resort
     if verdict.event is Event.GONE and status is None and by_class is None:
@@ -188,7 +232,9 @@ def _of_exceptions(chain: list[BaseException], code: str) -> _Verdict:
 
 
 def _weigh(status: Status | None, words: str, otherwise: Event | None) -> _Verdict:
-    """Exact words come first, then the status, and then `otherwise`."""
+    """An exact status comes first, then exact words, then any status, and then `otherwise`."""
+    if status is not None and status.is_exact:
+        return _Verdict(status.event, status.may_have_landed is not False)
     event = cues.first_match(cues.EXACT, words)
     if status is None or status.event is Event.OPAQUE:
         event = event or (otherwise if status is None else otherwise or Event.OPAQUE)

@@ -71,6 +71,7 @@ _BROKEN_CONNECTION = (
     r"json ?decode|unexpected end of|chunked encoding|bad status line|payload is not completed",
     r"communications? link failure|packets out of order|closed network connection",
 )
+_LOST_RACE = r"deadlock|could not serialize access|database (table )?is locked|unable to lock row"
 
 # These are more exact than a status. The first that matches names the fault.
 EXACT = (
@@ -93,6 +94,7 @@ EXACT = (
         r"too (frequent|quickly|fast)|too much (request|traffic)|calls to this api have exceeded",
         r"(exceeded|reached|hit) (\w+ ){0,3}(request|call|daily|hourly|usage|concurrency) limit",
         r"(exceeded|reached) (\w+ ){0,4}number of (\w+ )?(requests|calls)|spike arrest",
+        r"take a break for \d",
     )),
     (Event.AUTH, _any(
         rf"{_CREDENTIAL}\b.{{0,40}}\b(expired|revoked)",
@@ -112,10 +114,7 @@ EXACT = (
         r"no (reply|response) (in|within)|(execution|statement) time (limit )?exceeded",
     )),
     (Event.OUTAGE, _any(*_NO_CONNECTION)),
-    (Event.GLITCH, _any(
-        *_BROKEN_CONNECTION,
-        r"deadlock|could not serialize access|database (table )?is locked|unable to lock row",
-    )),
+    (Event.GLITCH, _any(*_BROKEN_CONNECTION, _LOST_RACE)),
     (Event.OUTAGE, _any(
         rf"{_SERVICE} {_BE}(temporarily |currently |too )?(unavailable|busy|down\b|at capacity)",
         r"bad gateway|overloaded|internal server|backend error|service temporar|over capacity",
@@ -235,6 +234,22 @@ LOOSE = (
 REFUSED = _any(
     r"already (exists|taken|in use|registered)|duplicate (key|entry|value)|unique constraint",
     r"card (was )?declined|insufficient funds|out of stock",
+    r"conditional (check|request) failed|precondition failed",
+    r"(foreign key|not.null|check) constraint",
+)
+ROLLED_BACK = _any(_LOST_RACE, r"serialization failure")
+# A first request under the same idempotency key is still running.
+KEY_IN_USE = _any(
+    _near(
+        r"idempoten|\b(same|this|that) key",
+        r"in.use|in.progress|in.flight|outstanding|concurrent|processing|being (processed|used)"
+        r"|running|pending|locked",
+        80,
+    ),
+    r"\bkey (is )?(still |already |currently )?in use",
+)
+STILL_RUNNING = _any(
+    r"in.progress|in.flight|outstanding|being processed|still (running|processing)"
 )
 NEVER_SENT = _any(
     *_NO_CONNECTION,
@@ -247,7 +262,13 @@ INTERRUPTED = _any(
     *_BROKEN_CONNECTION,
     r"read (timeout|timed out)|deadline exceeded|reset before headers|message larger than max",
     r"reached max retries: [1-9]|too many \d+ error responses|status (is )?unknown",
-    r"cut off|premature",
+    r"cut off|premature|received metadata size",
+)
+# Beside these, a refusal may be that of a later request, or of only a part of this one.
+DOUBTFUL = _any(
+    r"timed?.?out|deadline|did not (properly )?respond|no (reply|response)",
+    r"service (is )?(temporarily )?unavailable|bad gateway|internal server",
+    r"partially|partial (success|failure|data|result)",
 )
 
 

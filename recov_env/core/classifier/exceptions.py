@@ -9,11 +9,13 @@ from recov_env.core.classifier.cues import MOST_READ
 from recov_env.core.fault_kinds import Event
 
 _MOST_CAUSES = 8
+_MOST_RELATED = 200
 
 # What a class means where the status and the words tell nothing. The nearest base decides.
 # None is a mistake in the program or its input, and then the words are not read at all.
 _BY_CLASS: dict[str, Event | None] = {
     **dict.fromkeys(("TimeoutError", "Timeout", "TimeoutException"), Event.TIMEOUT),
+    "NewConnectionError": Event.OUTAGE,  # urllib3 derives it from its ConnectTimeoutError
     **dict.fromkeys(
         [
             "ConnectionError",
@@ -29,6 +31,7 @@ _BY_CLASS: dict[str, Event | None] = {
             "IncompleteRead",
             "IncompleteReadError",
             "BadStatusLine",
+            "HttpProcessingError",
             "SSLError",
             "AutoReconnect",
         ],
@@ -78,7 +81,10 @@ _STATUS_PATHS = (
 )
 _HEADER_PATHS = ("headers", "response.headers", "response.ResponseMetadata.HTTPHeaders", "resp")
 # Unlike `text`, `_content` never reads from the network.
-_BODY_PATHS = ("response._content", "body")
+_BODY_PATHS = ("response._content", "response._body", "body", "stderr")
+# SQLite's primary result codes, as the nearest SQLSTATE: bad SQL, busy, locked, too big,
+# a constraint, and a wrong type.
+_SQLITE = {1: "42000", 5: "55P03", 6: "55P03", 18: "22001", 19: "23000", 20: "22000"}
 
 
 def causes(error: BaseException) -> list[BaseException]:
@@ -92,9 +98,23 @@ def causes(error: BaseException) -> list[BaseException]:
             inner = inner.exceptions[0] if len(inner.exceptions) == 1 else None
             continue
         chain.append(inner)
-        wrapped = (inner.__cause__, _at(inner, "reason"), *inner.args)
+        wrapped = (inner.__cause__, at(inner, "reason"), *inner.args)
         inner = next((each for each in wrapped if isinstance(each, BaseException)), None)
     return chain
+
+
+def related(error: BaseException) -> list[BaseException]:
+    """The error, and every cause, context and group member behind it, even those it hides."""
+    found = {id(error): error}
+    pending = [error]
+    while pending and len(found) < _MOST_RELATED:
+        each = pending.pop()
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for other in (each.__cause__, each.__context__, at(each, "reason"), *each.args, *members):
+            if isinstance(other, BaseException) and id(other) not in found:
+                found[id(other)] = other
+                pending.append(other)
+    return list(found.values())
 
 
 def class_names(error: BaseException) -> list[str]:
@@ -114,8 +134,18 @@ def event_of_class(error: BaseException) -> Event | None:
 
 
 def status_of(error: BaseException) -> str | None:
+    """As `statuses.read_status` takes it: "429", "UNAVAILABLE", "SMTP 421" or "SQLSTATE 40001"."""
+    if "SMTPException" in class_names(error):
+        return _smtp_status(error)
+    if state := _sqlstate(error):
+        return f"SQLSTATE {state}"
+    # aiohttp makes up a 400 for a reply that it cannot parse.
+    if any(
+        each and "HttpProcessingError" in class_names(each) for each in (error, error.__cause__)
+    ):
+        return None
     for path in _STATUS_PATHS:
-        value = _at(error, path)
+        value = at(error, path)
         if path == "code" and "RpcError" in class_names(error):
             value = _called(value)
         if type(value).__name__ == "StatusCode":
@@ -125,8 +155,27 @@ def status_of(error: BaseException) -> str | None:
     return None
 
 
+def _smtp_status(error: BaseException) -> str | None:
+    """With several recipients, the lowest code, since a 4xx says that one may yet be accepted."""
+    codes = [at(error, "smtp_code"), at(error, "code")]
+    with suppress(AttributeError, LookupError, TypeError):
+        codes += [reply[0] for reply in at(error, "recipients").values()]
+    failing = [code for code in codes if isinstance(code, int) and 400 <= code < 600]
+    return f"SMTP {min(failing)}" if failing else None
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    if isinstance(code := at(error, "sqlite_errorcode"), int):
+        return _SQLITE.get(code & 0xFF)
+    state = at(error, "sqlstate") or at(error, "pgcode")
+    return state if isinstance(state, str) and len(state) == 5 else None
+
+
 def text_of(error: BaseException) -> str:
-    parts = [_called(error.__str__), *(_at(error, path) for path in _BODY_PATHS)]
+    message = _called(error.__str__)
+    if message and "SubprocessError" in class_names(error):  # its command says nothing of the fault
+        message = message.replace(str(at(error, "cmd")), "")
+    parts = [message, *(at(error, path) for path in _BODY_PATHS)]
     return "\n".join(
         part[:MOST_READ].decode(errors="replace") if isinstance(part, bytes) else str(part)
         for part in parts
@@ -137,17 +186,17 @@ def text_of(error: BaseException) -> str:
 def headers_of(error: BaseException) -> dict[str, Any]:
     """With gRPC's trailers, and any wait that an attribute tells as a Retry-After."""
     headers: dict[str, Any] = {}
-    sources = [_called(_at(error, f"{path}.items")) for path in _HEADER_PATHS]
-    for pairs in (*sources, _called(_at(error, "trailing_metadata"))):
+    sources = [_called(at(error, f"{path}.items")) for path in _HEADER_PATHS]
+    for pairs in (*sources, _called(at(error, "trailing_metadata"))):
         with suppress(TypeError, ValueError):
             headers |= {str(name).lower(): value for name, value in pairs}
-    details = _at(error, "details")
-    waits = [_at(each, "retry_delay") for each in details] if isinstance(details, list) else []
-    waits += [_retry_info(headers.get("grpc-status-details-bin")), _at(error, "retry_after")]
+    details = at(error, "details")
+    waits = [at(each, "retry_delay") for each in details] if isinstance(details, list) else []
+    waits += [_retry_info(headers.get("grpc-status-details-bin")), at(error, "retry_after")]
     for wait in waits:
         if isinstance(wait, timedelta):
             headers["retry-after"] = wait.total_seconds()
-        elif isinstance(nanos := _at(wait, "nanos"), int):
+        elif isinstance(nanos := at(wait, "nanos"), int):
             headers["retry-after"] = wait.seconds + nanos / 1e9
         elif wait is not None:
             headers["retry-after"] = wait
@@ -173,7 +222,7 @@ def _retry_info(status: object) -> float | None:
     return delay
 
 
-def _at(value: Any, path: str) -> Any:
+def at(value: Any, path: str) -> Any:
     """None where there is nothing, or where a property raises, as some do on an unread reply."""
     try:
         for name in path.split("."):

@@ -26,6 +26,7 @@ _ENDINGS = (
     "\n Please fix your mistakes.",  # LangGraph
 )
 _FLAGS = {"isError": True, "is_error": True, "ok": False, "success": False}
+TELLING_FIELDS = frozenset((*_FLAGS, "error", "errors", "status"))  # a failure has one of them
 # A record with other fields, such as a failed job that was looked up, is a result.
 _ENVELOPE = {
     *("error", "errors", "status", "status_code", "code", "message", "detail", "details", "type"),
@@ -48,11 +49,10 @@ def reports_failure(result: object) -> bool:
             return text.startswith(("{'error': '", "{'error': {", "{'error': \""))
     if not isinstance(result, Mapping):
         return False
-    if any(result.get(name) is value for name, value in _FLAGS.items()):
-        return True
-    if result.keys() - _ENVELOPE or any(
-        result.get(name) for name in ("data", "result", "response")
-    ):
+    for name, value in _FLAGS.items():
+        if result.get(name) is value:
+            return True
+    if not _ENVELOPE.issuperset(result) or any(map(result.get, ("data", "result", "response"))):
         return False
     error = result.get("error") or result.get("errors")
     has_error = bool(error) and str(error).lower() not in NO_ERROR

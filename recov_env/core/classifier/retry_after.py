@@ -13,13 +13,15 @@ _UNIT = r"(?:ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(?![a-z
 _PART = re.compile(rf"({_NUMBER}) ?({_UNIT})")
 _DURATION = re.compile(rf"(?:{_NUMBER} ?{_UNIT} ?)+")
 _IN_WORDS = re.compile(
-    rf"(?:(?:again|retry|retrying|available|resets?) (?:in|after)|wait(?: for| of)?|retry.?delay)"
+    rf"(?:(?:again|retry|retrying|available|resets?) (?:in|after)|wait(?: for| of)?|retry.?delay"
+    r"|(?:a break|back off|pause|cool ?down) (?:for|of)|come back (?:in|after))"
     rf"\W{{1,4}}(?:about |at least )?({_DURATION.pattern})"
     rf"|retry.?(?:after|delay\W+seconds)\W{{1,4}}({_NUMBER})(?![\d:-])"
 )
 _EPOCH_FROM = 1e9  # a larger number is a moment, since nobody asks for a wait of 30 years
 _MILLISECONDS = ("retry-after-ms", "x-ms-retry-after-ms", "grpc-retry-pushback-ms")
 _RESET = re.compile(r"rate-?limit.*-reset")
+_FIELD = re.compile(r"(\w+) ?= ?(\d+)")
 
 
 def from_text(text: str) -> float | None:
@@ -44,7 +46,20 @@ def from_headers(headers: Mapping[str, str], is_limited: bool, now: float | None
         if _RESET.search(name) and (wait := seconds(value, now)) is not None
     }
     spent = [wait for name, wait in resets.items() if _is_spent(name, headers)]
-    return max(spent) if spent else None
+    return max(spent + spent_limits(headers), default=None)
+
+
+def spent_limits(headers: Mapping[str, str]) -> list[float]:
+    """The waits in the IETF's RateLimit header, for the limits that have nothing left.
+
+    Early drafts have `limit=9, remaining=0, reset=30`, and later ones a list of `"day";r=0;t=30`.
+    """
+    header = re.sub(r'"[^"]*"', "", headers.get("ratelimit", "")[:1000].lower())
+    parts = [header] if "reset" in header else header.split(",")
+    limits = [dict(_FIELD.findall(part)) for part in parts]
+    spent = [each for each in limits if not seconds(each.get("r", each.get("remaining")))]
+    waits = (seconds(each.get("t", each.get("reset"))) for each in spent)
+    return [wait for wait in waits if wait is not None]
 
 
 def _is_spent(reset: str, headers: Mapping[str, str]) -> bool:

@@ -1,7 +1,8 @@
-"""What a status says alone: HTTP's, gRPC's by name or number, or a word such as "ok"."""
+"""What a status says alone: HTTP's, gRPC's, SMTP's, a SQLSTATE, or a word such as "ok"."""
 
 import functools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
@@ -10,11 +11,19 @@ from recov_env.core.fault_kinds import FAULT_TABLE, Event
 class Status(NamedTuple):
     event: Event | None  # None where the request itself was refused, which is no fault
     may_have_landed: bool | None  # None leaves it to the text
+    is_refusal: bool = False  # the request that got it surely had no effect, unlike with a 503
+    is_declined: bool = False  # the request itself is at fault
+    is_exact: bool = False  # no words can tell the fault better
+    is_conflict: bool = False  # a 409, which may be about a first request that is still running
+
+
+def _refusal(event: Event | None, is_declined: bool = False) -> Status:
+    return Status(event, False, True, is_declined)
 
 
 SUCCESS = Status(Event.OK, True)
 FAILURE = Status(Event.OPAQUE, None)
-REFUSAL = Status(None, False)
+_DECLINED = _refusal(None, is_declined=True)
 
 BLANKS = {"", "none", "null", "nan", "n/a", "na", "-"}
 NO_ERROR = BLANKS | {"false", "0", "0.0"}  # in the place of an error's text
@@ -39,28 +48,43 @@ _HTTP = {int(status): event for event, row in FAULT_TABLE.items() for status in 
 }
 _TURNED_AWAY = {501, 503, 529}  # the only 5xx that say that the request was not taken up
 _LEFT_HANGING = {408, 444, 499}
+_OWN_FAULT = {400, 402, 404, 409, 412, 413, 415, 422, 428}
 
 _GRPC = {  # in the order of their numbers
     "ok": SUCCESS,
     "cancelled": Status(None, True),
     "unknown": Status(Event.OPAQUE, True),
-    "invalid argument": Status(Event.SCHEMA_DRIFT, False),
+    "invalid argument": _refusal(Event.SCHEMA_DRIFT, is_declined=True),
     "deadline exceeded": Status(Event.TIMEOUT, True),
-    "not found": Status(Event.GONE, False),
-    "already exists": REFUSAL,
-    "permission denied": Status(Event.GONE, False),
-    "resource exhausted": Status(Event.RATE_LIMIT, False),
-    "failed precondition": REFUSAL,
-    "aborted": Status(None, True),
-    "out of range": REFUSAL,
-    "unimplemented": Status(Event.GONE, False),
+    "not found": _refusal(Event.GONE, is_declined=True),
+    "already exists": _DECLINED,
+    "permission denied": _refusal(Event.GONE),
+    "resource exhausted": _refusal(Event.RATE_LIMIT),
+    "failed precondition": _DECLINED,
+    "aborted": _refusal(Event.GLITCH, is_declined=True),  # a lost race, or a stale version
+    "out of range": _DECLINED,
+    "unimplemented": _refusal(Event.GONE),
     "internal": Status(Event.OUTAGE, True),
     "unavailable": Status(Event.OUTAGE, None),  # also when a connection breaks in mid-call
     "data loss": Status(Event.GLITCH, True),
-    "unauthenticated": Status(Event.AUTH, False),
+    "unauthenticated": _refusal(Event.AUTH),
 }
 _GRPC_BY_NUMBER = tuple(_GRPC.values())
 _GRPC_BY_NAME = {name.replace(" ", ""): status for name, status in _GRPC.items()}
+
+# By whole code, and then by class, which is the first two characters.
+_SQLSTATES = {
+    **dict.fromkeys(("40", "40001", "40p01", "55p03"), _refusal(Event.GLITCH)),  # a lost race
+    **dict.fromkeys(("08001", "08004", "25006", "53300", "57p03"), _refusal(Event.OUTAGE)),
+    **dict.fromkeys(("21", "22", "23", "40002", "42", "44", "p0"), _DECLINED),
+    **dict.fromkeys(("08", "40003"), Status(Event.GLITCH, True)),  # the commit's fate is unknown
+    **dict.fromkeys(("53", "57", "58"), Status(Event.OUTAGE, True)),
+    **dict.fromkeys(("57014", "hyt00", "hyt01"), Status(Event.TIMEOUT, True)),
+    "25p02": _refusal(None),  # the transaction had failed already
+    "28": _refusal(Event.AUTH),
+    "42501": _refusal(Event.GONE),
+}
+_SMTP_AUTH = {530, 534, 535}
 
 _NUMBER = re.compile(r"(?:http\S* |grpc )?(\d{1,3})(?:[.,]0+)?(?::? [a-z -]+)?")
 _FAILING = r"([45]\d\d)\b(?![.,]\d| ?(?:m?s|sec\w*|bytes|items|rows)\b)"
@@ -76,14 +100,34 @@ _GRPC_IN_TEXT = re.compile(
     rf"(?:\bstatus code\.|\bcode ?= ?|\bstatus runtime exception: |\b\d\d? (?=[a-z ]+:))"
     rf"({'|'.join(_GRPC)})\b"
 )
+_SQLSTATE_IN_TEXT = re.compile(r"\bsql ?state\W{1,4}([0-9a-z]{5})\b")
+_SMTP_IN_TEXT = re.compile(
+    r"\b([45]\d\d)[ -]#?[45]\.\d{1,3}\.\d{1,3}\b(?!\.\d)"  # with its enhanced code
+    r"|\(([45]\d\d), b['\"]"  # as smtplib prints it
+    r"|\bsmtp(?: (?:error|code|reply|response|status))*\W{1,3}([45][0-5]\d)\b"
+)
 
 
 def of_http(code: int) -> Status:
     if code < 400:
         return SUCCESS
-    if code < 500:
-        return Status(_HTTP.get(code), code in _LEFT_HANGING)
+    if code < 500 and code not in _LEFT_HANGING:
+        return _refusal(_HTTP.get(code), code in _OWN_FAULT)._replace(is_conflict=code == 409)
     return Status(_HTTP.get(code, Event.OUTAGE), code not in _TURNED_AWAY)
+
+
+def _of_smtp(code: int) -> Status:
+    """A 4xx passes with time, and a 5xx does not. One under 550 may answer QUIT, after the mail."""
+    if code < 500:
+        return Status(Event.OUTAGE, True)
+    if code < 550:
+        return Status(Event.AUTH if code in _SMTP_AUTH else None, True, is_exact=True)
+    return _DECLINED._replace(is_exact=True)
+
+
+def _of_sqlstate(code: str) -> Status | None:
+    status = _SQLSTATES.get(code) or _SQLSTATES.get(code[:2])
+    return status and status._replace(is_exact=True)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -95,6 +139,12 @@ def read_status(status: str) -> Status | None:
         return SUCCESS
     if status in _FAILURE_WORDS or status == "false":
         return FAILURE
+    if found := _SQLSTATE_IN_TEXT.match(status):
+        return _of_sqlstate(found[1])
+    if re.fullmatch(r"smtp [45]\d\d", status):
+        return _of_smtp(int(status[-3:]))
+    if len(status) == 5 and (known := _SQLSTATES.get(re.sub(r"^23[05p]\d\d", "23", status))):
+        return known  # not exact, since some services have five-digit codes of their own
     if number := _NUMBER.fullmatch(status):
         code = int(number[1])
         if code < len(_GRPC):
@@ -105,10 +155,23 @@ def read_status(status: str) -> Status | None:
 
 def quoted_status(words: str) -> Status | None:
     """The failing status that an error's words quote."""
-    if (name := _GRPC_IN_TEXT.search(words)) and name[1] != "ok":
-        return _GRPC[name[1]]
-    code = _HTTP_IN_TEXT.search(words)
-    return of_http(int(code[1] or code[2] or code[3])) if code else None
+    return next(quoted_statuses(words), None)
+
+
+def quoted_statuses(words: str) -> Iterator[Status]:
+    """All of them, with the least ambiguous forms first."""
+    yield from filter(None, map(_of_sqlstate, _SQLSTATE_IN_TEXT.findall(words)))
+    yield from (_GRPC[name] for name in _GRPC_IN_TEXT.findall(words) if name != "ok")
+    smtp = [int("".join(code)) for code in _SMTP_IN_TEXT.findall(words)]
+    yield from map(_of_smtp, smtp)
+    http = (int("".join(code)) for code in _HTTP_IN_TEXT.findall(words))
+    yield from (of_http(code) for code in http if code not in smtp)
+
+
+def is_smtp(code: str, words: str) -> bool:
+    """Whether the words beside a bare number show that it is SMTP's, and not HTTP's."""
+    is_failing = re.fullmatch(r"[45]\d\d", code) is not None
+    return is_failing and (words.startswith("smtp") or _SMTP_IN_TEXT.search(words) is not None)
 
 
 def bracketed_status(words: str) -> Status | None:

@@ -1,0 +1,175 @@
+"""Whether an error proves that a write was turned away. Unless it does, the write is in doubt."""
+
+import re
+from enum import IntEnum
+
+from recov_env import faults
+from recov_env.core.classifier import cues, exceptions, statuses
+from recov_env.core.classifier.classifier import Finding
+from recov_env.core.classifier.exceptions import at, class_names
+from recov_env.core.classifier.http_requests import frames, requests_of
+from recov_env.core.fault_kinds import Event
+
+
+class Refusal(IntEnum):
+    """How sure it is that a write was turned away."""
+
+    NONE = 0  # it may have landed
+    SHOWN = 1  # the error shows that the write's own request was refused
+    DECLARED = 2  # and the user vouches that the tool had sent nothing before it
+
+
+_OUR_REFUSALS = (
+    *(faults.RateLimitError, faults.AuthError, faults.SchemaDriftError),
+    *(faults.GoneError, faults.InvalidCallError),
+)
+_NOT_CONNECTED = {
+    *("ConnectionRefusedError", "gaierror", "SSLCertVerificationError"),
+    *("ConnectError", "NewConnectionError", "ClientConnectorError"),
+}
+# A reply to QUIT has none of these classes.
+_SMTP_REJECTIONS = {
+    *("SMTPConnectError", "SMTPHeloError", "SMTPAuthenticationError"),
+    *("SMTPSenderRefused", "SMTPRecipientsRefused", "SMTPDataError"),
+}
+_ROLLED_BACK = (
+    "SQLSTATE 40",
+    "SQLSTATE 23",
+)  # a transaction's end, and what only a write can violate
+_WRITING_SQL = re.compile(r"\s*(insert|update|delete|merge|replace)\b[^;]*;?\s*", re.IGNORECASE)
+# A GraphQL reply, as JSON or as a dict's repr. An error has a path once a resolver has run.
+_DATA = re.compile(r"""["']data\\?["']: ?(\{\s*[^\s}]|\[\s*[^\s\]])""")
+_ERRORS = re.compile(r"""["']errors\\?["']: ?\[""")
+_PATH = re.compile(r"""["']path\\?["']: ?\[""")
+
+
+def refusal_of(error: BaseException, finding: Finding, atomic: bool) -> Refusal:
+    chain, related = exceptions.causes(error), exceptions.related(error)
+    ruled = finding.rule.may_have_landed if finding.rule else None
+    if ruled or _may_follow_a_write(related):
+        return Refusal.NONE
+    if (
+        ruled is False
+    ):  # a rule may be about a timeout, but it cannot see one that is only a context
+        is_hidden = any(map(leaves_doubt, related)) and not any(map(leaves_doubt, chain))
+        return Refusal.NONE if is_hidden else Refusal.DECLARED
+    if any(map(leaves_doubt, related)):
+        return Refusal.NONE
+    if any(isinstance(each, _OUR_REFUSALS) for each in chain):
+        return Refusal.DECLARED
+    if not _is_refusal(chain, finding):
+        return Refusal.NONE
+    if atomic:
+        return Refusal.DECLARED
+    return Refusal.SHOWN if _shows_the_write(chain, finding.code) else Refusal.NONE
+
+
+def leaves_doubt(error: BaseException) -> bool:
+    """Whether this one error, its causes aside, tells of a request whose fate is unknown.
+
+    Echoes are read too, since an argument must not be able to hide a timeout.
+    """
+    if isinstance(error, faults.ToolError):
+        return not isinstance(error, _OUR_REFUSALS)
+    names = set(class_names(error))
+    if exceptions.event_of_class(error) is Event.TIMEOUT or not isinstance(error, Exception):
+        return True
+    if isinstance(exit_status := at(error, "returncode"), int) and not 0 <= exit_status < 124:
+        return True  # killed, or stopped by timeout(1)
+    code = exceptions.status_of(error) or ""
+    if "SMTPException" in names:
+        return not (code and names & _SMTP_REJECTIONS)
+    status = statuses.read_status(code)
+    words = cues.plain_words(f"{exceptions.text_of(error)} ({type(error).__name__})")
+    if status is None or status is statuses.SUCCESS:
+        return not exceptions.is_mistake(error) and _words_leave_doubt(words, names)
+    if code.isalpha() or "_" in code:  # a gRPC client has failures of its own under these codes
+        if cues.INTERRUPTED.search(words):
+            return True
+        if status.may_have_landed is None:
+            return not cues.NEVER_SENT.search(words)
+    return not status.is_refusal
+
+
+def _words_leave_doubt(words: str, names: set[str]) -> bool:
+    if "JSONDecodeError" in names:  # as when a 429's body is HTML
+        return False
+    if "HttpProcessingError" in names or cues.DOUBTFUL.search(words):
+        return True
+    is_unsure = any(not status.is_refusal for status in statuses.quoted_statuses(words))
+    return is_unsure or cues.INTERRUPTED.search(words) is not None
+
+
+def _may_follow_a_write(related: list[BaseException]) -> bool:
+    """Whether there is a group, a redirect, a client's own retry, or partial data."""
+    return any(
+        (isinstance(each, BaseExceptionGroup) and not _is_one_connection(each, related))
+        or any(request.is_first is False for request in requests_of(each))
+        or _has_partial_data(each)
+        for each in related
+    )
+
+
+def _is_one_connection(group: BaseException, related: list[BaseException]) -> bool:
+    """AnyIO groups the errors from a host's several addresses."""
+    return any(
+        each.__cause__ is group and each.args == ("All connection attempts failed",)
+        for each in related
+    )
+
+
+def _has_partial_data(error: BaseException) -> bool:
+    if at(error, "errors") is not None and isinstance(at(error, "data"), dict):
+        return True
+    if re.search("Bulk|Partial", type(error).__name__):
+        return True
+    text = exceptions.text_of(error)
+    if _DATA.search(text) and _ERRORS.search(text):
+        return True
+    status = statuses.read_status(exceptions.status_of(error) or "")
+    return status in (None, statuses.SUCCESS) and _PATH.search(text) is not None
+
+
+def _is_refusal(chain: list[BaseException], finding: Finding) -> bool:
+    """Whether some request was turned away, by the error's structure or by its words."""
+    names = {name for each in chain for name in class_names(each)}
+    status = statuses.read_status(finding.code)
+    if status is not None and status.is_refusal:
+        # Some gateways send a 400 for a timeout behind them.
+        is_broken = cues.first_match(cues.EXACT, finding.words) is Event.TIMEOUT
+        return status.is_exact or not is_broken
+    if names & (_SMTP_REJECTIONS | _NOT_CONNECTED) or "IntegrityError" in names:
+        return True
+    words = finding.words
+    return (
+        statuses.quoted_status(words) is not None
+        or cues.first_match(cues.EXACT, words) in (Event.RATE_LIMIT, Event.AUTH, Event.GONE)
+        or any(cue.search(words) for cue in (cues.NEVER_SENT, cues.ROLLED_BACK, cues.REFUSED))
+    )
+
+
+def _shows_the_write(chain: list[BaseException], code: str) -> bool:
+    """Whether structure shows both the refusal, and that it was the write that met it."""
+    names = {name for each in chain for name in class_names(each)}
+    if names & _SMTP_REJECTIONS or "IntegrityError" in names or code.startswith(_ROLLED_BACK):
+        return True
+    status = statuses.read_status(code)
+    is_refused = status is not None and status.is_refusal
+    if code.startswith("SQLSTATE"):
+        return is_refused and any(map(_ran_a_write, chain))
+    if not is_refused and not names & _NOT_CONNECTED:
+        return False
+    if any(frame[:2] == ("smtplib", "connect") for each in chain for frame in frames(each)):
+        return True
+    # The error that carries the status has to be the one that shows the request.
+    carriers = [each for each in chain if not is_refused or exceptions.status_of(each) == code]
+    return any(request.is_the_write for each in carriers for request in requests_of(each))
+
+
+def _ran_a_write(error: BaseException) -> bool:
+    """A statement that fails may also be a read, after the write was committed."""
+    statements = [at(error, "statement")]  # SQLAlchemy's
+    statements += [
+        at(variables, "query") for _, name, variables in frames(error) if name == "execute"
+    ]
+    return any(isinstance(each, str) and _WRITING_SQL.fullmatch(each) for each in statements)
