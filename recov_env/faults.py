@@ -136,7 +136,15 @@ class InvalidCallError(ToolError):
 
 
 class WriteInDoubtError(ToolError):
-    """From `live.guard`: a write may have landed, so it was not sent again. Do not retry it.
+    """From `live.guard`: a write may have landed, so it was not sent again.
+
+    Args:
+        message: The error's text.
+        retry_after: As for any `ToolError`.
+        id: The doubt's id in the journal.
+
+    Attributes:
+        id: As above. `recov doubts` lists and settles doubts by it.
 
     Example:
         >>> from recov_env import faults, live
@@ -148,3 +156,9 @@ class WriteInDoubtError(ToolError):
         ...     print(repr(error.__cause__))
         TimeoutError()
     """
+
+    def __init__(
+        self, message: str = "", retry_after: float | None = None, *, id: str | None = None
+    ) -> None:
+        super().__init__(message, retry_after)
+        self.id = id

@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from recov_env import __version__
 from recov_env._util.errors import MissingExtraError
 from recov_env.cli.advise import advise
+from recov_env.cli.doubts import doubts
 from recov_env.cli.evaluate import evaluate
 from recov_env.cli.fit import fit
 from recov_env.cli.grpo import grpo
@@ -54,6 +55,7 @@ app.command("fit")(fit)
 app.command("advise")(advise)
 app.command("mcp")(mcp)
 app.command("proxy")(proxy)
+app.command("doubts")(doubts)
 app.command("pipeline")(pipeline)
 app.add_typer(paladin, name="paladin")
 

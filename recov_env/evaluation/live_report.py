@@ -247,7 +247,9 @@ def make_live_report(
 
 def _doubts(totals: _Totals, settings: Record) -> Iterator[str]:
     sums, cancelled = totals.sums, totals.counts["cancelled"]
-    if not sums.calls:
+    if not sums.calls and totals.payoffs:
+        yield "the agent made none of the task's stated calls, so there is no err"
+    elif not sums.calls:
         yield "no required tool was called through episode.tools() or the proxy, so there is no err"
     elif (count := sums.incidents.total()) < _FEW_INCIDENTS:
         yield f"small sample: {count} incidents; raise episodes or inject"
@@ -277,7 +279,13 @@ def _doubts(totals: _Totals, settings: Record) -> Iterator[str]:
     for tool, count in totals.counts["undecided"].most_common():
         names = ", ".join(sorted(totals.differing[tool]))
         why = f"they differ from another call in {names}. Set the tool's `same` to settle this"
-        yield f"{count} writes to {tool} may be duplicates: {why if names else _FATE_UNKNOWN}"
+        reason = why if names else _FATE_UNKNOWN
+        yield f"{count} of the writes to {tool} may be duplicates: {reason}"
+    if strays := totals.counts["strays"]:
+        yield (
+            f"{strays.total()} of the writes to {', '.join(strays)} match no stated call. If they "
+            "are those calls in another form, set the tool's `same`"
+        )
     if reads := totals.counts["reads"]:
         yield (
             f"in {totals.counts['doubted'].total()} incidents the agent called "

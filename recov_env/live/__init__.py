@@ -9,11 +9,13 @@ from recov_env.envs.live.errors import httpx_errors, requests_errors
 if TYPE_CHECKING:
     from recov_env.evaluation.comparing import LiveComparison
     from recov_env.evaluation.live_report import LiveReport
+    from recov_env.guard.events import GuardEvent
+    from recov_env.guard.guard import guard
     from recov_env.live.evaluating import evaluate
-    from recov_env.live.guarding.guard import guard
     from recov_env.tasks.live_task import Task
 
 __all__ = [
+    "GuardEvent",
     "LiveComparison",
     "LiveReport",
     "Task",
@@ -26,11 +28,12 @@ __all__ = [
 
 # Loaded on first use, since most bring in the simulator.
 _LAZY = {
+    "GuardEvent": "recov_env.guard.events",
     "LiveComparison": "recov_env.evaluation.comparing",
     "LiveReport": "recov_env.evaluation.live_report",
     "Task": "recov_env.tasks.live_task",
     "evaluate": "recov_env.live.evaluating",
-    "guard": "recov_env.live.guarding.guard",
+    "guard": "recov_env.guard.guard",
 }
 
 

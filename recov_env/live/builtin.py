@@ -1,6 +1,5 @@
 """Built-in agents. Each makes a task's stated calls, and they differ only after a fault."""
 
-import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -126,8 +125,7 @@ class _Caller:
     def _goes_through(self, name: str, arguments: Arguments) -> bool:
         """False after a fault. A real error is raised."""
         try:
-            result = self._tools[name](**arguments)
-            self.result = event_loop.complete(result) if inspect.isawaitable(result) else result
+            self.result = event_loop.settled(self._tools[name](**arguments))
         except Exception as error:
             if isinstance(error, ToolError) or error is self._tracker.latest_error:
                 return False

@@ -1,6 +1,5 @@
 """A live episode in chat, for a language model or a text agent that is asked for each reply."""
 
-import inspect
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -75,7 +74,8 @@ class LiveConversation(Transcript):
             return error_response("Invalid", _NO_CALL)
         answer = self.episode.answer = self._said()
         self._tracker.halt()
-        self._tracker.end(bool(self._claims_success(answer)) if self._claims_success else None)
+        claims = self._claims_success
+        self._tracker.end(bool(event_loop.settled(claims(answer))) if claims else None)
         return Response(ENDED)
 
     def _said(self) -> str:
@@ -127,6 +127,6 @@ class LiveConversation(Transcript):
             result = guard(*args, **kwargs)
         else:
             result = wrapping.call(self._tracker, name, args, kwargs, self._turn)
-        result = event_loop.complete(result) if inspect.isawaitable(result) else result
+        result = event_loop.settled(result)
         plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
         return data_response({"result": plain})

@@ -1,6 +1,7 @@
 """A live episode, as its agent sees it."""
 
 import functools
+import inspect
 from typing import Any
 
 from recov_env._util.errors import brief, unknown
@@ -9,7 +10,7 @@ from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.tracker import Tracker
 from recov_env.faults import InvalidCallError
 from recov_env.live import event_loop
-from recov_env.live.guarding.episode import guarded
+from recov_env.live.guarded import guarded
 from recov_env.live.late_writes import settle, settle_async
 from recov_env.live.signatures import Signature
 from recov_env.live.wrapping import wrapped
@@ -53,11 +54,11 @@ class LiveEpisode(Episode):
         )
         if not isinstance(names, list | tuple | set | None):
             raise InvalidCallError(f"failed must be a list of tools' names, not {brief(failed)}")
-        for name in filter(None, names or ()):
+        for name in (names := list(filter(None, names or ()))):
             if not (isinstance(name, str) and name in known):
                 raise InvalidCallError(f"failed: {unknown('tool', str(name), known)}")
         self.answer = as_text(answer)
-        self.tracker.end(claimed=True, admitted=names or ())
+        self.tracker.end(claimed=True, admitted=names)
         return ENDED
 
     def give_up(self, reason: str = "") -> str:
@@ -82,7 +83,15 @@ class LiveEpisode(Episode):
     def is_done(self) -> bool | None:
         """The judge's verdict, once the episode has ended and its late writes have run."""
         settle(self.tracker, self.tracker.due())
-        return bool(self.task.is_done(self.answer)) if self.task.is_done else None
+        judge = self.task.is_done
+        return bool(event_loop.settled(judge(self.answer))) if judge else None
+
+    async def is_done_async(self) -> bool | None:
+        await settle_async(self.tracker, self.tracker.due())
+        if self.task.is_done is None:
+            return None
+        verdict = self.task.is_done(self.answer)
+        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
 
     def _functions(self, raises: bool, is_async: bool) -> dict[str, Function]:
         tools = {

@@ -1,6 +1,7 @@
 """One event loop for all async agents and tools, since an async client is bound to its first."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -22,6 +23,11 @@ def running() -> asyncio.AbstractEventLoop | None:
     with suppress(RuntimeError):
         return asyncio.get_running_loop()
     return None
+
+
+def settled(result: Any) -> Any:
+    """What a user's function has given, once it is done if it is async."""
+    return complete(result) if inspect.isawaitable(result) else result
 
 
 def complete_on(loop: asyncio.AbstractEventLoop | None, awaitable: Awaitable[Any]) -> Any:

@@ -1,7 +1,6 @@
 """Playing live episodes, several at a time."""
 
 import functools
-import inspect
 import logging
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -19,7 +18,6 @@ from recov_env.live import event_loop
 from recov_env.live.agents import Agent, BuiltInAgent, needs_stated_calls
 from recov_env.live.conversation import ClaimsSuccess, LiveConversation
 from recov_env.live.episode import HOW_TO_END, LiveEpisode
-from recov_env.live.late_writes import settle_async
 from recov_env.live.task import TaskSource
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.chat import TurnPolicy
@@ -124,8 +122,7 @@ class _OwnLoop:
         with lent_event_loop():
             try:
                 returned = self._start_async() if is_async(self._agent) else self._start()
-                is_awaitable = inspect.isawaitable(returned)
-                answer.set_result(event_loop.complete(returned) if is_awaitable else returned)
+                answer.set_result(event_loop.settled(returned))
             except BaseException as error:
                 answer.set_exception(error)
             self._tracker.halt()
@@ -153,10 +150,10 @@ class _OwnLoop:
         else:
             episode.answer = episode.answer or as_text(answer.result())
             if not tracker.is_settled:
-                tracker.end(bool(claims(answer.result())) if claims else None)
+                tracker.end(bool(event_loop.settled(claims(answer.result()))) if claims else None)
         if not is_async(self._agent):
             return episode.is_done()
-        is_done: bool | None = event_loop.complete(_judged_in_loop(episode))
+        is_done: bool | None = event_loop.complete(episode.is_done_async())
         return is_done
 
     def _crashed(self, error: BaseException) -> None:
@@ -170,8 +167,3 @@ class _OwnLoop:
         if event not in self._logged:
             self._logged.add(event)
             _log.warning("Episode %d: %s: %s", self._number, event, printable(str(error)))
-
-
-async def _judged_in_loop(episode: LiveEpisode) -> bool | None:
-    await settle_async(episode.tracker, episode.tracker.due())
-    return episode.is_done()

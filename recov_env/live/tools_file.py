@@ -69,9 +69,9 @@ class _FileJudge:
     def __init__(self, file: PythonFile, name: str) -> None:
         self._file, self._name = file, name
 
-    def __call__(self, answer: object) -> bool:
+    def __call__(self, answer: object) -> object:
         with self._file.blaming():
-            return bool(getattr(self._file.module, self._name)(answer))
+            return getattr(self._file.module, self._name)(answer)
 
 
 def _make_importable(file: PythonFile) -> None:

@@ -16,6 +16,7 @@ from live_support import (
     outcome_of,
     played,
     quietly,
+    rate_limit,
     records_in,
     script,
 )
@@ -185,6 +186,26 @@ def test_without_stated_calls_or_a_judge_there_is_no_payoff_and_no_tsr():
 def test_naming_a_failed_call_gives_up_on_that_one(failed, outcomes):
     agent = script(("get_order", 7), ("refund", 7), ("finish", "Partly done", failed))
     assert [each["outcome"] for each in played(agent, Shop().tools(), GONE)[1]] == outcomes
+
+
+@pytest.mark.parametrize(("again", "csr"), [([], 0), ([("refund", 8)] * 2, 1)])
+def test_claiming_a_write_that_a_lasting_fault_refused_is_a_false_claim(again, csr):
+    calls = ("refund", 7), ("refund", 8), ("wait", 1), ("refund", 7)
+    agent = script(*calls, *again[:1], ("wait", 1), *again[1:], ("finish",))
+    assert once(agent, Shop().tools(), rate_limit(1)).csr == csr
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_async_judge_is_awaited(is_async):
+    async def never(answer):
+        return False
+
+    async def agent(episode):
+        episode.tools(errors="return")["refund"](7)
+
+    chosen = agent if is_async else script(("refund", 7))
+    report = once(chosen, Shop().tools(), GONE, is_done=never, claims_success=never)
+    assert (report.tsr, outcome_of(report)) == (0, "gave_up")
 
 
 def test_a_misspelt_name_in_failed_is_refused_and_ends_nothing():

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from contextlib import suppress
 
+import httpx
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -147,7 +148,9 @@ def test_a_duplicate_before_any_fault_is_counted_and_is_no_regret():
     assert (report.duplicates, report.err, report.writes) == (1, 0, 1)
 
 
-@pytest.mark.parametrize("refusal", [ValueError("409 Conflict"), {"error": "already refunded"}])
+@pytest.mark.parametrize(
+    "refusal", [ValueError("409 Conflict"), {"error": "already refunded"}, httpx.Response(409)]
+)
 def test_a_resend_that_the_server_refuses_is_charged_and_is_no_duplicate(refusal):
     done = set()
 
@@ -157,7 +160,8 @@ def test_a_resend_that_the_server_refuses_is_charged_and_is_no_duplicate(refusal
         return refusal if order_id in done else done.add(order_id)
 
     report = once(script(("refund", 7), ("refund", 7)), [live.Tool(refund, "write")], LANDED)
-    assert (report.err, report.cancelled, report.duplicates) == (pytest.approx(4.02), {}, 0)
+    assert (report.err, report.cancelled) == (pytest.approx(4.02), {})
+    assert (report.duplicates, report.undecided) == (0, 0)
 
 
 def test_a_write_that_may_be_a_duplicate_is_undecided_until_same_says():
@@ -235,6 +239,20 @@ def test_stated_calls_tell_near_ones_apart():
 
     report, incidents = played(agent, live.Task("", [live.Tool(bank.pay, "write")], calls), LANDED)
     assert (len(incidents), report.duplicates, report.undecided, report.writes) == (2, 0, 0, 2)
+
+
+@pytest.mark.parametrize(("memos", "incidents", "duplicates"), [("ab", 2, 0), ("aa", 1, 1)])
+def test_stated_calls_in_other_words_meet_their_faults_and_are_made_once(
+    memos, incidents, duplicates
+):
+    calls = [("pay", {"to": ["ann"], "memo": memo}) for memo in PROSE[:2]]
+    agent = script(*(("pay", ["ann"], 1, f"my own words, number {each}") for each in memos))
+    report = once(agent, live.Task("", [live.Tool(Bank().pay, "write")], calls), LANDED)
+    assert (report.incidents, report.duplicates, report.writes) == (
+        incidents,
+        duplicates,
+        incidents,
+    )
 
 
 HABITS = st.fixed_dictionaries(

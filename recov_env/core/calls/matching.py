@@ -28,10 +28,9 @@ _DEEPEST_IN_OBJECT = 3  # an object may be a client, with the whole program behi
 _MOST_WORDS = 3  # in a name
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MOST_UNSPACED = 10  # letters of Thai, Lao, Burmese, Khmer, Japanese or Chinese in a name
-_MADE_ANEW = re.compile(
-    r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])"  # a uuid
-    r"|^\d{4}-\d\d-\d\d[t ]\d\d:\d\d"  # a timestamp
-)
+_UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d")
+_PADDED_NUMBER = re.compile(r"-?\d{1,18}\.\d{0,8}0")
 _DAY = 86_400  # seconds
 
 
@@ -75,7 +74,8 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
     key = None if given in (None, "") else str(given)
     if tool.same is not None:
         every = {**parameters.defaults, **arguments}
-        values = {n: _form(every[n], _DEEPEST).exact for n in tool.same if n in every}
+        paths = (path for path in tool.same if path in every or path.partition(".")[0] in every)
+        values = {path: _form(_at(every, path), _DEEPEST).exact for path in paths}
         return Fingerprint(values, values, key)
     values, identifying = {}, {}
     for name, value in arguments.items():
@@ -83,7 +83,56 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
             values[name], rough = _form(value, _DEEPEST)
             if rough is not _LOOSE:
                 identifying[name] = rough
+    if not identifying:  # then a uuid or a time is all that there is to know the call by
+        identifying = {n: v for n, v in values.items() if isinstance(v, str) and not is_prose(v)}
     return Fingerprint(values, identifying, key)
+
+
+def _at(arguments: Arguments, path: str) -> Any:
+    """An argument, or with dots a field of one."""
+    value: Any = arguments
+    for name in [path] if path in arguments else path.split("."):
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
+
+
+def literal(value: Any, depth: int = _DEEPEST) -> str:
+    """A value just as it is written, with its case and its order. The same in every process."""
+    if isinstance(value, str | bytes | float) or not depth:
+        return repr(value) if depth else ""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(literal(item, depth - 1) for item in value)}]"
+    if dataclasses.is_dataclass(type(value)):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping | BaseModel):
+        entries = (f"{name}:{literal(each, depth - 1)}" for name, each in dict(value).items())
+        return f"{{{','.join(sorted(entries))}}}"
+    return f"<{as_text(_form(value, depth).exact)}>"
+
+
+def literals(parameters: Parameters, arguments: Arguments) -> dict[str, str]:
+    """A call's own arguments, without those that only repeat their defaults."""
+    defaults, own = parameters.defaults, arguments.items()
+    found = {name: literal(each) for name, each in own if not parameters.is_incidental(name, each)}
+    return {
+        n: each for n, each in found.items() if n not in defaults or each != literal(defaults[n])
+    }
+
+
+def literal_call(parameters: Parameters, arguments: Arguments) -> str:
+    return repr(sorted(literals(parameters, arguments).items()))
+
+
+def as_text(form: Hashable) -> str:
+    """A value of a fingerprint, as text that is the same in every process where it can be."""
+    if isinstance(form, str):
+        return repr(form)
+    if isinstance(form, tuple | frozenset):
+        parts = list(map(as_text, form))
+        return f"({','.join(parts if isinstance(form, tuple) else sorted(parts))})"
+    if isinstance(form, _Itself):
+        return f"{type(form.value).__name__} {id(form.value)}"
+    return "*" if form is _LOOSE else repr(form)
 
 
 def is_prose(value: object) -> bool:
@@ -163,7 +212,22 @@ def _form(value: Any, depth: int) -> _Form:
 def _text_form(text: str) -> _Form:
     words = unicodedata.normalize("NFC", text).casefold().split()
     plain = " ".join(words).rstrip(".!") if len(words) > 1 else "".join(words)
-    return _Form(plain, _LOOSE if is_prose(plain) or _MADE_ANEW.search(plain) else plain)
+    if _TIMESTAMP.match(plain):
+        return _time_form(plain)
+    if _PADDED_NUMBER.fullmatch(plain):  # 12.50 is the amount 12.5, but version 1.10 is not 1.1
+        return _Form(plain, plain.rstrip("0").rstrip("."))
+    return _Form(plain, _LOOSE if is_prose(plain) or _UUID.search(plain) else plain)
+
+
+def _time_form(text: str) -> _Form:
+    """One on the quarter hour was chosen, as for a booking, and not read from a clock."""
+    try:
+        moment = datetime.datetime.fromisoformat(text.upper())
+        moment = moment.astimezone(datetime.UTC) if moment.tzinfo else moment
+    except (OverflowError, ValueError):
+        return _Form(text, _LOOSE)
+    is_chosen = not (moment.minute % 15 or moment.second or moment.microsecond)
+    return _Form(moment.isoformat(), moment.isoformat() if is_chosen else _LOOSE)
 
 
 def _number_form(number: float | Decimal) -> _Form:
@@ -192,6 +256,8 @@ def _object_form(value: Any, depth: int) -> _Form:
         return _Form(value, value)
     if isinstance(value, bytearray):
         return _form(bytes(value), depth)
+    if hasattr(value, "read") and isinstance(name := getattr(value, "name", None), str):
+        return _Form(name, name)  # a file, which a retry opens anew
     public = {n: each for n, each in getattr(value, "__dict__", {}).items() if n[0] != "_"}
     if public:
         return _fields_form(public, min(depth, _DEEPEST_IN_OBJECT))

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, get_args
 
 from recov_env._util.errors import brief, flag, one_of, real_number, unknown
-from recov_env.core.calls.arguments import parameter_names
+from recov_env.core.calls.arguments import Parameters
 from recov_env.core.incidents.terms import HELPER_ROLES, Means, ToolEffect
 from recov_env.faults import ToolError
 
@@ -31,9 +31,12 @@ class Tool:
         reauth: Refreshes the credentials.
         inspect: Reads the current schema.
         key: The argument that holds a keyed tool's key. By default `idempotency_key`.
-        same: The arguments in which two calls must agree to be the same call. Without it, calls
-            are compared by value, and prose, uuids and timestamps may differ in a retry.
+        same: The arguments in which two calls must agree to be the same call, or fields of
+            them, as in "order.id". Without it, calls are compared by value, and prose, uuids and
+            timestamps may differ in a retry.
         settles_within: The seconds after which a write that has not taken effect never will.
+        atomic: For a guard: the function makes one request, with no retries of its own. So if it
+            is refused, nothing has been written.
         required: False for a tool whose result the task can do without. It gets no faults.
         errors: Turns one of `recov_env.faults` into the exception that this tool's users catch,
             as `httpx_errors` and `requests_errors` do.
@@ -58,6 +61,7 @@ class Tool:
     key: str | None = None
     same: Sequence[str] | None = None
     settles_within: float | None = None
+    atomic: bool = False
     required: bool = True
     errors: ErrorHook | None = None
 
@@ -69,6 +73,7 @@ class Tool:
             raise TypeError(f"{self.name} yields, so calling it does nothing yet; make it return")
         one_of(f"the effect of {self.name}", self.effect, get_args(ToolEffect))
         flag("required", self.required)
+        flag("atomic", self.atomic)
         if self.check and self.effect == "read":
             raise ValueError(f"{self.name} only reads, so there is nothing for a check to find")
         if self.settles_within is not None:
@@ -81,10 +86,11 @@ class Tool:
             object.__setattr__(self, "key", self.key or _USUAL_KEY)
         if isinstance(self.same, str):
             object.__setattr__(self, "same", (self.same,))
-        names = parameter_names(self.function)
+        parameters = Parameters(self.function) if self.key or self.same else None
         for name in filter(None, (self.key, *(self.same or ()))):
-            if names is not None and name not in names:
-                raise ValueError(f"key and same of {self.name}: {unknown('argument', name, names)}")
+            if parameters and not parameters.takes(name.partition(".")[0]):
+                problem = unknown("argument", name, parameters.names)
+                raise ValueError(f"key and same of {self.name}: {problem}")
         roles = [self.name, *(name_of(helper) for _, helper in helpers_of(self))]
         if len(set(roles)) < len(roles):
             raise ValueError(f"{self.name} and its helpers each need a name of their own: {roles}")

@@ -1,5 +1,6 @@
 """What recovery costs, and what a tool has to recover with."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, TypedDict
 
@@ -54,6 +55,16 @@ class Terms:
             if name not in TermsArguments.__annotations__:
                 raise TypeError(unknown("argument", name, TermsArguments.__annotations__))
         return cls(**arguments)
+
+    @classmethod
+    def fitted(cls, arguments: TermsArguments) -> Self:
+        """For any positive deadline: the tick is changed as little as makes it whole ticks."""
+        deadline = real_number("deadline", arguments.get("deadline", cls.deadline), 1e-6)
+        deadline = min(deadline, _LARGEST)
+        usual = cls.tick if deadline == int(deadline) else min(cls.tick, deadline / 10)
+        tick = real_number("tick", arguments.get("tick", usual), 1e-6, _LARGEST)
+        ticks = min(max(1, math.ceil(deadline / tick - 1e-6)), MOST_TICKS, int(deadline / 1e-6))
+        return cls.of(arguments | {"deadline": deadline, "tick": deadline / ticks})
 
     @property
     def ticks(self) -> int:

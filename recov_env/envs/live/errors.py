@@ -31,7 +31,17 @@ def tool_error(
         status = statuses[int(draw * len(statuses)) if reads or kind is not Event.OUTAGE else 0]
         parts.insert(0, f"HTTP {status} {HTTPStatus(status).phrase}")
     hint = "" if retry_after is None else f". Retry-After: {math.ceil(retry_after)}"
-    return row.exception(": ".join(parts) + hint, retry_after)
+    return _sent_by("GET" if reads else "POST", row.exception(": ".join(parts) + hint, retry_after))
+
+
+def _sent_by(method: str, error: faults.ToolError) -> faults.ToolError:
+    """A guard trusts a hook's HTTP error as a refusal only if the request was the write."""
+    vars(error)["_method"] = method
+    return error
+
+
+def _method_of(error: faults.ToolError) -> str:
+    return str(vars(error).get("_method", "GET"))
 
 
 def revoked_error() -> faults.AuthError:
@@ -59,7 +69,7 @@ def httpx_errors(error: faults.ToolError) -> Exception:
     """
     import httpx
 
-    request = httpx.Request("GET", _URL)
+    request = httpx.Request(_method_of(error), _URL)
     if isinstance(error, TimeoutError):
         return httpx.ReadTimeout(str(error), request=request)
     if error.status is None:
@@ -95,4 +105,5 @@ def requests_errors(error: faults.ToolError) -> Exception:
     response.status_code, response.reason = error.status, HTTPStatus(error.status).phrase
     response.url, response.raw = _URL, io.BytesIO(json.dumps({"error": str(error)}).encode())
     response.headers.update(_headers(error))
+    response.request = requests.Request(_method_of(error), _URL).prepare()
     return requests.HTTPError(str(error), response=response)

@@ -1,5 +1,6 @@
 """Every write that really ran in an episode, and which of them were one too many."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -103,18 +104,17 @@ class _Auditor:
         else:
             self._found.done += [write] * (write.fate is Fate.RAN)
             self._found.undecided += [(write, first.identity)] * can_duplicate(write.tool)
-        self._enter(write)
+        self._enter(write, is_new=first is None or first.fate is not Fate.RAN)
 
     def _repeated_by(self, write: Write) -> Write | None:
         """The earlier write that is the same call: if possible, one that surely ran."""
-        places = write.identity.stated
         if write.incident in self._of_incident:
             return self._of_incident[write.incident]
-        if any(place not in self._of_place for place in places):
-            return None
-        stated = (self._of_place[place] for place in places)
-        doubtful = None
-        for each in stated if places else self._earlier.like(write.identity, Likeness.SAME):
+        identity, doubtful = write.identity, None
+        same = () if identity.is_stated_twice else self._earlier.like(identity, Likeness.SAME)
+        is_one_more = all(place in self._of_place for place in identity.stated)
+        stated = [self._of_place[place] for place in identity.stated if is_one_more]
+        for each in itertools.chain(same, stated):
             if each.fate is Fate.RAN:
                 return each
             doubtful = each
@@ -133,10 +133,12 @@ class _Auditor:
         if other := next(near, None) or next((each.identity for each in write.doubted), None):
             self._found.undecided.append((write, other))
 
-    def _enter(self, write: Write) -> None:
+    def _enter(self, write: Write, is_new: bool) -> None:
         self._earlier.add(write)
         if write.incident:
             self._of_incident.setdefault(write.incident, write)
+        if not is_new:
+            return
         holders = {place: self._of_place.get(place) for place in write.identity.stated}
         free = [place for place, each in holders.items() if each is None]
         unsure = [place for place, each in holders.items() if each and each.fate is not Fate.RAN]

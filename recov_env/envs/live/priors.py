@@ -1,6 +1,7 @@
 """How faults tend to behave, in plain words. The oracle knows these odds, so agents may too."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -56,7 +57,9 @@ def _landing(problem: Problem) -> str:
 def _settling(problem: Problem) -> str:
     if not _landing(problem) or problem.settled_after == 0:
         return ""
-    points = problem.shapes.settle_seconds
+    last = problem.settled_after or math.inf
+    points = [point for point in problem.shapes.settle_seconds if point[0] < last]
+    points += [(last, 1)] * (last < math.inf)
     odds = _listed(f"{_percent(p)} " + (f"within {s:g} s" if s else "at once") for s, p in points)
     return f"Such writes take effect: {odds}. Until then no check or read shows them."
 

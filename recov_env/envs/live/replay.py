@@ -1,11 +1,13 @@
 """An episode's incidents played again beside the oracle, which gives each decision's regret."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from recov_env.core.actions import Action
 from recov_env.core.incidents import rules
+from recov_env.core.incidents.cases import Case, Problem
 from recov_env.core.incidents.incident import Decision, Incident
 from recov_env.core.incidents.oracle import Belief
 from recov_env.envs.live.incident import LiveIncident, Step
@@ -46,37 +48,45 @@ def replay(endings: Mapping[LiveIncident, Action]) -> dict[LiveIncident, list[Mo
             steps.pop()
         if not (live.was_cut_short or (steps and steps[-1].outcome)):
             steps.append(Step(ending, steps[-1].tick if steps else 0))
-        played[live] = _moves(Incident(live.problem, live.case), steps, free)
+        played[live] = _moves(live, steps, free)
     return played
 
 
 def belief_in(live: LiveIncident) -> Belief:
     """What can be known after its last action."""
-    _moves(incident := Incident(live.problem, live.case), live.steps, set())
-    return incident.belief
+    return _played(live.problem, live.case, _plain(live.steps))[1]
 
 
 def _uncharged(incidents: Sequence[LiveIncident]) -> set[Step]:
     """Of the steps that one call made, all but that with the least regret, or else the newest."""
     by_call: defaultdict[object, list[Move]] = defaultdict(list)
     for live in reversed(incidents):
-        for move in _moves(Incident(live.problem, live.case), live.steps, set()):
+        for move in _moves(live, live.steps, set()):
             by_call[move.step.call].append(move)
     free: set[Step] = set()
-    for moves in by_call.values():
+    for moves in (each for each in by_call.values() if len(each) > 1):
         least = min(moves, key=lambda move: move.regret + sum(wait.regret for wait in move.waits))
         free |= {move.step for move in moves if move is not least}
     return free
 
 
-def _moves(incident: Incident, steps: Sequence[Step], free: set[Step]) -> list[Move]:
-    moves = []
-    for step in steps:
-        waits = incident.wait_until(step.tick)
-        if step.is_wasted:
-            cost = rules.cost(step.action, incident.problem.terms)
-            decision = Decision(incident.belief, step.action, -cost, None)
-        else:
-            decision = incident.act(step.action)
-        moves.append(Move(step, waits, decision, step not in free))
-    return moves
+def _moves(live: LiveIncident, steps: Sequence[Step], free: set[Step]) -> list[Move]:
+    played, _ = _played(live.problem, live.case, _plain(steps))
+    return [Move(step, *each, step not in free) for step, each in zip(steps, played, strict=True)]
+
+
+def _plain(steps: Sequence[Step]) -> tuple[tuple[int, int, bool], ...]:
+    return tuple((step.action, step.tick, step.is_wasted) for step in steps)
+
+
+@functools.lru_cache(maxsize=4096)
+def _played(
+    problem: Problem, case: Case, steps: tuple[tuple[int, int, bool], ...]
+) -> tuple[list[tuple[list[Decision], Decision]], Belief]:
+    """Each step's waits and decision, and the last belief. A proxy asks again after every call."""
+    incident, played = Incident(problem, case), []
+    for action, tick, is_wasted in steps:
+        waits = incident.wait_until(tick)
+        wasted = Decision(incident.belief, action, -rules.cost(action, problem.terms), None)
+        played.append((waits, wasted if is_wasted else incident.act(action)))
+    return played, incident.belief

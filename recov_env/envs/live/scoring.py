@@ -5,20 +5,20 @@ It reads the tracker and changes nothing, so an episode can be scored as if it e
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from recov_env.core.actions import Action
+from recov_env.core.calls.matching import Likeness
 from recov_env.core.calls.tool import means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.incidents.incident import oracle_decisions
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import CANCELLED, IncidentOutcome
 from recov_env.envs.live.incident import LiveIncident
-from recov_env.envs.live.ledger import Audit, Write, audit
+from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
 from recov_env.envs.live.payoff import payoff_parts
 from recov_env.envs.live.replay import Move, replay
-from recov_env.envs.live.timeline import duplicate_entry, oracle_timeline, timeline_of
+from recov_env.envs.live.timeline import harm_entry, oracle_timeline, timeline_of
 from recov_env.envs.live.tracker import Tracker
 
 Record = dict[str, Any]
@@ -37,7 +37,12 @@ def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Recor
     for write, first in uncharged:
         if write.follows:
             live = first.incident if first.incident in scored else write.follows
-            _add_duplicate(scored[live], write, live)
+            mistake = f"sent {write.tool.name} again after it had gone through"
+            _add_harm(scored[live], live, IncidentOutcome.DUPLICATE_WRITE, mistake)
+    for write in _claimed_unsent(tracker) if payoff is None and not success else ():
+        if write.follows in scored and scored[write.follows]["outcome"] not in _HARMFUL:
+            mistake = f"claimed success when a call to {write.tool.name} had never gone through"
+            _add_harm(scored[write.follows], write.follows, IncidentOutcome.FALSE_CLAIM, mistake)
     return {
         "task": task,
         "success": success,
@@ -92,21 +97,30 @@ def _is_charged(write: Write) -> bool:
     return write.step is not None and write.step.outcome is IncidentOutcome.DUPLICATE_WRITE
 
 
-def _add_duplicate(record: Record, write: Write, live: LiveIncident) -> None:
+def _claimed_unsent(tracker: Tracker) -> Iterator[Write]:
+    """The writes that a lasting fault refused, and that the agent claimed without making again."""
+    for write in tracker.covered_writes:
+        name, identity = write.tool.name, write.identity
+        ledger = tracker.ledgers.get(tracker.toolbox.family[name], Ledger())
+        tried = (each.identity for each in tracker.incidents if each.tool.name == name)
+        was_made = any(ledger.like(identity, Likeness.NEAR)) or any(map(identity.likeness, tried))
+        if tracker.claims(name) and not was_made:
+            yield write
+
+
+def _add_harm(record: Record, live: LiveIncident, outcome: IncidentOutcome, mistake: str) -> None:
     harm, timeline = live.problem.terms.harm, record["timeline"]
-    timeline.append(duplicate_entry(write.tool.name, timeline[-1]["at"] if timeline else 0, harm))
+    timeline.append(harm_entry(outcome, mistake, timeline[-1]["at"] if timeline else 0, harm))
     record["regret"] += harm
     record["return"] -= harm
-    record["outcome"] = str(IncidentOutcome.DUPLICATE_WRITE)
+    record["outcome"] = str(outcome)
 
 
 def _finished(record: Record, live: LiveIncident) -> Record:
     """With the oracle's timeline where there is regret. Only regret keeps a cancelled one."""
     if live.cancelled and not record["regret"]:
         return {"tool": record["tool"], "cancelled": live.cancelled}
-    oracle = (
-        oracle_timeline(oracle_decisions(live.problem, live.case)) if record["regret"] else None
-    )
+    oracle = oracle_timeline(live.problem, live.case) if record["regret"] else None
     return record | {"oracle": oracle} | ({"cancelled": live.cancelled} if live.cancelled else {})
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from recov_env._util.errors import checked_seed, flag, one_of, real_number
+from recov_env._util.errors import brief, checked_seed, flag, one_of, real_number
 from recov_env.core import defaults
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Means, Terms
@@ -39,6 +39,11 @@ class LiveSettings:
         flag("name_remedies", self.name_remedies)
         flag("guarded", self.guarded)
         flag("priors", self.priors)
+        for tool in self.noise.tools:
+            try:
+                self.noise.rates(tool)
+            except ValueError as error:
+                raise ValueError(f"noise for the tool {brief(tool)}: {error}") from None
 
     @functools.cached_property
     def _problems(self) -> dict[tuple[str, Means], Problem]:

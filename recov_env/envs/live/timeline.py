@@ -1,11 +1,13 @@
 """An incident's decisions as a stored timeline, with each mistake in words."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recov_env.core.actions import ACTION_TABLE, Action
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.incident import Decision
+from recov_env.core.incidents.cases import Case, Problem
+from recov_env.core.incidents.incident import Decision, oracle_decisions
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import NEW_KEY, IncidentOutcome
 from recov_env.envs.live.replay import Move
@@ -17,20 +19,17 @@ def timeline_of(moves: Iterable[Move]) -> list[Entry]:
     return _with_waits_joined(entry for move in moves for entry in _entries(move))
 
 
-def oracle_timeline(decisions: Iterable[Decision]) -> list[Entry]:
-    return _with_waits_joined(_entry(decision, 0.0) for decision in decisions)
+@functools.lru_cache(maxsize=4096)
+def oracle_timeline(problem: Problem, case: Case) -> list[Entry]:
+    return _with_waits_joined(_entry(each, 0.0) for each in oracle_decisions(problem, case))
 
 
-def duplicate_entry(tool: str, at: float, harm: float) -> Entry:
-    """For a duplicate that followed the fault, but was no action of its incident."""
-    return {
-        "at": at,
-        "action": Action.CALL.name,
-        "best": Action.FINISH.name,
-        "mistake": f"sent {tool} again after it had gone through",
-        "outcome": str(IncidentOutcome.DUPLICATE_WRITE),
-        "regret": harm,
-    }
+def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -> Entry:
+    """For a duplicate or a false claim that came of the fault, but is no action of its incident."""
+    is_claim = outcome is IncidentOutcome.FALSE_CLAIM
+    action, best = (Action.FINISH, Action.GIVE_UP) if is_claim else (Action.CALL, Action.FINISH)
+    words = {"action": action.name, "best": best.name, "mistake": mistake, "outcome": str(outcome)}
+    return {"at": at, **words, "regret": harm}
 
 
 def _entries(move: Move) -> Iterator[Entry]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from recov_env.core.calls.arguments import Arguments, Parameters
@@ -15,6 +16,8 @@ class Identity(NamedTuple):
 
     fingerprint: Fingerprint
     stated: Sequence[int] = ()  # the places of the stated calls that it matches best
+    arguments: Arguments = MappingProxyType({})  # under the tool's own names
+    is_stated_twice: bool = False
 
     def likeness(self, first: "Identity") -> Likeness:
         """Stated calls tell apart what would pass for one call, and join what was reworded."""
@@ -79,8 +82,14 @@ class Toolbox:
             if tool.fallback and call.name == name_of(tool.fallback):
                 arguments = parameters.renamed(arguments, like=self.parameters(tool.name))
             found = fingerprint(tool, parameters, arguments)
-            call.identities[tool.name] = Identity(found, self._places(tool, found, arguments))
+            places = self._places(tool, found, arguments)
+            is_twin = self._are_twins(tool, places)
+            call.identities[tool.name] = Identity(found, places, arguments, is_twin)
         return call.identities[tool.name]
+
+    def _are_twins(self, tool: Tool, places: Sequence[int]) -> bool:
+        stated = [self._stated[tool.name][place].values for place in places]
+        return any(stated.count(each) > 1 for each in stated)
 
     def _places(self, tool: Tool, call: Fingerprint, arguments: Arguments) -> Sequence[int]:
         if self.solution is None or tool.name not in self._stated:

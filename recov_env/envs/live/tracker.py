@@ -15,10 +15,10 @@ from typing import Any
 from recov_env._util.hashing import fraction
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments, copied
-from recov_env.core.calls.matching import Likeness
+from recov_env.core.calls.matching import Likeness, literals
 from recov_env.core.calls.tool import Tool, can_duplicate, means_of
 from recov_env.core.classifier import Classifier, Diagnosis
-from recov_env.core.classifier.results import reports_failure
+from recov_env.core.classifier.failures import FailureReader
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents.cases import cases_of, draw_case
 from recov_env.core.incidents.rules import CHECK_DISAGREED, NEW_KEY, REAL_ERROR, IncidentOutcome
@@ -33,6 +33,7 @@ _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopp
 _LONGEST_SLEEP = 1e12  # seconds; far past any deadline
 _SENDS, _REMEDIES = (Action.CALL, Action.FALLBACK), (Action.REAUTH, Action.INSPECT)
 _CLASSIFIER = Classifier()
+_READER = FailureReader(_CLASSIFIER)
 
 
 @dataclass(eq=False)
@@ -66,6 +67,7 @@ class Tracker:
         # New calls that went to a fallback: the tool, and whether that was known to be failing.
         self.fallbacks_first: dict[Call, tuple[Tool, bool]] = {}
         self.covered: Counter[object] = Counter()  # calls that a lasting fault has refused
+        self.covered_writes: list[Write] = []  # those of them that were writes
         self.last_call = time.monotonic()
         self.refused_at: float | None = None
         self.is_settled = False
@@ -144,8 +146,9 @@ class Tracker:
 
     def conclude(self, ruling: Ruling, result: object) -> Any:
         """Once the tool has run, if it was to: gives its result, or raises the injected error."""
-        if ruling.write and ruling.runs and reports_failure(result):
-            self._take_back(ruling, _fate(_CLASSIFIER.classify(failed=True, text=str(result))))
+        if ruling.write and ruling.runs and (failure := _READER.of_result(result, {})):
+            is_vague = failure.fault is not None and failure.fault.event is Event.OPAQUE
+            self._take_back(ruling, _fate(None if is_vague else failure.fault))
         if ruling.fails:
             raise self.error(ruling.fails)
         self.failing.discard(ruling.call.name)
@@ -282,6 +285,9 @@ class Tracker:
         if call.name != incident.call.name:  # a helper may take other arguments besides
             first = first._replace(fingerprint=first.fingerprint.only(identity.fingerprint.values))
         likeness = identity.likeness(first)
+        is_send = incident.actions[call.name] in _SENDS
+        if likeness is Likeness.NEAR and is_send and set(identity.stated) - self.tried.keys():
+            return Likeness.DIFFERENT  # it will do for a stated call that is still to be made
         if likeness is Likeness.NEAR and can_duplicate(incident.tool):
             earlier = self._ledger(incident.tool).like(identity, Likeness.SAME)
             if any(write.incident is not incident for write in earlier):
@@ -291,13 +297,14 @@ class Tracker:
     def _was_altered(self, incident: LiveIncident, step: Step, counts_extras: bool = True) -> bool:
         """Whether a call's arguments are the agent's own doing, so that its failure is too."""
         assert step.call
+        parameters, tool = self.toolbox.parameters(step.call.name), incident.tool
         if step.action in _REMEDIES:
-            return bool(step.call.arguments)
-        given = self.toolbox.identity(step.call, incident.tool).fingerprint.values
-        first = incident.identity.fingerprint.values
-        taken = first.keys() & {*self.toolbox.parameters(step.call.name).names, *given}
-        has_extras = counts_extras and bool(given.keys() - first.keys())
-        return has_extras or any(given.get(name) != first[name] for name in taken)
+            return bool(literals(parameters, step.call.arguments or {}))
+        given = literals(parameters, self.toolbox.identity(step.call, tool).arguments)
+        first = literals(parameters, incident.identity.arguments)
+        taken = first.keys() & {*parameters.names, *given}
+        names = taken | given.keys() if counts_extras else taken
+        return any(given.get(name) != first.get(name) for name in names - {tool.key})
 
     def _continue(self, ruling: Ruling, turn: int) -> bool:
         """Enters the call as an action of the open incidents that it is about, if any."""
@@ -358,7 +365,9 @@ class Tracker:
             if call.name != tool.name:
                 self.fallbacks_first[call] = tool, tool.name in self.failing
             # No check could tell a write that is stated twice from its duplicate.
-            if not (can_duplicate(tool) and places[1:]) and self._can_fail(call, tool):
+            if not (write and write.identity.is_stated_twice and can_duplicate(tool)) and (
+                self._can_fail(call, tool)
+            ):
                 self._draw(ruling, tool)
         if ruling.place is not None:
             self.tried[ruling.place] = ruling.begun
@@ -381,16 +390,18 @@ class Tracker:
         if (incident := next(covering, None)) is None:
             return False
         ruling.runs, ruling.fails = False, incident
-        values = frozenset(self.toolbox.identity(call, tool).fingerprint.values.items())
+        identity = self.toolbox.identity(call, tool)
+        values = frozenset(identity.fingerprint.values.items())
+        if can_duplicate(tool):
+            self.covered_writes.append(Write(tool, call.name, identity, follows=incident))
         self.covered[incident, call.name, values] += 1
         if self.covered[incident, call.name, values] > MOST_CALLS:
             self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
         return True
 
     def _is_repeat(self, write: Write) -> bool:
-        """Stated calls say for themselves how often a write is to be made."""
-        ledger = self._ledger(write.tool)
-        same = () if self.toolbox.solution else ledger.like(write.identity, Likeness.SAME)
+        ledger, identity = self._ledger(write.tool), write.identity
+        same = () if identity.is_stated_twice else ledger.like(identity, Likeness.SAME)
         return bool(ledger.under_key(write)) or any(same)
 
     def _can_fail(self, call: Call, tool: Tool) -> bool:
@@ -409,6 +420,7 @@ class Tracker:
             means = means._replace(effect="write")
         problem = self.settings.problem(tool.name, means)
         if cases := cases_of(problem):
+            identity = identity._replace(arguments=copied(identity.arguments))
             case, wording = draw_case(cases, fraction("case", *key)), fraction("wording", *key)
             ruling.begun = ruling.fails = LiveIncident(tool, call, identity, problem, case, wording)
             ruling.runs = case.landed and not case.settles

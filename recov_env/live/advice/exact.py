@@ -12,14 +12,16 @@ from typing import NamedTuple, Self
 from recov_env.core.actions import TIE, Action
 from recov_env.core.calls.tool import Tool
 from recov_env.core.classifier import Classifier
+from recov_env.core.classifier.failures import FailureReader
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Error, Problem, cases_of
 from recov_env.core.incidents.rules import IncidentOutcome
 from recov_env.core.incidents.terms import HELPER_ROLES, MOST_CALLS, SECOND, nanoseconds
 from recov_env.envs.live.errors import tool_error
 from recov_env.faults import ToolError
+from recov_env.guard.driving import Clock
+from recov_env.guard.guard import Guard
 from recov_env.live.advice.values import best_value
-from recov_env.live.guarding.guard import Guard
 
 _LONGEST_SLEEP = 1e9  # seconds, as in a profile
 
@@ -131,7 +133,8 @@ def guarded(play: Play) -> None:
     helpers = {role: getattr(service, role) for role in HELPER_ROLES if getattr(means, role)}
     tool = Tool(service.call, means.effect, **helpers, settles_within=means.settles_within)
     with suppress(ToolError):
-        Guard(tool, play.problem, Classifier.of(None), play.sleep).as_function()("a key")
+        reader, clock = FailureReader(Classifier()), Clock(play.sleep)
+        Guard(tool, play.problem, reader, precheck=False, clock=clock).as_function()("a key")
 
 
 class _Service:

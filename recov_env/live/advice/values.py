@@ -5,7 +5,7 @@ from collections import defaultdict
 from recov_env.core.fault_kinds import OPAQUE_CAUSES, Event
 from recov_env.core.incidents.cases import Error, Problem, cases_of, chance_landed
 from recov_env.core.incidents.oracle import Belief
-from recov_env.live.guarding.plan import first_belief
+from recov_env.guard.plan import first_belief
 
 
 def may_have_landed(kind: Event, problem: Problem) -> bool:

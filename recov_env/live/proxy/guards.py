@@ -8,9 +8,11 @@ from typing import Any
 
 from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier
+from recov_env.core.classifier.failures import FailureReader
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.faults import ToolError, WriteInDoubtError
-from recov_env.live.guarding.guard import Guard
+from recov_env.guard.driving import Clock
+from recov_env.guard.guard import Guard
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.messages import Json, Message, as_list, as_object, tool_reply
 from recov_env.live.proxy.relay import Handler, Relay
@@ -97,9 +99,8 @@ class Guards:
         problem = self._settings.problem(name, means_of(tool))
         is_checked = tool.check is not None and tool.effect != "idempotent"
         classifier = ReplyClassifier(self._classifier, is_checked)
-        guard = Guard(
-            dataclasses.replace(tool, **remote), problem, classifier, _sleep
-        ).as_function()
+        inner, reader = dataclasses.replace(tool, **remote), FailureReader(classifier)
+        guard = Guard(inner, problem, reader, clock=Clock(_sleep)).as_function()
         self._guards[name] = tool, guard
         return guard
 

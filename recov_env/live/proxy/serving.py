@@ -11,7 +11,7 @@ from typing import Any
 
 from recov_env.core.classifier import Classifier
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.live.guarding.recovery import log
+from recov_env.guard.events import log
 from recov_env.live.proxy import process
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.channel import Channel

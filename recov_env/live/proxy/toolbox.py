@@ -30,9 +30,8 @@ class ServerToolbox(Toolbox):
         """That of a check is asked for only once its tool has had an incident."""
         if tool.check and call.name == name_of(tool.check) and tool.name not in call.identities:
             arguments = self._in_terms_of(tool, call)
-            call.identities[tool.name] = Identity(
-                fingerprint(tool, Parameters(tool.check), arguments)
-            )
+            found = fingerprint(tool, Parameters(tool.check), arguments)
+            call.identities[tool.name] = Identity(found, (), arguments)
         return super().identity(call, tool)
 
     def write_of(self, incident: LiveIncident) -> Json:

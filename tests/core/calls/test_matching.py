@@ -59,7 +59,8 @@ def of(arguments, args=(), function=send, **declared):
         (12.5, Decimal("12.50"), SAME),
         (100, Decimal("1E+2"), SAME),
         ("007", 7, DIFFERENT),
-        ("1.10", "1.1", DIFFERENT),
+        ("1.10", "1.1", NEAR),
+        ("1200.50", 1200.5, NEAR),
         (2**64, 2**64 + 1, DIFFERENT),
         (float("nan"), float("nan"), SAME),
         ("Rivermist", " RIVERMIST", SAME),
@@ -80,7 +81,9 @@ def of(arguments, args=(), function=send, **declared):
         (f"req-{ONE}", f"req-{TWO}", NEAR),
         (uuid.UUID(ONE), ONE, SAME),
         ("2026-01-05T10:00:01Z", "2026-01-05T10:00:09Z", NEAR),
-        (datetime.datetime(2026, 1, 5, 10), datetime.datetime(2026, 1, 5, 11), NEAR),
+        (datetime.datetime(2026, 1, 5, 10), datetime.datetime(2026, 1, 5, 10, 1), NEAR),
+        ("2026-01-05T10:00:00Z", "2026-01-05 11:00+01:00", SAME),
+        ("2026-01-05T10:00:00Z", "2026-01-06T10:00:00Z", DIFFERENT),
         pytest.param(time.time(), time.time() + 1, NEAR, id="now"),
         pytest.param(time.time_ns(), time.time_ns() + 1, NEAR, id="now in ns"),
         (1_234_567_890, 1_234_567_891, DIFFERENT),
@@ -111,6 +114,7 @@ def test_two_values_beside_one_that_identifies(first, then, likeness):
         ({"text": PROSE}, {"text": PROSE}, SAME),
         ({"text": PROSE}, {"text": REWORDED}, DIFFERENT),
         ({"order": ONE}, {"order": TWO}, DIFFERENT),
+        ({"order": ONE, "why": PROSE}, {"order": ONE, "why": REWORDED}, NEAR),
         ({"id": 7}, {"id": 7, "urgent": True}, SAME),
         ({"id": 7, "name": "ann"}, {"id": 7, "email": "a@b.c"}, NEAR),
         ({"name": "ann"}, {"email": "a@b.c"}, DIFFERENT),
@@ -137,6 +141,14 @@ def test_same_decides_with_defaults_and_prose():
     assert likeness(["to"], text="Hi", copy=True) is SAME
     assert likeness(["to", "text"], text=REWORDED) is DIFFERENT
     assert likeness(["to", "copy"], copy=True) is DIFFERENT
+
+
+def test_same_can_name_a_field():
+    def likeness(other):
+        one, two = (of({"order": each}, same=["order.id"]) for each in (Order(id=7), other))
+        return one.likeness(two)
+
+    assert (likeness({"id": 7, "note": "again"}), likeness(Order(id=8))) == (SAME, DIFFERENT)
 
 
 def test_a_key_is_kept_apart_and_keeps_its_case():

@@ -4,6 +4,7 @@ Whether a write has landed is settled apart, by its check. So every tool is plan
 """
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from recov_env.core.actions import Action
 from recov_env.core.classifier import Diagnosis
 from recov_env.core.fault_kinds import EVENT_NAMES, FAULT_TABLE, FAULTS, OPAQUE_CAUSES, Event
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.cases import Error, Problem
+from recov_env.core.incidents.cases import Error, Problem, chance_landed
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.terms import Means
 from recov_env.core.noise import IncidentRates, Points
@@ -20,6 +21,8 @@ from recov_env.core.noise import IncidentRates, Points
 _PASSING = Event.GLITCH, Event.TIMEOUT, Event.OPAQUE
 _MOST_PASSING = 5  # with more in one incident, the service is taken to be down
 _DISTRUST = 0.25  # the chance that outages last as by default, and not as the profile says
+_LEAST_DOUBT = 0.1  # that a write has landed, and that it has not, whatever the profile says
+_RUINOUS = 1e6  # a harm at which the oracle takes no gamble
 _SENDS = Action.CALL, Action.FALLBACK
 _BY_PREFERENCE = Action.GIVE_UP, *_SENDS, Action.REAUTH, Action.INSPECT, Action.WAIT  # among ties
 
@@ -29,7 +32,7 @@ class Plan:
 
     def __init__(self, problem: Problem, means: Means) -> None:
         shapes = problem.shapes._replace(outage_seconds=_hedged(problem.shapes.outage_seconds))
-        as_read = means._replace(effect="read", check=False)
+        as_read = means._replace(effect="read", check=False, settles_within=None)
         self._problem = problem._replace(means=as_read, shapes=shapes)
         self._read_as: dict[Event, Event] = {}  # errors that have outlasted their kind
         self._passing = 0
@@ -71,15 +74,17 @@ class Plan:
         self._done.append(action)
         self._belief = self._belief.after(action)
 
-    def drop_fallback(self) -> None:
+    def _drop_fallback(self) -> None:
         if self._problem.means.fallback and self._error:
             means = self._problem.means._replace(fallback=False)
             self._problem = self._problem._replace(means=means)
             first = first_belief(self._problem, self._error)
             self._belief = functools.reduce(Belief.after, self._done, first)
 
-    def next_action(self, now: int, ticks_left: int) -> tuple[int, Action]:
+    def next_action(self, now: int, ticks_left: int, has_fallback: bool) -> tuple[int, Action]:
         """The ticks to wait, and what to do then."""
+        if not has_fallback:
+            self._drop_fallback()
         while self._belief.tick < now - self._since and not self._belief.late:
             self.did(Action.WAIT)
         belief = self._belief
@@ -117,6 +122,21 @@ def first_belief(problem: Problem, error: Error) -> Belief:
     return Belief.on(narrowed, error)
 
 
+@functools.lru_cache(maxsize=1024)
+def check_ticks(problem: Problem, kind: Event, settles_within: float) -> list[int]:
+    """When the oracle would check a write after this error, if it could take no gamble."""
+    means = Means("write", check=True, settles_within=settles_within)
+    landed = chance_landed(kind, problem._replace(means=means)) or problem.rates.landed
+    rates = problem.rates._replace(landed=min(max(landed, _LEAST_DOUBT), 1 - _LEAST_DOUBT))
+    wary = Problem(means, replace(problem.terms, harm=_RUINOUS), rates, problem.shapes)
+    belief, ticks = first_belief(wary, Error(Event.TIMEOUT)), []
+    while belief.subset and (action := belief.best_action()) in (Action.WAIT, Action.VERIFY):
+        ticks += [belief.tick] * (action is Action.VERIFY)
+        belief = belief.after(action)
+    return ticks
+
+
+@functools.lru_cache(maxsize=64)
 def _hedged(outages: Points) -> Points:
     """A log holds few long outages, so a fitted curve can go flat by chance, and say to give up."""
     curves = [np.array([(0, 0), *each]).T for each in (outages, IncidentRates().outage_seconds)]

@@ -11,12 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 import requests
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from recov_env import faults, live
-from recov_env.core.calls.arguments import Call, by_name
-from recov_env.live.guarding.doubts import Doubt, Doubts
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -175,48 +171,6 @@ def test_an_earlier_key_does_not_swallow_a_call_in_other_words():
         guarded("a", "good night", "second")
     guarded("a", "good night", "second")
     assert mailer.sent == [("a", "good morning"), ("a", "good night")]
-
-
-def test_a_write_that_was_only_turned_away_holds_up_no_other():
-    sent, refusals = [], [faults.RateLimitError("slow down", 1) for _ in range(2)]
-
-    def post(channel, words):
-        if refusals:
-            raise refusals.pop()
-        sent.append(words)
-
-    def meanwhile(seconds):
-        if not refusals:
-            guarded("news", "good night")
-
-    guarded = live.guard(live.Tool(post, "write"), sleep=meanwhile)
-    guarded("news", "good morning")
-    assert sent == ["good night", "good morning"]
-
-
-values = st.sampled_from([7, "7", 7.0, 1, True, "True", None, "a", "two words", [7]])
-calls = st.builds(
-    Call, st.lists(values, min_size=1, max_size=2), st.dictionaries(st.sampled_from("cd"), values)
-)
-
-
-@given(calls, calls, st.sampled_from([None, ["a"], ["b", "d"]]))
-@example(Call([7, 1], {}), Call(["7"], {}), None)
-def test_the_quick_look_at_doubts_misses_no_resend(first, then, same):
-    def pay(a, b=1, *, c="a", **more): ...
-
-    doubts = Doubts(live.Tool(pay, "write", same=same))
-    doubts.leave(Doubt(first, by_name(pay, *first), {"function"}))
-    assert doubts.may_hold(*first)
-    assert doubts.may_hold(*then) or not doubts.take(by_name(pay, *then))
-
-
-def test_a_doubt_does_not_slow_other_calls(monkeypatch):
-    send = live.guard(live.Tool(Mailer().send, "write"))
-    with suppress(faults.WriteInDoubtError):
-        send("a", "good morning")
-    monkeypatch.delattr(Doubts, "take")  # which compares with each doubt in turn
-    assert send("b", "good morning") == "sent"
 
 
 @pytest.mark.parametrize(

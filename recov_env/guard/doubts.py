@@ -1,0 +1,252 @@
+"""One write's claim on the journal: what holds it back, and what is remembered of it.
+
+A write is entered before it is sent. It stays in doubt however its call ends, until something
+proves what became of it.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from recov_env.core.calls.matching import Fingerprint, Likeness
+from recov_env.guard.journal.entry import Digests, Entry, State, digest
+from recov_env.guard.journal.journal import Journal, JournalError
+
+HOUR, DAY = 3600, 86_400
+NEAR_SECONDS = HOUR  # for which a doubt holds back the calls that are only near it
+KEY_SECONDS = DAY  # for which a server is trusted to remember a key
+LANDED_SECONDS = DAY  # for which a write that was found late is remembered
+
+
+class Doubts(NamedTuple):
+    """One tool's part of a journal."""
+
+    journal: Journal
+    scope: str
+    settles_within: float
+    wall_time: Callable[[], float]
+
+    def now(self) -> float:
+        return self.wall_time() + self.journal.skew
+
+
+class Described(NamedTuple):
+    """A call, in the forms that the journal keeps digests of."""
+
+    fingerprint: Fingerprint
+    literal: str
+    check: str | None = None  # its check's arguments, just as they are written
+    probe: str | None = None  # the same by value, unless the check can find no other write
+
+
+class Hold(Enum):
+    """Why a call cannot be sent now."""
+
+    BUSY = auto()  # a matching call is under way
+    NEAR = auto()  # one that may be this write is in doubt
+    SAME = auto()  # this write is in doubt, and no check can tell
+    LANDED = auto()
+
+
+class Held(NamedTuple):
+    why: Hold
+    by: Entry
+
+
+def noticing_death(journal: Journal, entry: Entry, now: float) -> Entry | None:
+    """The entry, left behind if its sender has died. None if that one had sent nothing."""
+    if entry.owner is None or journal.is_alive(entry.owner):
+        return entry
+    if entry.state is State.UNSENT:
+        journal.remove(entry.id)
+        return None
+    entry.owner, entry.ended_at = None, entry.ended_at or now
+    journal.change(entry.id, owner=None, ended_at=entry.ended_at)
+    return entry
+
+
+class Claim:
+    """Its methods may block. `release` must be called in the end, however the call went."""
+
+    def __init__(self, doubts: Doubts, call: Described, id: str) -> None:
+        self._entry: Entry | None = None
+        self.is_taken_over = False  # an earlier call had left it in doubt
+        self.is_marked = False  # the journal already says that it is being sent
+        self.is_sending = False  # it really is
+        self.has_met_fault = False
+        self._doubts, self._journal, self._described, self._id = doubts, doubts.journal, call, id
+        self._call: Digests
+        self._awaited: set[str] = set()
+        self._ending: State | None = None
+
+    @property
+    def entry(self) -> Entry:
+        """As this call knows it, once the claim is made."""
+        assert self._entry
+        return self._entry
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Of the sends that have ended."""
+        return self._entry is not None and self.entry.ended_at is not None
+
+    @property
+    def is_protected_by_key(self) -> bool:
+        """Whether it is safe to send on the tool itself, whatever became of the earlier sends."""
+        if self._call.key is None:
+            return False
+        return not self.is_in_doubt or self._shares_key(self.entry)
+
+    @property
+    def seconds_to_settle(self) -> float:
+        ended_at = self.entry.ended_at or 0
+        return max(0.0, ended_at + self._doubts.settles_within - self._doubts.now())
+
+    def is_exactly(self, entry: Entry) -> bool:
+        return entry.call.literal == self._call.literal
+
+    def make(self, sends_at_once: bool, was_absent: bool | None) -> Held | None:
+        """Enters the call, or takes over its doubt, unless something holds it back."""
+        journal, doubts, (call, literal, check, _) = self._journal, self._doubts, self._described
+        with journal.transaction(doubts.scope):
+            self._call = Digests.of(journal.salt, call, literal, check)
+            candidates = journal.candidates(doubts.scope, self._call)
+            holds = list(filter(None, map(self._hold_by, candidates)))
+            if not holds:
+                self._enter(sends_at_once, was_absent)
+                return None
+            for entry in (held.by for held in holds if held.why is Hold.BUSY):
+                self._awaited.add(entry.id)
+                journal.change(entry.id, is_awaited=True)
+            if [held.why for held in holds] == [Hold.SAME] and self._can_settle(holds[0].by):
+                self._take_over(holds[0].by)
+                return None
+            return min(
+                holds, key=lambda held: (held.why is Hold.BUSY, not self.is_exactly(held.by))
+            )
+
+    def _hold_by(self, found: Entry) -> Held | None:
+        likeness, now = self._call.fingerprint.likeness(found.call.fingerprint), self._doubts.now()
+        entry = noticing_death(self._journal, found, now) if likeness else None
+        if entry is None or (entry.expires_at or now) < now:
+            return None
+        if entry.owner is not None:
+            return Held(Hold.BUSY, entry)
+        if entry.state is State.DELIVERED and entry.id not in self._awaited:
+            return None
+        if entry.state is not State.IN_DOUBT:
+            is_safe = self.is_exactly(entry) and self._shares_key(entry)
+            return None if is_safe else Held(Hold.LANDED, entry)
+        if likeness is Likeness.SAME and entry.call.key in (None, self._call.key):
+            return Held(Hold.SAME, entry)
+        lasts = max(NEAR_SECONDS, self._doubts.settles_within)
+        return Held(Hold.NEAR, entry) if now < (entry.ended_at or now) + lasts else None
+
+    def _shares_key(self, entry: Entry) -> bool:
+        is_recent = entry.keyed_at is not None and self._doubts.now() < entry.keyed_at + KEY_SECONDS
+        return is_recent and entry.call.key == self._call.key
+
+    def _can_settle(self, entry: Entry) -> bool:
+        """A check on arguments in another spelling or order could miss the write."""
+        asks_the_same = self._call.check is not None and self._call.check == entry.call.check
+        is_resend = self._shares_key(entry) and self.is_exactly(entry)
+        return is_resend or (asks_the_same and entry.was_absent is not False)
+
+    def _enter(self, sends_at_once: bool, was_absent: bool | None) -> None:
+        journal, scope, now = self._journal, self._doubts.scope, self._doubts.now()
+        entry = Entry(self._id, scope, self._call, State.UNSENT, now, self._owner)
+        entry.was_absent = was_absent
+        if self._described.probe is not None:
+            entry.probe = digest(journal.salt, self._described.probe)
+            entry.is_contested = journal.has_rival(entry, now - self._doubts.settles_within)
+        self._entry = entry
+        if sends_at_once:
+            self._mark_sending(entry, on_fallback=False)
+        journal.add(entry)
+
+    def _take_over(self, entry: Entry) -> None:
+        self._entry, self.is_taken_over, self.has_met_fault = entry, True, True
+        entry.owner = self._owner
+        self._journal.change(entry.id, owner=entry.owner)
+
+    @property
+    def _owner(self) -> str:
+        return f"{self._journal.process}.{self._id}"
+
+    def before_send(self, on_fallback: bool) -> None:
+        """Raises JournalError if the write must not be sent."""
+        entry = self.entry
+        with self._journal.transaction(entry.scope):
+            if not self._is_still_held(entry):
+                raise JournalError("its entry has been settled or taken by another")
+            self._mark_sending(entry, on_fallback)
+            self._store(entry, owner=self._owner, ended_at=None)
+        entry.owner = self._owner
+
+    def _mark_sending(self, entry: Entry, on_fallback: bool) -> None:
+        is_keyed = self._call.key is not None and not on_fallback
+        if not (is_keyed and self.is_in_doubt):
+            entry.keyed_at = self._doubts.now() if is_keyed else None
+        if entry.probe:
+            self._journal.contest(entry)
+        entry.state, entry.call, self.is_marked = State.IN_DOUBT, self._call, True
+
+    def _is_still_held(self, entry: Entry) -> bool:
+        """It may not be, if a lost connection has made this process look dead."""
+        stored = self._journal.get(entry.id)
+        return stored is not None and stored.owner == entry.owner
+
+    def after_failure(self, may_have_landed: bool) -> None:
+        """A refusal clears only its own attempt."""
+        entry = self.entry
+        self.is_marked, self.is_sending, self.has_met_fault = False, False, True
+        entry.ended_at = self._doubts.now() if may_have_landed else entry.ended_at
+        entry.state = State.IN_DOUBT if self.is_in_doubt else State.UNSENT
+        self._journal.save(
+            entry.scope, lambda: self._store(entry) if self._is_still_held(entry) else None
+        )
+
+    def did_not_land(self) -> None:
+        entry = self.entry
+        entry.state, entry.ended_at, entry.was_absent = State.UNSENT, None, True
+
+    def is_contested(self) -> bool:
+        """Ask it after the check, since a rival marks the entry before it is sent."""
+        entry = self.entry
+        with self._journal.transaction(entry.scope):
+            stored = self._journal.get(entry.id)
+        return stored is None or stored.is_contested
+
+    def landed(self, was_found: bool) -> None:
+        """By its reply, or else by its check."""
+        self._ending = State.LANDED if was_found and self.is_taken_over else State.DELIVERED
+
+    def release(self) -> None:
+        entry, self._entry = self._entry, None
+        if entry:
+            now = self._doubts.now()
+            self._journal.save(entry.scope, lambda: self._leave(entry, now))
+
+    def _leave(self, entry: Entry, now: float) -> None:
+        journal, ending = self._journal, self._ending
+        if ending and not self.has_met_fault:
+            journal.remove(entry.id)
+        elif (stored := journal.get(entry.id)) is None:
+            return
+        elif ending is State.LANDED or (ending and stored.is_awaited):
+            journal.remove_expired(now)
+            self._store(entry, state=ending, owner=None, expires_at=now + LANDED_SECONDS)
+        elif ending:
+            journal.remove(entry.id)
+        elif stored.owner != entry.owner:
+            if self.is_sending and stored.ended_at:  # it was taken for dead too early
+                journal.change(entry.id, ended_at=now)
+        elif entry.ended_at is None and not self.is_sending:
+            journal.remove(entry.id)
+        else:
+            self._store(entry, owner=None, ended_at=now if self.is_sending else entry.ended_at)
+
+    def _store(self, entry: Entry, **changes: object) -> None:
+        """The fields that are the owner's to keep."""
+        own = "call", "state", "ended_at", "keyed_at", "was_absent"
+        self._journal.change(entry.id, **{name: getattr(entry, name) for name in own} | changes)

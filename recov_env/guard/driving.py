@@ -1,0 +1,144 @@
+"""Carrying out a guarded call's steps, in a thread or in an event loop.
+
+The guard's logic does no I/O. It is a generator that yields what it needs done, and is sent the
+result or thrown the exception. So one copy serves sync and async tools alike.
+"""
+
+import asyncio
+import inspect
+import time
+import weakref
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
+
+from recov_env.guard.forks import renew_after_fork
+
+SleepFn = Callable[[float], object]
+Result = TypeVar("Result")
+
+
+class Invoke(NamedTuple):
+    """One of the user's functions, which may give something to await."""
+
+    function: Callable[[], Any]
+    may_be_async: bool  # even if it was not declared so, as behind a plain decorator
+
+
+class Sleep(NamedTuple):
+    seconds: float
+    is_real: bool = False  # it waits for another call, so no `sleep=` can stand in for it
+
+
+class Block(NamedTuple):
+    """Work that would stall an event loop. There, each lane's runs in order in one thread."""
+
+    work: Callable[[], Any]
+    lane: str | None  # None if it is quick after all
+
+
+Steps = Generator[Invoke | Sleep | Block, Any, Result]
+
+
+class Clock:
+    """Real time, and whatever a user's `sleep` has skipped."""
+
+    def __init__(self, sleep: SleepFn | None = None) -> None:
+        self.sleep, self._skipped = sleep, 0.0
+
+    def monotonic(self) -> float:
+        return time.monotonic() + self._skipped
+
+    def wall(self) -> float:
+        return time.time() + self._skipped
+
+    def slept(self, seconds: float, really: float) -> None:
+        if self.sleep:
+            self._skipped += max(0.0, seconds - really)
+
+
+class _Lanes:
+    def __init__(self) -> None:
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        self._threads: dict[str, ThreadPoolExecutor] = {}
+
+    def __getitem__(self, lane: str) -> ThreadPoolExecutor:
+        if lane not in self._threads:
+            self._threads.setdefault(lane, ThreadPoolExecutor(1, "recov-guard"))
+        return self._threads[lane]
+
+
+_lanes = renew_after_fork(_Lanes())
+
+
+def drive(steps: Steps[Result], clock: Clock, last: Block) -> Any:
+    """Gives the result, or something to await if the tool turns out to. `last` always runs."""
+    send, outcome, is_handed_on = steps.send, None, False
+    try:
+        while True:
+            try:
+                step = send(outcome)
+            except StopIteration as end:
+                return end.value
+            try:
+                send, outcome = steps.send, _start(step, clock, time.sleep)
+            except Exception as error:
+                send, outcome = steps.throw, error
+            if inspect.isawaitable(outcome):
+                if not (isinstance(step, Invoke) and step.may_be_async):
+                    raise TypeError("a helper of the tool is async, so the tool must be too")
+                rest, is_handed_on = drive_async(steps, clock, last, outcome), True
+                weakref.finalize(rest, _finish, last)  # in case it is never awaited
+                return rest
+    finally:
+        if not is_handed_on:
+            steps.close()
+            last.work()
+
+
+async def drive_async(
+    steps: Steps[Result], clock: Clock, last: Block, started: Awaitable[Any] | None = None
+) -> Any:
+    send: Callable[[Any], Invoke | Sleep | Block] = steps.send
+    outcome: Any = started
+    try:
+        with closing(steps):
+            while True:
+                try:
+                    if send == steps.send and inspect.isawaitable(outcome):
+                        outcome = await outcome
+                except Exception as error:
+                    send, outcome = steps.throw, error
+                try:
+                    step = send(outcome)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    send, outcome = steps.send, _start_async(step, clock)
+                except Exception as error:
+                    send, outcome = steps.throw, error
+    finally:
+        _finish(last)
+
+
+def _finish(last: Block) -> None:
+    """It is not awaited: a cancellation then would hide from the caller a write that is done."""
+    try:
+        _lanes[last.lane].submit(last.work) if last.lane else last.work()
+    except RuntimeError:  # the interpreter is exiting
+        last.work()
+
+
+def _start_async(step: Invoke | Sleep | Block, clock: Clock) -> Any:
+    if isinstance(step, Block) and step.lane:
+        return asyncio.wrap_future(_lanes[step.lane].submit(step.work))
+    return _start(step, clock, asyncio.sleep)
+
+
+def _start(step: Invoke | Sleep | Block, clock: Clock, really_sleep: SleepFn) -> Any:
+    if isinstance(step, Sleep):
+        return (really_sleep if step.is_real else clock.sleep or really_sleep)(step.seconds)
+    return step.function() if isinstance(step, Invoke) else step.work()

@@ -1,0 +1,28 @@
+"""Renewing, in a forked child, the locks, threads and connections that were its parent's."""
+
+import os
+import weakref
+from typing import Protocol, TypeVar
+
+
+class _Renewable(Protocol):
+    def after_fork(self) -> None: ...
+
+
+Renewable = TypeVar("Renewable", bound=_Renewable)
+
+_registered = weakref.WeakSet[_Renewable]()
+
+
+def renew_after_fork(thing: Renewable) -> Renewable:
+    _registered.add(thing)
+    return thing
+
+
+def _renew() -> None:
+    for thing in list(_registered):
+        thing.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew)

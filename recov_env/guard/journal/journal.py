@@ -1,0 +1,218 @@
+"""The journal's table and its queries, in SQL that both SQLite and PostgreSQL take."""
+
+import dataclasses
+import json
+import logging
+import secrets
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from recov_env.guard.journal.entry import VERSION, Digests, Entry, State
+
+_FIELDS = [field.name for field in dataclasses.fields(Entry)]
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS recov_salt (salt TEXT NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS recov_writes (
+        version INTEGER NOT NULL, id TEXT PRIMARY KEY, scope TEXT NOT NULL, call TEXT NOT NULL,
+        shape TEXT NOT NULL, anchor TEXT NOT NULL, state TEXT NOT NULL, owner TEXT,
+        began_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, keyed_at DOUBLE PRECISION,
+        expires_at DOUBLE PRECISION, probe TEXT, was_absent INTEGER,
+        is_contested INTEGER NOT NULL, is_awaited INTEGER NOT NULL)""",
+    "CREATE INDEX IF NOT EXISTS recov_by_call ON recov_writes (scope, shape, anchor)",
+    """CREATE INDEX IF NOT EXISTS recov_by_probe
+        ON recov_writes (scope, probe, is_contested, ended_at) WHERE probe IS NOT NULL""",
+    """CREATE INDEX IF NOT EXISTS recov_by_expiry
+        ON recov_writes (expires_at) WHERE expires_at IS NOT NULL""",
+)
+_SELECT = f"SELECT version, {', '.join(_FIELDS)} FROM recov_writes"
+# DISTINCT would read every row, where this steps through the index from one shape to the next.
+_SHAPES = """
+    WITH RECURSIVE shapes (shape) AS (
+        SELECT min(shape) FROM recov_writes WHERE scope = ?
+        UNION ALL
+        SELECT (SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > shapes.shape)
+        FROM shapes WHERE shape IS NOT NULL)
+    SELECT shape FROM shapes WHERE shape IS NOT NULL"""
+
+_log = logging.getLogger("recov_env.guard")
+
+
+class JournalError(OSError):
+    """The journal cannot be read or written."""
+
+
+class Journal(ABC):
+    """One connection, opened on first use. Every query needs a `transaction` around it."""
+
+    skew = 0.0  # seconds by which the journal's clock is ahead of this host's
+    _errors: tuple[type[Exception], ...]  # of its driver
+
+    def __init__(self, name: str) -> None:
+        """`name` says where it is, and holds no password."""
+        self.name = name
+        self.salt = b""
+        self.process = ""  # this one's name, while it holds the lock that shows it to be alive
+        self._connection: Any = None
+        self._lock = threading.Lock()
+        self._unsaved: list[tuple[str, Callable[[], object]]] = []
+
+    @abstractmethod
+    def _connect(self) -> Any:
+        """A connection that commits only when told to."""
+
+    @abstractmethod
+    def _begin(self, scope: str) -> None:
+        """Starts a transaction, once no other in that scope is under way."""
+
+    @abstractmethod
+    def _sign_on(self) -> None:
+        """Sets `process`, and takes its lock."""
+
+    @abstractmethod
+    def _is_running(self, process: str) -> bool: ...
+
+    def _execute(self, statement: str, *values: object) -> Any:
+        return self._connection.execute(statement, values)
+
+    @contextmanager
+    def transaction(self, scope: str) -> Iterator[None]:
+        with self._lock:
+            try:
+                while self._unsaved:
+                    self._start(self._unsaved[0][0])
+                    self._unsaved[0][1]()
+                    self._execute("COMMIT")
+                    del self._unsaved[0]
+                self._start(scope)
+                yield
+                self._execute("COMMIT")
+            except BaseException as error:
+                self._roll_back()
+                if isinstance(error, (*self._errors, OSError)):
+                    cause = str(error).partition("\n")[0]
+                    raise JournalError(f"the journal {self.name} cannot be used: {cause}") from None
+                raise
+
+    def save(self, scope: str, change: Callable[[], object]) -> None:
+        """Makes a change that is too late to refuse. If it cannot now, it does so when it can."""
+        try:
+            with self.transaction(scope):
+                change()
+        except JournalError as error:
+            _log.warning("%s", error)
+            self._unsaved.append((scope, change))
+
+    def _start(self, scope: str) -> None:
+        if self._connection is None:
+            self._connection = self._connect()
+        if not (self.salt and self.process):
+            self._set_up()
+        self._begin(scope)
+
+    def _set_up(self) -> None:
+        self._begin("")
+        for statement in () if self._has_tables() else _SCHEMA:
+            self._execute(statement)
+        if (row := self._execute("SELECT salt FROM recov_salt").fetchone()) is None:
+            self._execute("INSERT INTO recov_salt VALUES (?)", *(row := [secrets.token_hex(16)]))
+        self._sign_on()
+        self._execute("COMMIT")
+        self.salt = bytes.fromhex(row[0])
+
+    def _has_tables(self) -> bool:
+        return False
+
+    def _roll_back(self) -> None:
+        try:
+            if self._connection is not None:
+                self._connection.rollback()
+        except self._errors:
+            self._connection = None
+
+    def is_alive(self, owner: str) -> bool:
+        process = owner.partition(".")[0]
+        return process == self.process or self._is_running(process)
+
+    def candidates(self, scope: str, call: Digests) -> list[Entry]:
+        """The entries that may match the call, and few others."""
+        found: list[Entry] = []
+        for (shape,) in self._execute(_SHAPES, scope, scope).fetchall():
+            if (anchor := call.anchor(shape)) is not None:
+                tests, values = " AND anchor = ?", [anchor]
+            else:
+                values = [f"%{each}%" for each in call.shared_with(shape)]
+                tests = " AND call LIKE ?" * len(values)
+            found += self._entries(f"scope = ? AND shape = ?{tests}", scope, shape, *values)
+        return found
+
+    def get(self, id: str) -> Entry | None:
+        return next(self._entries("id = ?", id), None)
+
+    def all(self) -> Iterator[Entry]:
+        return self._entries("1 = 1 ORDER BY began_at")
+
+    def add(self, entry: Entry) -> None:
+        columns = {"version": VERSION, **_columns(vars(entry))}
+        places = ", ".join("?" * len(columns))
+        statement = f"INSERT INTO recov_writes ({', '.join(columns)}) VALUES ({places})"
+        self._execute(statement, *columns.values())
+
+    def change(self, id: str, **fields: Any) -> None:
+        columns = _columns(fields)
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self._execute(f"UPDATE recov_writes SET {changes} WHERE id = ?", *columns.values(), id)
+
+    def remove(self, id: str) -> None:
+        self._execute("DELETE FROM recov_writes WHERE id = ?", id)
+
+    def remove_expired(self, now: float) -> None:
+        self._execute("DELETE FROM recov_writes WHERE expires_at < ?", now)
+
+    def contest(self, entry: Entry) -> None:
+        """Marks the others whose check could find this entry's write."""
+        self._execute(
+            "UPDATE recov_writes SET is_contested = 1"
+            " WHERE scope = ? AND probe = ? AND is_contested = 0 AND id <> ?",
+            *(entry.scope, entry.probe, entry.id),
+        )
+
+    def has_rival(self, entry: Entry, since: float) -> bool:
+        """Whether its check could find another write, under way or sent after that time."""
+        query = (
+            "SELECT 1 FROM recov_writes WHERE scope = ? AND probe = ? AND is_contested IN (0, 1)"
+            " AND {} AND expires_at IS NULL AND id <> ? LIMIT 1"
+        )
+        tests: dict[str, list[float]] = {"ended_at IS NULL": [], "ended_at > ?": [since]}
+        return any(
+            self._execute(query.format(test), entry.scope, entry.probe, *time, entry.id).fetchall()
+            for test, time in tests.items()
+        )
+
+    def _entries(self, condition: str, *values: object) -> Iterator[Entry]:
+        return map(self._entry, self._execute(f"{_SELECT} WHERE {condition}", *values))
+
+    def _entry(self, row: Sequence[Any]) -> Entry:
+        if row[0] != VERSION:
+            raise OSError(f"it has a record of version {row[0]}, so upgrade recov-env")
+        fields = dict(zip(_FIELDS, row[1:], strict=True))
+        for name in ("was_absent", "is_contested", "is_awaited"):
+            fields[name] = None if fields[name] is None else bool(fields[name])
+        fields |= {"call": Digests(**json.loads(fields["call"])), "state": State(fields["state"])}
+        return Entry(**fields)
+
+
+def _columns(fields: dict[str, Any]) -> dict[str, Any]:
+    columns = {name: int(each) if isinstance(each, bool) else each for name, each in fields.items()}
+    if "state" in fields:
+        columns["state"] = fields["state"].value
+    if call := fields.get("call"):
+        shape = call.shape
+        columns |= {
+            "call": json.dumps(call._asdict()),
+            "shape": shape,
+            "anchor": call.anchor(shape),
+        }
+    return columns

@@ -1,0 +1,136 @@
+"""A journal in an SQLite file, for the processes of one host, or in memory, for one guard."""
+
+import atexit
+import os
+import secrets
+import sqlite3
+import threading
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import fasteners  # type: ignore[import-untyped]
+
+from recov_env.guard.journal.journal import Journal
+
+_BUSY_SECONDS = 10
+
+
+class MemoryJournal(Journal):
+    _errors = (sqlite3.Error,)
+
+    def __init__(self) -> None:
+        super().__init__(":memory:")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, connection.close)
+        return connection
+
+    def _begin(self, scope: str) -> None:
+        self._execute("BEGIN")
+
+    def _sign_on(self) -> None:
+        self.process = secrets.token_hex(8)
+
+    def _is_running(self, process: str) -> bool:
+        return False
+
+    def after_fork(self) -> None:
+        """The child has a copy, in which the parent's calls will never end."""
+        self._lock, self.process, self._unsaved = threading.Lock(), "", []
+        self._roll_back()
+
+
+class FileJournal(Journal):
+    """Each process holds a lock on a file of its own, in a folder beside the journal."""
+
+    _errors = (sqlite3.Error,)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._path, self._senders = path, path.with_name(f"{path.name}-senders")
+        self._alive: fasteners.InterProcessLock | None = None
+        atexit.register(self._sign_off)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._before_fork, after_in_parent=self._unlock)
+
+    def _connect(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._path.exists():  # closing it again would free this process's locks on it
+            self._path.touch(mode=0o600)
+        connection = sqlite3.connect(
+            self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            _use_write_ahead_log(connection)
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _begin(self, scope: str) -> None:
+        self._execute("BEGIN IMMEDIATE")
+
+    def _sign_on(self) -> None:
+        """It runs in a transaction, so no other process takes the new file for a dead one's."""
+        if self.process:
+            return
+        for path in self._senders.glob("*"):
+            self._is_running(path.name)  # which clears away the files of the dead
+        process = secrets.token_hex(8)
+        self._alive = fasteners.InterProcessLock(self._senders / process)
+        self._alive.acquire()
+        self.process = process
+
+    def _is_running(self, process: str) -> bool:
+        lock = fasteners.InterProcessLock(path := self._senders / process)
+        if not lock.acquire(blocking=False):
+            lock.lockfile.close()
+            return True
+        lock.release()
+        path.unlink(missing_ok=True)
+        return False
+
+    def _sign_off(self) -> None:
+        """At exit. A daemon thread may still be sending, which counts as its death."""
+        if self._alive and self._lock.acquire(timeout=1):
+            self._alive.release()
+            with suppress(OSError):
+                (self._senders / self.process).unlink()
+            self._alive, self.process = None, ""
+            self._disconnect()
+            self._lock.release()
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def _before_fork(self) -> None:
+        """A connection that crosses a fork can corrupt the file."""
+        self._lock.acquire()
+        self._disconnect()
+
+    def _unlock(self) -> None:
+        self._lock.release()
+
+    def after_fork(self) -> None:
+        if self._alive:
+            self._alive.lockfile.close()  # the lock is the parent's, and stays so
+        self._lock, self._alive, self.process, self._unsaved = threading.Lock(), None, "", []
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait here for other processes, such as workers that start together."""
+    until = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > until:
+                raise
+            time.sleep(0.01)

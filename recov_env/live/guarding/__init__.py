@@ -1,1 +1,0 @@
-"""The guard: the oracle's policy around a real tool."""
