@@ -5,6 +5,7 @@ EXACT cues are read in any exception and can clear a write to be sent again, so 
 tool could use for a refusal of its own belongs in LOOSE. Every gap in a cue is bounded.
 """
 
+import functools
 import re
 
 from recov_env.core.fault_kinds import Event
@@ -272,5 +273,6 @@ DOUBTFUL = _any(
 )
 
 
+@functools.lru_cache(maxsize=32)  # the guard asks several questions of one error
 def first_match(cues: tuple[tuple[Event, re.Pattern[str]], ...], words: str) -> Event | None:
     return next((event for event, cue in cues if cue.search(words)), None)

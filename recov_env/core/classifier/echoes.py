@@ -21,11 +21,9 @@ _GAP = (
 )  # in an echo's place, so that its neighbours make no new phrase
 _MOST_VALUES = 100_000
 # Escapes part words, as the characters that they stand for do.
-_WORD = re.compile(
-    r"\\+(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|%[0-9a-f]{2}|&#?\w{2,6};|([a-z0-9]+)",
-    re.IGNORECASE | re.ASCII,
-)
-_COULD_TELL = re.compile(r"(?=.*[a-z]).{4,}|[45]\d\d")  # alone, as a cue or as a status
+_ESCAPE = re.compile(rb"\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|%[0-9a-f]{2}|&#?\w{2,6};")
+_SPACED = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
+_COULD_TELL = re.compile(rb"(?=.*[a-z]).{4,}|[45]\d\d")  # alone, as a cue or as a status
 
 
 class Echoes:
@@ -40,11 +38,16 @@ class Echoes:
             return text
         if len(text) > 2 * MOST_READ:
             text = f"{text[:MOST_READ]}\n{text[-MOST_READ:]}"
-        found = [each for each in _WORD.finditer(text) if each[1]]
-        words = [each[1].lower() for each in found]
-        echoed = {place for place, word in enumerate(words) if (word,) in self._phrases}
+        found = list(re.finditer(rb"\S+", _spaced(text)))
+        words = [each[0] for each in found]
+        pairs, echoed_pairs, echoed_words = set(itertools.pairwise(words)), set(), set()
+        for given in self._words:
+            echoed_pairs |= pairs.intersection(itertools.pairwise(given))
+            if len(given) == 1 and _COULD_TELL.fullmatch(given[0]):
+                echoed_words.add(given[0])
+        echoed = {place for place, word in enumerate(words) if word in echoed_words}
         for place, pair in enumerate(itertools.pairwise(words)):
-            if pair in self._phrases:
+            if pair in echoed_pairs:
                 echoed |= {place, place + 1}
         for place in sorted(echoed, reverse=True):
             text = text[: found[place].start()] + _GAP + text[found[place].end() :]
@@ -58,14 +61,14 @@ class Echoes:
         return list(_strings(self._arguments))
 
     @functools.cached_property
-    def _phrases(self) -> set[tuple[str, ...]]:
-        phrases: set[tuple[str, ...]] = set()
-        for string in self._strings:
-            words = list(filter(None, _WORD.findall(string.lower())))
-            phrases.update(itertools.pairwise(words))
-            if len(words) == 1 and _COULD_TELL.fullmatch(words[0]):
-                phrases.add((words[0],))
-        return phrases
+    def _words(self) -> list[list[bytes]]:
+        return [_spaced(string).split() for string in self._strings]
+
+
+def _spaced(text: str) -> bytes:
+    """Its ASCII letters and digits in lower case, each in its place, and spaces for the rest."""
+    plain = text.encode("ascii", "replace").lower()
+    return _ESCAPE.sub(lambda escape: b" " * len(escape[0]), plain).translate(_SPACED)
 
 
 def _strings(arguments: object) -> Iterator[str]:

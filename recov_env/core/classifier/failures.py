@@ -15,7 +15,6 @@ __all__ = ["FailureReader", "Reading", "Refusal", "is_control_flow", "is_respons
 
 _KEY_WAIT = 1.0  # seconds, for a key in use, if the server tells none
 _SHOULD_RETRY = {"true": True, "false": False}
-_PASSING = Event.TIMEOUT, Event.OUTAGE, Event.RATE_LIMIT, Event.AUTH
 # By package and class. Pydantic AI's ModelRetry is not among them: tools raise it after failures.
 _CONTROL_FLOW = {
     ("langgraph", "GraphBubbleUp"),
@@ -62,15 +61,14 @@ class FailureReader:
         chain = exceptions.causes(error)
         headers = {k: str(v) for e in chain[::-1] for k, v in exceptions.headers_of(e).items()}
         should_retry = _SHOULD_RETRY.get(headers.get("stripe-should-retry", "").lower())
-        if _is_key_in_use(finding, is_keyed_retry):
+        if finding.rule is None and _is_key_in_use(finding, is_keyed_retry):
             wait = retry_after.from_headers(headers, False, None) or _KEY_WAIT
             return Reading(Diagnosis(Event.RATE_LIMIT, wait, True), should_retry=should_retry)
         refusal = refusal_of(error, finding, self._atomic)
         # An argument must not hide words that keep the write in doubt.
         with_echoes = self._classifier.examine(error)
-        if _is_key_in_use(with_echoes, False) or (
-            with_echoes.rule is not None and with_echoes.rule.may_have_landed
-        ):
+        ruled = with_echoes.rule.may_have_landed if with_echoes.rule else None
+        if ruled or (ruled is None and _is_key_in_use(with_echoes, is_keyed_retry)):
             refusal = Refusal.NONE
         fault, is_declined = finding.fault, _is_declined(chain, finding)
         if is_declined and finding.rule is None and cues.REFUSED.search(finding.words):
@@ -91,9 +89,9 @@ def _is_key_in_use(finding: Finding, is_keyed_retry: bool) -> bool:
 def _is_declined(chain: list[BaseException], finding: Finding) -> bool:
     if ours := [each for each in chain if isinstance(each, faults.ToolError)]:
         return isinstance(ours[0], faults.InvalidCallError)  # the rest name a fault of the tool
-    if finding.fault is not None and finding.fault.event in _PASSING:
+    fault, status = finding.fault, finding.status
+    if fault and fault.event not in (Event.SCHEMA_DRIFT, Event.GONE, status and status.event):
         return False  # such as a 400 that says "throttled"
-    status = finding.status
     return (
         (status is not None and status.is_declined)
         or any("IntegrityError" in exceptions.class_names(each) for each in chain)

@@ -36,7 +36,7 @@ _ROLLED_BACK = (
     "SQLSTATE 40",
     "SQLSTATE 23",
 )  # a transaction's end, and what only a write can violate
-_WRITING_SQL = re.compile(r"\s*(insert|update|delete|merge|replace)\b[^;]*;?\s*", re.IGNORECASE)
+_WRITING_SQL = re.compile(r"\s*(insert|update|delete|merge|replace)\b[^;]*+;?\s*", re.IGNORECASE)
 # A GraphQL reply, as JSON or as a dict's repr. An error has a path once a resolver has run.
 _DATA = re.compile(r"""["']data\\?["']: ?(\{\s*[^\s}]|\[\s*[^\s\]])""")
 _ERRORS = re.compile(r"""["']errors\\?["']: ?\[""")
@@ -79,6 +79,8 @@ def leaves_doubt(error: BaseException) -> bool:
     code = exceptions.status_of(error) or ""
     if "SMTPException" in names:
         return not (code and names & _SMTP_REJECTIONS)
+    if code.isdigit() and 200 < int(code) < 400:
+        return True  # it was accepted, whatever the words say. Some services fail under a 200.
     status = statuses.read_status(code)
     words = cues.plain_words(f"{exceptions.text_of(error)} ({type(error).__name__})")
     if status is None or status is statuses.SUCCESS:

@@ -32,7 +32,12 @@ _ENVELOPE = {
     *("error", "errors", "status", "status_code", "code", "message", "detail", "details", "type"),
     *("request_id", "retry_after", "data", "result", "response"),
 }
-_MAY_FAIL = re.compile(r'(?i:error)|"ok"|"success"|\\u')  # other records are not worth parsing
+_LONGEST_OPENING = 200
+
+
+def _may_fail(text: str) -> bool:
+    """Whether a JSON text is worth parsing. This is many times as quick as a regular expression."""
+    return "error" in text.lower() or '"ok"' in text or '"success"' in text or "\\u" in text
 
 
 def reports_failure(result: object) -> bool:
@@ -40,8 +45,8 @@ def reports_failure(result: object) -> bool:
     if isinstance(result, str):
         text = result.strip()
         if not text.startswith("{"):
-            return _OPENINGS.match(text) is not None or text.endswith(_ENDINGS)
-        if not _MAY_FAIL.search(text):
+            return bool(_OPENINGS.match(text, 0, _LONGEST_OPENING)) or text.endswith(_ENDINGS)
+        if not _may_fail(text):
             return False
         try:
             result = json.loads(text)

@@ -143,8 +143,9 @@ def read_status(status: str) -> Status | None:
         return _of_sqlstate(found[1])
     if re.fullmatch(r"smtp [45]\d\d", status):
         return _of_smtp(int(status[-3:]))
-    if len(status) == 5 and (known := _SQLSTATES.get(re.sub(r"^23[05p]\d\d", "23", status))):
-        return known  # not exact, since some services have five-digit codes of their own
+    if len(status) == 5 and (status in _SQLSTATES or re.match(r"23[05p]", status)):
+        # Some services number their own errors from 40001, so there the words may know better.
+        return _SQLSTATES[status] if status.startswith("400") else _of_sqlstate(status)
     if number := _NUMBER.fullmatch(status):
         code = int(number[1])
         if code < len(_GRPC):
