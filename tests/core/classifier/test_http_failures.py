@@ -14,6 +14,7 @@ import requests
 import urllib3
 
 from recov_env.core.classifier import Classifier
+from recov_env.core.classifier.exceptions import related
 from recov_env.core.classifier.failures import FailureReader, Refusal, is_response
 from recov_env.core.fault_kinds import Event
 
@@ -198,6 +199,7 @@ def test_a_hosts_several_addresses_are_one_connection(url, monkeypatch):
     address = socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", 0)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: [address, address])
     error = caught(with_async_httpx, url("refuse").replace("127.0.0.1", "localhost"))
+    assert any(isinstance(each, ExceptionGroup) for each in related(error))
     assert refusals(error) == SHOWN
 
 
