@@ -59,7 +59,7 @@ class ServerToolbox(Toolbox):
             if name in unlike:
                 # Other words ask about another write, unless `found` can pick this one out.
                 names = [name] if declared.finds_by_arguments or not slots else slots
-                arguments |= dict.fromkeys(names, "" if sent.get(name) is None else sent[name])
+                arguments |= dict.fromkeys(names, ("instead", sent.get(name)))
             else:
                 arguments |= {each: write[each] for each in slots if each in write}
         return arguments
