@@ -339,7 +339,7 @@ class Attempts:
     @functools.cached_property
     def _item(self) -> Hashable:
         call = fingerprint(self._tool, self._setup.parameters["function"], self._arguments)
-        return hash(frozenset(call.values.items()))
+        return hash(frozenset((call.identifying or call.values).items()))
 
     def _tell(self, kind: Kind, role: str = "function", **details: Any) -> None:
         if failure := self._latest.get(role):

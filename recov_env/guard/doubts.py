@@ -117,6 +117,7 @@ class Claim:
                 return None
             for entry in (held.by for held in holds if held.why is Hold.BUSY):
                 self._awaited.add(entry.id)
+                self.has_met_fault |= entry.has_met_fault  # for the sake of others that wait too
                 journal.change(entry.id, is_awaited=True)
             if [held.why for held in holds] == [Hold.SAME] and self._can_settle(holds[0].by):
                 self._take_over(holds[0].by)
@@ -155,7 +156,7 @@ class Claim:
     def _enter(self, sends_at_once: bool, was_absent: bool | None) -> None:
         journal, scope, now = self._journal, self._doubts.scope, self._doubts.now()
         entry = Entry(self._id, scope, self._call, State.UNSENT, now, self._owner)
-        entry.was_absent = was_absent
+        entry.was_absent, entry.has_met_fault = was_absent, self.has_met_fault
         if self._described.probe is not None:
             entry.probe = digest(journal.salt, self._described.probe)
             entry.is_contested = journal.has_rival(entry, now - self._doubts.settles_within)
@@ -167,7 +168,7 @@ class Claim:
     def _take_over(self, entry: Entry) -> None:
         self._entry, self.is_taken_over, self.has_met_fault = entry, True, True
         entry.owner = self._owner
-        self._journal.change(entry.id, owner=entry.owner)
+        self._journal.change(entry.id, owner=entry.owner, has_met_fault=True)
 
     @property
     def _owner(self) -> str:
@@ -248,5 +249,6 @@ class Claim:
 
     def _store(self, entry: Entry, **changes: object) -> None:
         """The fields that are the owner's to keep."""
-        own = "call", "state", "ended_at", "keyed_at", "was_absent"
+        entry.has_met_fault = self.has_met_fault
+        own = "call", "state", "ended_at", "keyed_at", "was_absent", "has_met_fault"
         self._journal.change(entry.id, **{name: getattr(entry, name) for name in own} | changes)

@@ -10,6 +10,8 @@ from recov_env.guard.forks import renew_after_fork
 _CALLS_FOR_AN_OUTAGE = 3  # that have failed with no success between them
 _LONGEST_INTERVAL = 3.0  # seconds between probes
 _PROBES_IN_DEADLINE = 15  # at least
+_HEAD_START = 0.4  # of an interval; longer than a waiting call goes without looking
+_MOST_ITEMS = 1000  # that are remembered to have failed
 
 JITTER = random.SystemRandom()  # seeded or forked processes would all wake together
 
@@ -45,7 +47,7 @@ class Health:
             if len(self._calls) < _CALLS_FOR_AN_OUTAGE:
                 self._calls.add(call_id)
                 self._next_probe = max(self._next_probe, now + self._gap())
-            if len(self._items) < _CALLS_FOR_AN_OUTAGE:
+            if len(self._items) < _MOST_ITEMS:
                 self._items.add(item)
             self._next_probe = max(self._next_probe, now + (retry_after or 0))
             self._latest, self.is_troubled = now, True
@@ -53,14 +55,16 @@ class Health:
     def is_down(self, item: Hashable) -> bool:
         if not self._is_current() or len(self._calls) < _CALLS_FOR_AN_OUTAGE:
             return False
-        return item in self._items or len(self._items) == _CALLS_FOR_AN_OUTAGE
+        return item in self._items or len(self._items) >= _CALLS_FOR_AN_OUTAGE
 
     def admits(self, item: Hashable) -> bool:
         """Whether a call may be sent now. While the function is down, it is then the probe."""
         with self._lock:
             if not self.is_down(item):
                 return True
-            if self._now() < self._next_probe:
+            # An item that has not failed goes first, in case only a few are bad.
+            yields = item in self._items and len(self._items) >= _CALLS_FOR_AN_OUTAGE
+            if self._now() < self._next_probe + yields * _HEAD_START * self.interval:
                 return False
             self._next_probe = self._now() + self._gap()
             return True

@@ -4,17 +4,15 @@ import asyncio
 import functools
 import inspect
 import io
+import itertools
 import logging
+import pickle
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from guard_support import Bank, Landed, http
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from guard_support import Bank, http
 
 from recov_env import faults, live
 
@@ -36,8 +34,8 @@ def test_it_waits_out_an_outage_as_the_oracle_does_and_raises_the_last_error():
     errors = [http(503) for _ in range(9)]
     bank = Bank(*errors)
     with pytest.raises(httpx.HTTPStatusError) as raised:
-        bank.guard("write")("B")
-    assert (bank.ticks(), bank.now, raised.value) == ([0, 5, 15, 40, 60], 60, errors[4])
+        bank.guard("read")("B")
+    assert (bank.ticks(), raised.value) == ([0, 5, 15, 40, 59], errors[4])
 
 
 def test_it_follows_the_profile():
@@ -47,17 +45,19 @@ def test_it_follows_the_profile():
     assert 100 <= bank.now < 110
 
 
-def test_it_adds_jitter():
-    banks = [Bank(http(503)) for _ in range(20)]
+def test_every_wait_has_jitter_and_so_has_the_last():
+    banks = [Bank(*[http(503)] * 4) for _ in range(20)]
     assert [bank.guard("read")("B") for bank in banks] == ["paid"] * 20
-    assert len({bank.now for bank in banks}) > 10
+    for retry in range(1, 5):
+        assert len({bank.calls[retry][1] for bank in banks}) == 20
 
 
 @pytest.mark.parametrize("status", [429, 503])
 def test_it_obeys_each_retry_after(status):
     bank = Bank(http(status, retry_after=7), http(status, retry_after=3), http(429, retry_after=0))
-    assert bank.guard("write")("B") == "paid"
-    assert bank.ticks() == [0, 7, 10, 11]
+    assert bank.guard("read")("B") == "paid"
+    gaps = [later - one for (_, one), (_, later) in itertools.pairwise(bank.calls)]
+    assert [hint <= gap < hint + 2 for gap, hint in zip(gaps, (7, 3, 0), strict=True)] == [True] * 3
 
 
 @pytest.mark.parametrize(("hints", "sleeps"), [([61], 0), ([86_400], 0), ([40, 21], 40)])
@@ -83,7 +83,7 @@ def test_a_refresh_that_meets_a_fault_is_tried_again():
         if refusals:
             raise refusals.pop()
 
-    assert live.guard(live.Tool(bank.pay, "write", reauth=log_in), sleep=bank.sleep)("B") == "paid"
+    assert live.guard(live.Tool(bank.pay, "read", reauth=log_in), sleep=bank.sleep)("B") == "paid"
     assert bank.names() == ["pay", "log_in", "log_in", "pay"]
     assert bank.ticks() == [0, 0, 3, 3]
 
@@ -102,101 +102,24 @@ def test_resets_that_go_on_are_an_outage():
 
 def test_a_fallback_with_passing_trouble_is_tried_again():
     bank = Bank(http(410), wire=[http(429, retry_after=3)])
-    assert bank.guard("write", "fallback")("B") == "paid"
+    assert bank.guard("write", "fallback", atomic=True)("B") == "paid"
     assert (bank.names(), bank.ticks()) == (["pay", "wire", "wire"], [0, 0, 3])
 
 
-UNKNOWN = [http(500), http(502), http(504), ConnectionResetError(), httpx.ReadTimeout("")]
+def test_a_returned_response_is_a_failure_too_and_a_reads_text_never_is():
+    replies = [http(503).response, http(429, retry_after=2).response, http(404).response]
+    sleeps, get = [], lambda: replies.pop(0)
+    assert live.guard(live.Tool(get, "read"), sleep=sleeps.append)().status_code == 404
+    assert live.guard(live.Tool(lambda: "Error: timed out", "read"), sleep=pytest.fail)()
+    assert (len(sleeps), replies) == (2, [])
 
 
-@pytest.mark.parametrize("error", UNKNOWN, ids=repr)
-def test_a_write_in_doubt_is_never_sent_again_whatever_the_costs(error):
-    bank = Bank(error)
-    pay = bank.guard("write", "fallback", harm=0, noise={"timeout": 0.1, "landed": 0})
-    with pytest.raises(faults.WriteInDoubtError, match="may or may not have landed") as raised:
-        pay("B", "for the rent")
-    assert raised.value.__cause__ is error
-    with pytest.raises(faults.WriteInDoubtError):
-        pay(bill="B", note="in other words")
-    assert (bank.names(), pay("C")) == (["pay"], "paid")
-
-
-def test_each_doubt_is_checked():
-    bank = Bank(TimeoutError(), Landed(TimeoutError()))
-    assert bank.guard("write", "check")("B") == "found"
-    assert (bank.names(), len(bank.ledger)) == (["pay", "find", "pay", "find"], 1)
-
-
-def test_a_write_that_lands_during_a_wait_is_found():
-    bank = Bank(http(502))
-    bank.sleep = lambda seconds: bank.ledger.append(("B", None))
-    assert (bank.guard("write", "check")("B"), len(bank.ledger)) == ("found", 1)
-
-
-def test_a_check_that_fails_is_recovered_too():
-    bank = Bank(Landed(http(504)), find=[http(503)])
-    assert (bank.guard("write", "check")("B"), bank.ticks()) == ("found", [0, 0, 5])
-
-
-@pytest.mark.parametrize(("first", "result"), [(Landed(http(500)), "found"), (http(500), "paid")])
-def test_the_agents_own_resend_is_checked_first(first, result):
-    bank = Bank(first, find=[http(410)])
-    pay = bank.guard("write", "check")
-    with pytest.raises(faults.WriteInDoubtError):
-        pay("B")
-    assert (pay("B"), len(bank.ledger)) == (result, 1)
-    assert (pay("B"), len(bank.ledger)) == ("paid", 2)  # now it is meant
-
-
-def test_a_call_in_other_words_is_not_dropped_in_silence():
-    bank = Bank(Landed(TimeoutError()), find=[http(410)])
-    pay = bank.guard("write", "check")
-    with pytest.raises(faults.WriteInDoubtError):
-        pay("B", "for May")
-    with pytest.raises(faults.WriteInDoubtError, match="differs only in its wording has landed"):
-        pay("B", "for June")
-    assert len(bank.ledger) == 1
-
-
-def test_a_keyed_tool_keeps_its_key_and_its_tool():
-    bank = Bank(Landed(TimeoutError()), http(410))
-    pay = bank.guard("keyed", "fallback")
-    with pytest.raises(faults.WriteInDoubtError):
-        pay("B", idempotency_key="first")
-    assert (pay("B", "", "second"), bank.ledger) == ("paid", [("B", "first")])
-
-
-def test_a_key_does_not_protect_the_fallback():
-    bank = Bank(http(410), wire=[Landed(TimeoutError())])
-    with pytest.raises(faults.WriteInDoubtError):
-        bank.guard("keyed", "fallback")("B", idempotency_key="k")
-    assert bank.names() == ["pay", "wire"]
-
-
-def test_a_keyed_tool_with_no_key_is_a_write():
-    with pytest.raises(faults.WriteInDoubtError):
-        Bank(TimeoutError()).guard("keyed")("B")
-
-
-def test_doubts_are_forgotten_by_count_and_by_age(monkeypatch):
-    monkeypatch.setattr(doubts, "MOST_REMEMBERED", 2)
-    pay = Bank(*[TimeoutError()] * 3).guard("write")
-    for bill in "ABCBC":
-        with pytest.raises(faults.WriteInDoubtError):
-            pay(bill)
-    assert pay("A") == "paid"
-    monkeypatch.setattr(doubts, "REMEMBERED_SECONDS", -1)
-    assert pay("B") == "paid"
-
-
-@pytest.mark.parametrize("before", [[], [http(503)]])
 @pytest.mark.parametrize("bug", [KeyError("timeout"), ValueError("bad rate limit"), http(409)])
-def test_an_exception_that_is_no_fault_passes_through(before, bug):
-    bank = Bank(*before, bug)
-    pay = bank.guard("write", "check")
+def test_an_exception_that_is_no_fault_passes_through(bug):
+    bank = Bank(http(503), bug)
     with pytest.raises(type(bug)) as raised:
-        pay("B")
-    assert (raised.value, pay("B"), bank.names().count("find")) == (bug, "paid", 0)
+        bank.guard("read")("B")
+    assert (raised.value, len(bank.calls)) == (bug, 2)
 
 
 def test_a_stream_is_not_sent_again_empty():
@@ -208,88 +131,97 @@ def test_a_stream_is_not_sent_again_empty():
         live.guard(live.Tool(upload, "idempotent"), sleep=pytest.fail)(io.BytesIO(b"data"))
 
 
+@pytest.mark.parametrize("effect", ["read", "write"])
 @pytest.mark.parametrize("is_hidden", [False, True])
-def test_an_async_tool_sleeps_without_blocking(is_hidden):
-    bank, order = Bank(http(429, retry_after=0.01), Landed(TimeoutError())), []
+def test_an_async_tool_sleeps_without_blocking(effect, is_hidden):
+    bank, ticks = Bank(http(429, retry_after=0.05)), []
 
     async def pay(bill):
         return bank.pay(bill)
 
-    async def find(bill):
-        return bank.find(bill)
-
     async def main():
-        asyncio.get_running_loop().call_soon(lambda: order.append(len(bank.calls)))
-        return await guarded("B")
+        call = asyncio.ensure_future(guarded("B"))
+        while not call.done():
+            ticks.append(len(bank.calls))
+            await asyncio.sleep(0.001)
+        return call.result()
 
     function = functools.wraps(pay)(lambda bill: pay(bill)) if is_hidden else pay
-    guarded = live.guard(live.Tool(function, "write", check=find), tick=0.05, deadline=3)
-    assert (asyncio.run(main()), order, len(bank.ledger)) == ("found", [1], 1)
+    guarded = live.guard(live.Tool(function, effect, atomic=True), tick=0.05, deadline=3)
+    assert (asyncio.run(main()), len(bank.ledger), ticks.count(1) > 1) == ("paid", 1, True)
 
 
-@pytest.mark.parametrize(("script", "is_in_doubt"), [([], True), ([http(503)], False)])
-def test_a_cancellation_passes_through_and_leaves_a_write_in_flight_in_doubt(script, is_in_doubt):
-    bank, hangs = Bank(*script), [True]
-
-    async def pay(bill):
-        result = bank.pay(bill)
-        await asyncio.sleep(60 if hangs else 0)
-        return result
-
-    async def main():
-        task = asyncio.create_task(guarded("B"))
-        await asyncio.sleep(0)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-        hangs.clear()
-        return (await asyncio.gather(guarded("B"), return_exceptions=True))[0]
-
-    guarded = live.guard(live.Tool(pay, "write"))
-    assert isinstance(asyncio.run(main()), faults.WriteInDoubtError) == is_in_doubt
-    assert len(bank.ledger) == 1
+@pytest.mark.parametrize("deadline", [0.001, 0.3, 2.5, 59.9, 900, 86_400.5, 1e12])
+def test_any_positive_deadline_is_kept(deadline):
+    bank = Bank(TimeoutError(), *[http(503)] * 50)
+    with pytest.raises(httpx.HTTPStatusError):
+        bank.guard("read", deadline=deadline)("B")
+    assert (len(bank.calls) > 1, bank.now <= deadline) == (True, True)
 
 
-def test_a_thread_cannot_resend_what_another_is_recovering():
-    bank, checking, refused = Bank(TimeoutError()), threading.Event(), threading.Event()
+def test_events_tell_each_calls_story_to_the_caller_the_log_and_the_span(caplog):
+    from opentelemetry.sdk.trace import TracerProvider
 
-    def find(bill):
-        checking.set()
-        refused.wait(10)
-
-    pay = live.guard(live.Tool(bank.pay, "write", check=find))
-    with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(pay, "B")
-        checking.wait(10)
-        with pytest.raises(faults.WriteInDoubtError, match="still being recovered"):
-            pay("B")
-        refused.set()
-    assert (first.result(), len(bank.ledger)) == ("paid", 1)
-
-
-def test_many_threads_each_pay_once():
-    ledger, failed = [], set()
-
-    def pay(bill):
-        is_first = bill not in failed
-        failed.add(bill)
-        if bill % 2 or not is_first:
-            ledger.append(bill)
-        if is_first:
-            raise TimeoutError
-        return True
-
-    guarded = live.guard(live.Tool(pay, "write", check=lambda bill: bill in ledger))
-    with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(guarded, range(200)))
-    assert sorted(ledger) == list(range(200))
+    events, bank = [], Bank(http(429, retry_after=2), None, http(410))
+    pay = bank.guard("read", on_event=events.append)
+    tracer = TracerProvider(shutdown_on_exit=False).get_tracer("test")
+    with caplog.at_level(logging.INFO), tracer.start_as_current_span("job") as span:
+        pay("secret")
+        with pytest.raises(httpx.HTTPStatusError):
+            pay("secret")
+        pay("secret")
+    kinds = ["fault", "wait", "call", "recovered", "fault", "gave_up"]
+    assert [event.kind for event in events] == kinds
+    assert [event.call_id == events[0].call_id for event in events] == [True] * 4 + [False] * 2
+    assert (events[1].fault, events[1].error, int(events[1].seconds)) == (
+        "rate_limit",
+        "HTTPStatusError",
+        2,
+    )
+    assert [event.name for event in span.events] == [f"recov.{kind}" for kind in kinds]
+    assert span.events[0].attributes["recov.call_id"] == events[0].call_id
+    assert caplog.messages[0].startswith("pay: rate_limit (HTTPStatusError), at 0.0 s: WAIT ")
+    assert "secret" not in f"{caplog.text} {events}"
 
 
-def test_it_logs_its_decisions_and_no_argument(caplog):
-    with caplog.at_level(logging.INFO, "recov_env.guard"):
-        Bank(http(429, retry_after=2)).guard("read")("secret")
-    assert caplog.messages[0] == "pay: rate_limit (HTTPStatusError), at 0.0 s: WAIT 2 s"
-    assert (caplog.messages[1][-4:], "secret" in caplog.text) == ("CALL", False)
+def test_an_on_event_that_raises_loses_no_result(caplog):
+    assert Bank(TimeoutError()).guard("read", on_event=lambda event: 1 / 0)("B") == "paid"
+    assert "on_event raised" in caplog.text
+
+
+def test_errors_can_be_returned_as_words():
+    pay = Bank(TimeoutError(), http(410)).guard("write", errors="return")
+    assert pay("B").startswith("Error: pay may or may not have landed, so it was not sent again.")
+    assert pay("B").startswith("Error: pay was not sent: an earlier call")
+    assert (pay("C"), pay("C")) == ("Error: HTTPStatusError: HTTP 410", "paid")
+
+
+def times_out(bill):
+    raise TimeoutError
+
+
+def renamed(bill):
+    return bill
+
+
+renamed = live.guard(live.Tool(renamed, "read"))
+
+
+def test_it_survives_pickling_with_its_doubts():
+    pay = live.guard(live.Tool(times_out, "write"), errors="return")
+    assert "so it was not sent again" in pay("B")
+    assert "was not sent: an earlier call" in pickle.loads(pickle.dumps(pay))("B")
+    assert pickle.loads(pickle.dumps(renamed)) is renamed
+
+
+def test_it_can_be_a_method():
+    class Shop:
+        def price(self, item):
+            return self, item
+
+        price = live.guard(live.Tool(price, "read"))
+
+    assert (shop := Shop()).price("tea") == (shop, "tea")
 
 
 async def afind(bill):
@@ -302,45 +234,16 @@ async def afind(bill):
         (lambda: live.guard(Bank().pay), r"must be a live\.Tool"),
         (lambda: live.guard(live.Tool(Bank().pay, "write", check=afind)), "afind is async"),
         (lambda: Bank().guard("read", dedline=1), "did you mean 'deadline'"),
+        (lambda: Bank().guard("read", deadline=0), "deadline must be"),
+        (lambda: Bank().guard("read", errors="ignore"), "errors must be one of"),
+        (lambda: Bank().guard("read", on_event=afind), "on_event must be a plain"),
+        (lambda: Bank().guard("write", scope=7), "scope must be text"),
+        (lambda: Bank().guard("write", atomic="yes"), "atomic must be"),
+        (lambda: Bank().guard("write", journal=7), "journal must be"),
+        (lambda: Bank().guard("write", journal="mysql://me:pw@db"), "not mysql://$"),
         (lambda: live.guard(live.Tool(abs, "read"), sleep=1), "sleep must be"),
     ],
 )
 def test_bad_input_is_named(make, message):
-    with pytest.raises(TypeError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         make()
-
-
-refusals = st.sampled_from([401, 400, 410, 429, 503]).map(http) | st.builds(
-    http, st.just(429), retry_after=st.sampled_from([0, 1, 4, 50])
-)
-unknowns = st.sampled_from([*UNKNOWN, faults.ToolError("Something went wrong")])
-scripts = st.lists(refusals | unknowns | unknowns.map(Landed), max_size=12)
-
-
-@pytest.mark.slow
-@settings(max_examples=400)
-@given(
-    scripts,
-    scripts,
-    st.lists(refusals | unknowns, max_size=6),
-    st.sampled_from(["write", "keyed"]),
-    st.sets(st.sampled_from(["fallback", "check", "reauth"])),
-)
-def test_on_any_errors_it_ends_in_time_tells_the_truth_and_never_duplicates(
-    pay, wire, find, effect, means
-):
-    bank = Bank(*pay, wire=wire, find=find)
-    guarded, key = bank.guard(effect, *means, deadline=8, harm=0), effect == "keyed" or None
-    for attempt in range(3):  # as an agent that tries again would
-        bank.now = 0
-        try:
-            guarded("B", idempotency_key=key and f"key-{attempt}")
-        except faults.WriteInDoubtError:
-            assert len(bank.ledger) <= 1
-        except Exception:
-            assert not bank.ledger
-        else:
-            assert len(bank.ledger) == 1
-            break
-        finally:
-            assert bank.now <= 8

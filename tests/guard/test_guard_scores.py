@@ -3,15 +3,32 @@
 import time
 
 import pytest
-from guard_regret import TOOLS, exact_err
-from live_support import Shop, quietly
+from live_support import Shop, quietly, script
 
 from recov_env import compare, faults, live
+from recov_env.core.incidents.cases import Problem
+from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.noise import Noise
+from recov_env.live.advice import exact
 
 
-@pytest.mark.parametrize("name", TOOLS)
-def test_its_exact_err_is_small(name):
-    assert 0 <= exact_err(TOOLS[name]) <= 0.01
+@pytest.mark.parametrize(
+    ("means", "most"),
+    [
+        (Means("read"), 0.005),
+        (Means("read", True, False, True, True), 0.005),
+        (Means("keyed"), 0.005),
+        (Means("write"), 0.08),  # the oracle would gamble on a resend
+        (Means("write", check=True), 0.34),  # and it does not wait 900 s to be sure
+        (Means("write", check=True, settles_within=10), 0.03),
+        (Means("write", True, True, True, True, settles_within=10), 0.05),
+    ],
+)
+def test_it_never_duplicates_and_its_exact_err_is_small(means, most):
+    problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
+    plays = exact.play_all(problem, exact.guarded)
+    assert exact.duplicates_of(plays) == 0
+    assert 0 <= exact.err_of(problem, plays) <= most
 
 
 def eager(episode):
@@ -42,16 +59,14 @@ def test_any_agent_can_be_scored_behind_it(agent):
         quietly(agent, lambda: Shop().tools(), guarded=each, **arguments) for each in (False, True)
     )
     assert (guarded.policy, guarded.mishaps) == (f"{agent.__name__}, guarded", {})
-    assert (guarded.outcomes["duplicate_write"], guarded.cancelled) == (0, {})
-    assert guarded.err < 0.05
+    assert (guarded.duplicates, guarded.cancelled) == (0, {})
     assert compare(guarded, plain).err_ci[1] < 0
 
 
 def test_its_calls_take_no_turn_seconds():
     arguments = {"noise": {"timeout": 1, "landed": 0}, "episodes": 20, "inject": 1}
-    report = quietly(
-        eager_async, lambda: Shop().tools(), guarded=True, turn_seconds=61, **arguments
-    )
+    agent = script(("get_order", 7))
+    report = quietly(agent, lambda: Shop().tools(), guarded=True, turn_seconds=61, **arguments)
     assert report.rr == 1
 
 

@@ -80,5 +80,6 @@ class Entry:
     expires_at: float | None = None
     probe: str | None = None  # its check's arguments by value, to notice others that share them
     was_absent: bool | None = None  # whether its check found nothing beforehand, if it was asked
+    has_met_fault: bool = False  # so a matching call is likely to be its resend
     is_contested: bool = False  # its check may find another write
     is_awaited: bool = False  # a matching call has waited for it

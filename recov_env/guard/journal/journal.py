@@ -20,7 +20,8 @@ _SCHEMA = (
         shape TEXT NOT NULL, anchor TEXT NOT NULL, state TEXT NOT NULL, owner TEXT,
         began_at DOUBLE PRECISION NOT NULL, ended_at DOUBLE PRECISION, keyed_at DOUBLE PRECISION,
         expires_at DOUBLE PRECISION, probe TEXT, was_absent INTEGER,
-        is_contested INTEGER NOT NULL, is_awaited INTEGER NOT NULL)""",
+        has_met_fault INTEGER NOT NULL, is_contested INTEGER NOT NULL,
+        is_awaited INTEGER NOT NULL)""",
     "CREATE INDEX IF NOT EXISTS recov_by_call ON recov_writes (scope, shape, anchor)",
     """CREATE INDEX IF NOT EXISTS recov_by_probe
         ON recov_writes (scope, probe, is_contested, ended_at) WHERE probe IS NOT NULL""",
@@ -198,7 +199,7 @@ class Journal(ABC):
         if row[0] != VERSION:
             raise OSError(f"it has a record of version {row[0]}, so upgrade recov-env")
         fields = dict(zip(_FIELDS, row[1:], strict=True))
-        for name in ("was_absent", "is_contested", "is_awaited"):
+        for name in ("was_absent", "has_met_fault", "is_contested", "is_awaited"):
             fields[name] = None if fields[name] is None else bool(fields[name])
         fields |= {"call": Digests(**json.loads(fields["call"])), "state": State(fields["state"])}
         return Entry(**fields)
