@@ -1,101 +1,65 @@
 """The guard against retry libraries, on a real HTTP server that knows nothing of our model.
 
-It logs a plain client, runs `recov fit` on the log, tunes tenacity on the same traffic, and then
-gives every client the same new traffic. Requests are real and time is simulated, so the machine's
-load changes no result. Run `python benchmarks/guard_http.py`. It writes results/guard_http.json.
+It tunes the rivals on one seed's traffic, and then gives every client the same new traffic.
+Requests are real and time is simulated, so the machine's load changes no result. Run
+`python benchmarks/guard_http.py`. It writes results/guard_http.json and prints the rows of
+docs/results.md.
 """
 
-import csv
+import argparse
 import json
-import subprocess
-import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from exactly_once import Store
 from flaky_shop import clients
-from flaky_shop.api import Request, Send, over_http, retry_after_of, status_of
+from flaky_shop.api import Send, over_http
 from flaky_shop.careful import Settings, careful, tune
-from flaky_shop.server import Clock, Shop
-from flaky_shop.traffic import TOOLS, Client, Job, Outcome, jobs_of, play
+from flaky_shop.traffic import TOOLS, Client, Outcome, play, traffic_of
 from numpy.typing import NDArray
 
 from recov_env._util.files import write_json
 from recov_env.evaluation.intervals import t_half_width
 
-LOG_SEED, LOG_JOBS = 0, 5000
+TUNING_SEED, TUNING_JOBS = 0, 5000
 SEEDS, JOBS = range(1000, 1050), 200  # seeds from 1 to 999 are for development
-GUARD, TUNED, TUNED_BY_TOOL = "guard", "tenacity, tuned", "tenacity, tuned for each tool"
-EPOCH = 1_800_000_000
+GUARD, DECLARED = "guard, as it comes", "guard, declared"
+TENACITY, BOTH = "tenacity, tuned", "exactly-once around tenacity, tuned"
+RESULTS = Path(__file__).parent / "results" / "guard_http.json"
 
 Floats = NDArray[np.float64]
 
 
-def fit(jobs: Sequence[Job], requests: Sequence[list[Request]]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        log, noise = Path(folder, "calls.csv"), Path(folder, "noise.json")
-        with log.open("w", newline="") as file:
-            rows = csv.writer(file)
-            rows.writerow(["time", "tool", "request_id", "status", "error", "retry_after"])
-            for job, tries in zip(jobs, requests, strict=True):
-                for _, sent, _, error in tries:
-                    status = status_of(error) if error else 200
-                    text = "" if status else f"{type(error).__name__}: {error}"
-                    row = EPOCH + sent, job.tool, job.order, status, text, retry_after_of(error)
-                    rows.writerow(row)
-        command = [sys.executable, "-m", "recov_env", "fit", str(log), "--out", str(noise)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return dict(json.loads(noise.read_text()))
+def tuned(count: int) -> dict[str, Any]:
+    """The settings of each rival that has them, and the number of trials that found them."""
+
+    def both(settings: Settings) -> Client:
+        store = Store.memory()  # it outlives restarts as the file would, and is quicker
+        return clients.exactly_once_around_tenacity(settings, lambda _: store)
+
+    traffic = traffic_of(TUNING_SEED, count)
+    found = {BOTH: tune(both, traffic, Settings())}
+    found[TENACITY] = tune(careful, traffic, found[BOTH][0], is_near=True)
+    return {name: {"settings": best._asdict(), "trials": n} for name, (best, n) in found.items()}
 
 
-def stretched(noise: dict[str, Any], factor: float) -> dict[str, Any]:
-    """The same profile, but that every outage and rate limit lasts `factor` times as long."""
-    changed: dict[str, Any] = {
-        name: [[seconds * factor, share] for seconds, share in noise[name]]
-        for name in ("outage_seconds", "retry_after_seconds")
-        if name in noise
-    }
-    if "tools" in noise:
-        changed["tools"] = {name: stretched(own, factor) for name, own in noise["tools"].items()}
-    return noise | changed
-
-
-def learn(send: Send, count: int) -> dict[str, Any]:
-    """All that is taken from the logged traffic: a profile, and tenacity's settings."""
-    shop, jobs = Shop(LOG_SEED, Clock()), jobs_of(LOG_SEED, count)
-    requests = [each for _, each in play(clients.plain, shop, jobs, send)]
-    failed = [job for job, tries in zip(jobs, requests, strict=True) if tries[0].error]
-    shared, tried = tune(shop, failed, Settings())
-    own = {tool: tune(shop, [job for job in failed if job.tool == tool], shared) for tool in TOOLS}
+def contenders(alone: Settings, with_exactly_once: Settings) -> dict[str, Client]:
     return {
-        "requests": sum(map(len, requests)),
-        "failed_first_calls": len(failed),
-        "settings_tried": tried + sum(count for _, count in own.values()),
-        "settings": shared._asdict(),
-        "settings_by_tool": {tool: settings._asdict() for tool, (settings, _) in own.items()},
-        "noise": fit(jobs, requests),
-    }
-
-
-def contenders(learned: dict[str, Any]) -> dict[str, Client]:
-    noise, by_tool = learned["noise"], learned["settings_by_tool"]
-    return {
-        GUARD: clients.guard(noise),
-        "guard, lengths 10 times too long": clients.guard(stretched(noise, 10)),
-        "guard, lengths 10 times too short": clients.guard(stretched(noise, 0.1)),
-        "guard, default profile": clients.guard(),
-        TUNED: careful(dict.fromkeys(TOOLS, Settings(**learned["settings"]))),
-        TUNED_BY_TOOL: careful({tool: Settings(**own) for tool, own in by_tool.items()}),
-        "stamina, defaults": clients.stamina_defaults,
-        "LangChain, defaults": clients.langchain_defaults,
+        GUARD: clients.guard,
+        DECLARED: clients.declared_guard,
+        BOTH: clients.exactly_once_around_tenacity(with_exactly_once),
+        "exactly-once": clients.exactly_once_alone,
+        TENACITY: careful(alone),
+        "pybreaker around tenacity": clients.breaker_around_tenacity(alone),
+        "stamina": clients.with_stamina,
     }
 
 
 def outcomes(client: Client, seeds: Sequence[int], send: Send) -> Floats:
     """As (seeds, jobs, the fields of an Outcome)."""
-    runs = (play(client, Shop(seed, Clock()), jobs_of(seed, JOBS), send) for seed in seeds)
+    runs = (play(client, traffic_of(seed, JOBS), send) for seed in seeds)
     return np.array([[outcome for outcome, _ in run] for run in runs], float)
 
 
@@ -107,44 +71,56 @@ def estimate(by_seed: Floats) -> list[float]:
 
 def compare(named: dict[str, Client], seeds: Sequence[int], send: Send) -> dict[str, Any]:
     played = {name: outcomes(client, seeds, send) for name, client in named.items()}
-    tools = np.array([[job.tool for job in jobs_of(seed, JOBS)] for seed in seeds])
+    tools = np.array([[job.tool for job in traffic_of(seed, JOBS).jobs] for seed in seeds])
     rows: dict[str, Any] = {}
     for name, table in played.items():
         columns = dict(zip(Outcome._fields, table.transpose(2, 0, 1), strict=True))
         row: dict[str, Any] = {field: estimate(each.mean(1)) for field, each in columns.items()}
-        row["duplicates_in_all"] = int(columns["duplicates"].sum())
-        row["seconds_at_99%"] = round(float(np.quantile(columns["seconds"], 0.99)), 1)
-        row["payoff_by_tool"] = {t: round(columns["payoff"][tools == t].mean(), 4) for t in TOOLS}
-        for rival in (TUNED, TUNED_BY_TOOL):
-            row[f"payoff_over {rival}"] = estimate((table - played[rival])[..., -1].mean(1))
+        row |= {field: int(columns[field].sum()) for field in ("duplicates", "silent_losses")}
+        row["payoff_less_declared"] = estimate((table - played[DECLARED])[..., -1].mean(1))
+        row["by_tool"] = {
+            tool: {field: round(each[tools == tool].mean(), 4) for field, each in columns.items()}
+            for tool in TOOLS
+        }
         rows[name] = row
     return rows
 
 
-def late_duplicates(client: Client, seeds: Sequence[int], send: Send) -> dict[str, int]:
-    """By tool, where a write that times out lands only after its client has stopped waiting."""
-    found = dict.fromkeys(("refund", "send_receipt", "charge"), 0)
-    for seed in seeds:
-        jobs = [job for job in jobs_of(seed, JOBS) if job.tool in found]
-        played = play(client, Shop(seed, Clock(), lands_late=True), jobs, send)
-        for job, (outcome, _) in zip(jobs, played, strict=True):
-            found[job.tool] += outcome.duplicates
-    return found
+def markdown(rows: dict[str, Any]) -> Iterator[str]:
+    def line(*cells: object) -> str:
+        return f"| {' | '.join(map(str, cells))} |".replace("|  |", "| |")
+
+    def interval(figures: list[float], form: str) -> str:
+        mean, low, high = (format(each, form).replace("-", "\N{MINUS SIGN}") for each in figures)
+        return f"{mean} [{low}, {high}]"
+
+    columns = "duplicates", "silent losses", "successes, %", "requests", "seconds", "payoff"
+    yield line("client", *columns, "payoff less the declared guard's")
+    yield line(*["---"] * 8)
+    for name, row in rows.items():
+        yield line(
+            *(name, row["duplicates"], row["silent_losses"], f"{100 * row['success'][0]:.1f}"),
+            *(f"{row['requests'][0]:.2f}", f"{row['seconds'][0]:.1f}"),
+            interval(row["payoff"], ".3f"),
+            "" if name == DECLARED else interval(row["payoff_less_declared"], "+.4f"),
+        )
+    yield ""
+    yield line("payoff by tool", *(f"`{tool}`" for tool in TOOLS))
+    yield line(*["---"] * (len(TOOLS) + 1))
+    for name in (GUARD, DECLARED, BOTH):
+        yield line(name, *(f"{rows[name]['by_tool'][tool]['payoff']:.3f}" for tool in TOOLS))
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep-tuning", action="store_true", help="reuse the rivals' settings")
+    keeps = parser.parse_args().keep_tuning
+    tuning = json.loads(RESULTS.read_text())["tuning"] if keeps else tuned(TUNING_JOBS)
+    named = contenders(*(Settings(**tuning[name]["settings"]) for name in (TENACITY, BOTH)))
     with over_http() as send:
-        learned = learn(send, LOG_JOBS)
-        named = contenders(learned)
-        results = {
-            "jobs": len(SEEDS) * JOBS,
-            "clients": compare(named, SEEDS, send),
-            "duplicates_if_writes_land_late": {
-                name: late_duplicates(named[name], SEEDS, send) for name in (GUARD, TUNED)
-            },
-        }
-    print(json.dumps(results, indent=1))
-    write_json(Path(__file__).parent / "results" / "guard_http.json", results | {"log": learned})
+        rows = compare(named, SEEDS, send)
+    write_json(RESULTS, {"jobs": len(SEEDS) * JOBS, "clients": rows, "tuning": tuning})
+    print(*markdown(rows), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The shop's tools, as an agent's author would write them over httpx."""
 
 import functools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -11,30 +12,44 @@ from flaky_shop.server import RESET, STALL, Shop, serving
 from recov_env import live
 
 TIMEOUT = 5  # simulated seconds, as httpx has by default
+WRITTEN = {
+    "refund": "refunds",
+    "book_courier": "couriers",
+    "send_receipt": "receipts",
+    "charge": "charges",
+}
+SHARED_CHECKS = {"refund"}  # the tools whose check may find another write than the call's own
 
 Send = Callable[[Shop, str, str, str, str | None], httpx.Response]  # method, path, token, key
 
 
 class Request(NamedTuple):
+    method: str
     resource: str
     sent: float
     ended: float
     error: httpx.HTTPError | None
 
+    @property
+    def is_check(self) -> bool:
+        return self.method == "GET" and self.resource in WRITTEN.values()
+
 
 class Api:
-    def __init__(self, shop: Shop, send: Send) -> None:
-        self.shop, self._send = shop, send
-        self.token = ""
-        self.requests: list[Request] = []
+    def __init__(
+        self, shop: Shop, send: Send, token: str, on_request: Callable[[str, Request], None]
+    ) -> None:
+        self._shop, self._send, self._on_request = shop, send, on_request
+        self.token = token
 
     def tools(self) -> list[live.Tool]:
-        """The means of recovery, which the guard and tenacity are both given."""
+        """With their effects and helpers, which every client is given."""
         tool = functools.partial(live.Tool, reauth=self.refresh)
         return [
             tool(self.get_order, "read"),
             tool(self.get_stock, "read", fallback=self.ask_mirror),
             tool(self.refund, "write", check=self.find_refund),
+            tool(self.book_courier, "write", check=self.find_courier),
             tool(self.send_receipt, "write"),
             tool(self.charge, "keyed", key="order", same=["order"]),
         ]
@@ -54,6 +69,12 @@ class Api:
     def find_refund(self, order: str) -> Any:
         return self._request("GET", "refunds", order)
 
+    def book_courier(self, order: str) -> Any:
+        return self._request("POST", "couriers", order)
+
+    def find_courier(self, order: str) -> Any:
+        return self._request("GET", "couriers", order)
+
     def send_receipt(self, order: str) -> Any:
         return self._request("POST", "receipts", order)
 
@@ -64,18 +85,17 @@ class Api:
         self.token = self._request("GET", "token", order)
 
     def _request(self, method: str, resource: str, order: str, key: str | None = None) -> Any:
-        clock, error = self.shop.clock, None
-        sent = clock.now
+        sent, error = time.monotonic(), None
         try:
-            reply = self._send(self.shop, method, f"/{resource}/{order}", self.token, key)
+            reply = self._send(self._shop, method, f"/{resource}/{order}", self.token, key)
             return reply.raise_for_status().json()
         except httpx.HTTPError as failure:
             error = failure
-            if isinstance(failure, httpx.TimeoutException):
-                clock.now = sent + TIMEOUT
             raise
         finally:
-            self.requests.append(Request(resource, sent, clock.now, error))
+            seconds = TIMEOUT if isinstance(error, httpx.TimeoutException) else self._shop.latency
+            self._on_request(order, Request(method, resource, sent, sent + seconds, error))
+            time.sleep(seconds)
 
 
 @contextmanager
@@ -107,16 +127,18 @@ def directly(shop: Shop, method: str, path: str, token: str, key: str | None) ->
         raise httpx.ReadError("Connection reset by peer")
     if status == STALL:
         raise httpx.ReadTimeout("timed out")
-    return _response(status, body, retry_after)
+    return _response(method, status, body, retry_after)
 
 
 @functools.lru_cache(maxsize=8192)
-def _response(status: int, body: str | None, retry_after: int | None) -> httpx.Response:
+def _response(
+    method: str, status: int, body: str | None, retry_after: int | None
+) -> httpx.Response:
     return httpx.Response(
         status,
         headers={} if retry_after is None else {"Retry-After": str(retry_after)},
         text=f'"{body}"' if body else "null",
-        request=httpx.Request("GET", "http://127.0.0.1"),
+        request=httpx.Request(method, "http://127.0.0.1"),
     )
 
 

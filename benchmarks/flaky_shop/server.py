@@ -13,7 +13,6 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 from typing import Any, NamedTuple
@@ -25,24 +24,17 @@ OUTAGE_FACES = {503: 0.6, 502: 0.25, RESET: 0.15}
 LIMIT_GAP, LIMIT_SECONDS, LIMIT_HINTED = 300, (1, 30), 0.6
 BURST_GAP, BURST_MEAN = 150, 8
 FAILING_IN_BURST, FAILING_OTHERWISE = 0.6, 0.02
-FAILURES = {RESET: 0.3, STALL: 0.2, 500: 0.3, 502: 0.2}
+FAILURES = {RESET: 0.25, STALL: 0.2, 500: 0.25, 502: 0.15, 503: 0.15}
 LANDS_AND_FAILS = 0.4  # of the writes that meet one of those
-LATE_SECONDS = 5, 15  # until a stalled write lands, where it lands late
+LANDS_IN_OUTAGE = 0.1  # of the writes that meet an outage, whatever its face
+LATE = 0.5  # of the writes that land and fail, and all of those that stall
+SETTLES_WITHIN = 15  # seconds; a late commit comes at a uniform time up to this
 TOKEN_SECONDS = 900
 UNKNOWN_ORDERS = 0.01
+REFUNDED_BEFORE = 0.1  # of orders: they have an earlier, partial refund, which a check finds
 LATENCY_MEDIAN, LATENCY_SIGMA = 0.12, 0.5
 
 _HOSTS = {"mirror": "mirror", "token": "auth"}  # the rest are on the main one
-
-
-@dataclass
-class Clock:
-    """Simulated seconds, which the server and its client share."""
-
-    now: float = 0.0
-
-    def sleep(self, seconds: float) -> None:
-        self.now += seconds
 
 
 class Reply(NamedTuple):
@@ -100,18 +92,16 @@ def _pick(shares: dict[int, float], draw: float) -> int:
 
 
 class Shop:
-    """Paths are /resource/order. A POST writes, and a GET of the same path finds the write.
+    """Paths are /resource/order. A POST writes, and a GET of it finds the latest write.
 
     With one seed, every client meets the same spells, and the same luck on its nth try of a path.
     """
 
-    def __init__(self, seed: int, clock: Clock, lands_late: bool = False) -> None:
-        self._seed, self.clock, self._lands_late = seed, clock, lands_late
+    def __init__(self, seed: int, now: Callable[[], float]) -> None:
+        self._seed, self._now = seed, now
         self._hosts = {name: Host(f"{seed} {name}") for name in ("main", *_HOSTS.values())}
-        self.wipe()
-
-    def wipe(self) -> None:
         self.ledger: defaultdict[str, list[float]] = defaultdict(list)  # when each write landed
+        self.latency = 0.0  # of the latest reply, for the client to wait out on its clock
         self._keys: set[str] = set()
         self._tries: Counter[tuple[str, str]] = Counter()
 
@@ -119,25 +109,38 @@ class Shop:
         _, resource, order = path.split("/")
         self._tries[method, path] += 1
         luck = Random(f"{self._seed} {method} {path} {self._tries[method, path]}")
-        host, now = self._hosts[_HOSTS.get(resource, "main")], self.clock.now
-        self.clock.sleep(luck.lognormvariate(math.log(LATENCY_MEDIAN), LATENCY_SIGMA))
-        if refusal := host.refusal(now):
-            return refusal
+        host, now = self._hosts[_HOSTS.get(resource, "main")], self._now()
+        self.latency = luck.lognormvariate(math.log(LATENCY_MEDIAN), LATENCY_SIGMA)
+        history = Random(f"{self._seed} {order}")
+        rejection = None
         if resource != "token" and now > float(token) + TOKEN_SECONDS:  # a token is its issue time
-            return Reply(401)
-        if resource != "token" and Random(f"{self._seed} {order}").random() < UNKNOWN_ORDERS:
-            return Reply(404)
-        if luck.random() < (FAILING_IN_BURST if host.bursts.at(now) else FAILING_OTHERWISE):
-            status = _pick(FAILURES, luck.random())
-            if method == "POST" and luck.random() < LANDS_AND_FAILS:
-                is_late = self._lands_late and status == STALL
-                self._write(path, key, now + luck.uniform(*LATE_SECONDS) if is_late else now)
-            return Reply(status)
+            rejection = Reply(401)
+        elif history.random() < UNKNOWN_ORDERS and resource != "token":
+            rejection = Reply(404)
+
+        failure, lands = host.refusal(now), LANDS_IN_OUTAGE
+        is_unlucky = luck.random() < (
+            FAILING_IN_BURST if host.bursts.at(now) else FAILING_OTHERWISE
+        )
+        if is_unlucky and not (failure or rejection):
+            failure, lands = Reply(_pick(FAILURES, luck.random())), LANDS_AND_FAILS
+        if failure:
+            is_taken_up = method == "POST" and failure.status != 429 and not rejection
+            if is_taken_up and luck.random() < lands:
+                is_late = failure.status == STALL or luck.random() < LATE
+                self._write(path, key, now + is_late * luck.uniform(0, SETTLES_WITHIN))
+            return failure
+        if rejection:
+            return rejection
+
         if method == "POST":
             self._write(path, key, now)
         if resource in ("orders", "stock", "mirror", "token"):
             return Reply(200, str(now) if resource == "token" else order)
-        return Reply(200, order if any(when <= now for when in self.ledger[path]) else None)
+        if any(when <= now for when in self.ledger[path]):
+            return Reply(200, order)
+        has_earlier = resource == "refunds" and history.random() < REFUNDED_BEFORE
+        return Reply(200, f"{order}-earlier" if has_earlier else None)
 
     def _write(self, path: str, key: str | None, when: float) -> None:
         if key in self._keys:
