@@ -1,84 +1,31 @@
-"""The guard as it is shipped: real clients on loopback, and tools of every shape."""
+"""The guard around tools of every shape: with streams, with any arguments, and with odd noise."""
 
 import asyncio
 import io
 import json
 import tempfile
-import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 import requests
+from payment_server import PATIENCE, serving_payments
 
 from recov_env import faults, live
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server = self.server
-        server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-        step = server.script.pop(0) if server.script else 200
-        if step not in (429, 503):
-            server.ledger.append(self.path)
-        if step == "hang":
-            self.rfile.read(1)  # until the client hangs up
-        elif step != "drop":
-            self.send_response(200 if step == "cut" else step)
-            self.send_header("Content-Length", "9" if step == "cut" else "2")
-            if step == 429:
-                self.send_header("Retry-After", "7")
-            self.end_headers()
-            self.wfile.write(b"{}")
-
-    def log_message(self, *arguments): ...
-
-
-@pytest.fixture
-def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.ledger, server.bodies = [], [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def with_requests(url, **arguments):
-    with requests.Session() as session:
-        session.trust_env = False
-        session.post(url, **arguments).raise_for_status()
-
-
-def with_httpx(url, **arguments):
-    httpx.post(url, trust_env=False, verify=False, **arguments).raise_for_status()
-
-
-@pytest.mark.parametrize("post", [with_requests, with_httpx])
-@pytest.mark.parametrize("fate", [500, 502, 504, "drop", "cut", "hang"])
-def test_a_real_write_waits_out_refusals_and_lands_once(server, post, fate):
-    def pay(bill):
-        post(f"{server.url}/{bill}", json={}, timeout=0.2 if server.script == ["hang"] else 30)
-
-    server.script, sleeps = [429, 503, fate], []
-    guarded = live.guard(live.Tool(pay, "write"), sleep=sleeps.append)
-    for _ in range(2):
-        with pytest.raises(faults.WriteInDoubtError):
-            guarded("B")
-    assert (server.ledger, [int(each) for each in sleeps]) == (["/B"], [7, 5])
-
-
 @pytest.mark.parametrize("opened", [io.BytesIO, tempfile.NamedTemporaryFile])
-def test_a_file_inside_an_argument_is_not_sent_again_empty(server, opened):
+def test_a_file_inside_an_argument_is_not_sent_again_empty(opened):
     def upload(files):
-        with_requests(server.url, files=files, timeout=30)
+        with requests.Session() as session:
+            session.trust_env = False
+            session.post(f"{server.url}/files", files=files, timeout=PATIENCE).raise_for_status()
 
-    server.script = [503]
-    with opened() as file, pytest.raises(requests.HTTPError):  # noqa: PT012
+    with serving_payments() as server, opened() as file:
+        server.script(503, on="POST /files")
         file.write(b"the report")
         file.seek(0)
-        live.guard(live.Tool(upload, "idempotent"), sleep=id)({"file": ("a.txt", file)})
+        with pytest.raises(requests.HTTPError):
+            live.guard(live.Tool(upload, "idempotent"), sleep=id)({"file": ("a.txt", file)})
     assert [b"the report" in body for body in server.bodies] == [True]
 
 
@@ -138,24 +85,16 @@ def test_a_check_that_takes_any_positional_arguments_is_given_them():
     assert live.guard(live.Tool(other.send, "write", check=was_sent))(to="a", body="hello") is True
 
 
-def test_calls_with_other_keywords_are_other_calls():
+def test_a_keyword_that_only_one_call_gives_does_not_make_it_another():
     mailer = Mailer()
     send = live.guard(live.Tool(mailer.send_fields, "write"))
     for fields in {"to": "a"}, {"to": "a", "cc": None}, {"to": "a", "note": "once more"}:
         with pytest.raises(faults.WriteInDoubtError):
             send(**fields)
-    assert [send(group="b"), send(to="a", cc="b")] == ["sent", "sent"]
+    assert [send(group="b"), send(to="b", cc="a")] == ["sent", "sent"]
 
 
-def test_a_refused_resend_says_that_it_was_not_sent():
-    send = live.guard(live.Tool(Mailer().send, "write"))
-    with suppress(faults.WriteInDoubtError):
-        send("a", "good morning")
-    with pytest.raises(faults.WriteInDoubtError, match="send was not sent: an earlier call"):
-        send("a", "good night")
-
-
-def test_an_earlier_key_does_not_swallow_a_call_in_other_words():
+def test_a_call_in_other_words_and_under_another_key_is_sent_once_the_first_is_settled():
     mailer, stops = Mailer(), [KeyboardInterrupt()]
 
     def send(to, body, idempotency_key):
@@ -165,12 +104,14 @@ def test_an_earlier_key_does_not_swallow_a_call_in_other_words():
             raise stops.pop()
 
     guarded = live.guard(live.Tool(send, "keyed"))
+    morning, night = "good morning to you all", "good night to you all"
     with suppress(KeyboardInterrupt):
-        guarded("a", "good morning", "first")
-    with pytest.raises(faults.WriteInDoubtError, match="differs only in its wording has landed"):
-        guarded("a", "good night", "second")
-    guarded("a", "good night", "second")
-    assert mailer.sent == [("a", "good morning"), ("a", "good night")]
+        guarded("a", morning, "first")
+    with pytest.raises(faults.WriteInDoubtError, match="send was not sent: an earlier call"):
+        guarded("a", night, "second")
+    guarded("a", morning, "first")
+    guarded("a", night, "second")
+    assert mailer.sent == [("a", morning), ("a", night)]
 
 
 @pytest.mark.parametrize(
