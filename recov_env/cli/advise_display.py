@@ -18,7 +18,7 @@ Each tenacity line makes a decorator, with the code below. It only calls again, 
 never resends a write that could be duplicated."""
 _ERR = """\
 ERR is exact, and per incident: the payoff lost against the best recovery, where a delivery earns 1
-and a duplicate write costs {harm:g}. The guard, recov_env.live.guard, has its own rules."""
+and a duplicate write costs {harm:g}. The guard, recov_env.live.guard, never risks one."""
 
 
 def print_playbook(rules: Sequence[str], reports: Sequence["Report"], notes: Sequence[str]) -> None:
@@ -75,6 +75,13 @@ def _print_tool(entry: Mapping[str, Any]) -> None:
     ]
     if gains:
         print(f"  Gain per 1,000 calls: {', '.join(gains)}.")
+    declarations = [
+        f"{gain['per_1000_calls']:.3g} with {name}"
+        for name, gain in entry["worth_to_guard"].items()
+        if gain["per_incident"] >= _LEAST_GAIN
+    ]
+    if declarations:
+        print(f"  A guard would gain, per 1,000 calls: {', '.join(declarations)}.")
     print()
 
 

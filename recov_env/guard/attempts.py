@@ -30,7 +30,8 @@ from recov_env.guard.plan import Plan
 from recov_env.guard.timing import Timer, pauses
 
 SENDERS = "function", "fallback"  # the roles that do the tool's work
-SOLVER = "solver"  # a lane
+SOLVER = "solver"  # the lanes for planning, and for reading errors
+READER = "reader"
 
 _SIGNS_OF_OUTAGE = Event.OUTAGE, Event.TIMEOUT, Event.GLITCH, Event.RATE_LIMIT
 _DEEPEST_STREAM = 4  # as in files=[("name", ("a.txt", file))]
@@ -74,6 +75,10 @@ class Failure:
     def is_sign_of_outage(self) -> bool:
         return self.fault is not None and self.fault.event in _SIGNS_OF_OUTAGE
 
+    @property
+    def is_control_flow(self) -> bool:
+        return self.error is not None and is_control_flow(self.error)
+
     def passed_on(self) -> Any:
         """To the caller, as the tool gave it."""
         if self.error:
@@ -107,14 +112,15 @@ class Attempts:
 
     def run_after(self, error: Exception | None, result: object, refreshes: int) -> Steps[Any]:
         """For a read whose first attempt was made directly, and may have failed."""
-        outcome = self._read("function", error, result, refreshes)
+        outcome = yield from self._read("function", error, result, refreshes)
         if isinstance(outcome, Failure):
             outcome = yield from self._pursue("function", outcome, self._setup.problem.means)
         return self._end(outcome)
 
     def _end(self, outcome: Outcome) -> Any:
         if isinstance(outcome, Failure):
-            self._tell("gave_up")
+            if not outcome.is_control_flow:
+                self._tell("gave_up")
             return outcome.passed_on()
         if self._latest:
             self._tell("recovered")
@@ -289,7 +295,7 @@ class Attempts:
         except Exception as raised:
             error = raised
         self._timer.spend(time.monotonic() - started)
-        return self._read(role, error, result, refreshes)
+        return (yield from self._read(role, error, result, refreshes))
 
     def _call_for(self, role: str) -> Call:
         """The first send has the caller's own objects, and each later attempt a fresh copy."""
@@ -303,21 +309,27 @@ class Attempts:
             call if role == "function" else parameters["function"].pass_on(call, parameters[role])
         )
 
-    def _read(self, role: str, error: Exception | None, result: object, refreshes: int) -> Outcome:
+    def _read(
+        self, role: str, error: Exception | None, result: object, refreshes: int
+    ) -> Steps[Outcome]:
         reader, health = self._setup.reader, self._setup.health[role]
         is_keyed_retry = role == "function" and self._is_keyed_retry
         reading: Reading | None = None
         if error and is_control_flow(error):
             reading = Reading(None, Refusal.DECLARED)
         elif error:
-            reading = reader.of_error(error, self._arguments, is_keyed_retry)
+            read = functools.partial(reader.of_error, error, self._arguments, is_keyed_retry)
+            reading = yield Block(read, READER)
         elif (role in SENDERS and self._tool.effect != "read") or is_response(result):
             reading = reader.of_result(result, self._arguments, is_keyed_retry)
         if reading is None:
             health.worked()
             return Success(result)
         failure = Failure(reading, error, result, refreshes)
-        if failure.fault and failure.is_sign_of_outage:
+        is_busy = failure.fault is not None and failure.fault.event is Event.RATE_LIMIT
+        if is_keyed_retry and is_busy and not reading.refusal:
+            pass  # its key is in use, which says nothing of other calls
+        elif failure.fault and failure.is_sign_of_outage:
             health.failed(self.id, self._item, failure.fault.retry_after)
         elif failure.fault and failure.fault.event is not Event.OPAQUE:
             health.worked()  # it has answered
@@ -333,7 +345,8 @@ class Attempts:
 
     def _noted(self, role: str, failure: Failure) -> Failure:
         self._latest[role], self._timer.is_running = failure, True
-        self._tell("fault", role)
+        if not failure.is_control_flow:
+            self._tell("fault", role)
         return failure
 
     @functools.cached_property

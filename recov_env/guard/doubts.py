@@ -40,12 +40,17 @@ class Described(NamedTuple):
 
 
 class Hold(Enum):
-    """Why a call cannot be sent now."""
+    """What an entry means for a call that matches it."""
 
     BUSY = auto()  # a matching call is under way
     NEAR = auto()  # one that may be this write is in doubt
     SAME = auto()  # this write is in doubt, and no check can tell
     LANDED = auto()
+    LANDED_UNDER_KEY = auto()  # it may be sent for its result, but only under that key
+    VACANT = auto()  # it may be sent, in the place of one that others are waiting for
+
+
+_PASSABLE = Hold.LANDED_UNDER_KEY, Hold.VACANT
 
 
 class Held(NamedTuple):
@@ -53,13 +58,23 @@ class Held(NamedTuple):
     by: Entry
 
 
+def _vacate(journal: Journal, stored: Entry, now: float) -> None:
+    """For a write that never landed. Its waiting resends must still learn if another makes it."""
+    if stored.is_awaited and stored.has_met_fault:
+        journal.remove_expired(now)
+        vacant = {"state": State.UNSENT, "ended_at": None, "has_met_fault": True}
+        journal.change(stored.id, **vacant, owner=None, expires_at=now + HOUR)
+    else:
+        journal.remove(stored.id)
+
+
 def noticing_death(journal: Journal, entry: Entry, now: float) -> Entry | None:
-    """The entry, left behind if its sender has died. None if that one had sent nothing."""
+    """The entry, left behind if its sender has died. None if nothing is left of it."""
     if entry.owner is None or journal.is_alive(entry.owner):
         return entry
     if entry.state is State.UNSENT:
-        journal.remove(entry.id)
-        return None
+        _vacate(journal, entry, now)
+        return journal.get(entry.id)
     entry.owner, entry.ended_at = None, entry.ended_at or now
     journal.change(entry.id, owner=None, ended_at=entry.ended_at)
     return entry
@@ -112,12 +127,12 @@ class Claim:
             self._call = Digests.of(journal.salt, call, literal, check)
             candidates = journal.candidates(doubts.scope, self._call)
             holds = list(filter(None, map(self._hold_by, candidates)))
-            if not holds:
-                self._enter(sends_at_once, was_absent)
+            passed = {held.why: held.by for held in holds if held.why in _PASSABLE}
+            if not (holds := [held for held in holds if held.why not in _PASSABLE]):
+                self._enter(sends_at_once, was_absent, passed)
                 return None
             for entry in (held.by for held in holds if held.why is Hold.BUSY):
                 self._awaited.add(entry.id)
-                self.has_met_fault |= entry.has_met_fault  # for the sake of others that wait too
                 journal.change(entry.id, is_awaited=True)
             if [held.why for held in holds] == [Hold.SAME] and self._can_settle(holds[0].by):
                 self._take_over(holds[0].by)
@@ -133,11 +148,13 @@ class Claim:
             return None
         if entry.owner is not None:
             return Held(Hold.BUSY, entry)
+        if entry.state is State.UNSENT:
+            return Held(Hold.VACANT, entry)
         if entry.state is State.DELIVERED and entry.id not in self._awaited:
             return None
         if entry.state is not State.IN_DOUBT:
             is_safe = self.is_exactly(entry) and self._shares_key(entry)
-            return None if is_safe else Held(Hold.LANDED, entry)
+            return Held(Hold.LANDED_UNDER_KEY if is_safe else Hold.LANDED, entry)
         if likeness is Likeness.SAME and entry.call.key in (None, self._call.key):
             return Held(Hold.SAME, entry)
         lasts = max(NEAR_SECONDS, self._doubts.settles_within)
@@ -153,9 +170,17 @@ class Claim:
         is_resend = self._shares_key(entry) and self.is_exactly(entry)
         return is_resend or (asks_the_same and entry.was_absent is not False)
 
-    def _enter(self, sends_at_once: bool, was_absent: bool | None) -> None:
+    def _enter(
+        self, sends_at_once: bool, was_absent: bool | None, passed: dict[Hold, Entry]
+    ) -> None:
         journal, scope, now = self._journal, self._doubts.scope, self._doubts.now()
         entry = Entry(self._id, scope, self._call, State.UNSENT, now, self._owner)
+        if landed := passed.get(Hold.LANDED_UNDER_KEY):
+            entry.ended_at, entry.keyed_at, was_absent = now, landed.keyed_at, False
+            entry.state, self.has_met_fault = State.IN_DOUBT, True
+        if vacant := passed.get(Hold.VACANT):
+            journal.remove(vacant.id)
+            entry.id, entry.is_awaited, self.has_met_fault = vacant.id, True, True
         entry.was_absent, entry.has_met_fault = was_absent, self.has_met_fault
         if self._described.probe is not None:
             entry.probe = digest(journal.salt, self._described.probe)
@@ -211,9 +236,8 @@ class Claim:
         entry = self.entry
         entry.state, entry.ended_at, entry.was_absent = State.UNSENT, None, True
 
-    def is_contested(self) -> bool:
+    def is_contested(self, entry: Entry) -> bool:
         """Ask it after the check, since a rival marks the entry before it is sent."""
-        entry = self.entry
         with self._journal.transaction(entry.scope):
             stored = self._journal.get(entry.id)
         return stored is None or stored.is_contested
@@ -243,7 +267,8 @@ class Claim:
             if self.is_sending and stored.ended_at:  # it was taken for dead too early
                 journal.change(entry.id, ended_at=now)
         elif entry.ended_at is None and not self.is_sending:
-            journal.remove(entry.id)
+            stored.has_met_fault = self.has_met_fault
+            _vacate(journal, stored, now)
         else:
             self._store(entry, owner=None, ended_at=now if self.is_sending else entry.ended_at)
 

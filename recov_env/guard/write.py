@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments, Call
 from recov_env.core.calls.matching import as_text, fingerprint, literal_call
-from recov_env.core.classifier.failures import Refusal, is_control_flow
+from recov_env.core.classifier.failures import Refusal
 from recov_env.core.fault_kinds import Event
 from recov_env.core.incidents.terms import Means
 from recov_env.faults import WriteInDoubtError
@@ -17,6 +17,7 @@ from recov_env.guard import wording
 from recov_env.guard.attempts import SENDERS, SOLVER, Attempts, Failure, Outcome, Setup, Success
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
 from recov_env.guard.driving import Block, Steps
+from recov_env.guard.journal.entry import Entry
 from recov_env.guard.journal.journal import JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
 from recov_env.guard.plan import check_ticks
@@ -106,10 +107,9 @@ class Write(Attempts):
     def _held_back(self, held: Held) -> Steps[Any]:
         """Only the very call that has landed can be given a result."""
         entry = held.by
-        is_own = self._claim.is_exactly(entry) and entry.was_absent and not entry.is_contested
-        if held.why is Hold.LANDED and is_own and self._tool.check:
+        if held.why is Hold.LANDED and self._claim.is_exactly(entry) and self._tool.check:
             outcome = yield from self._ask_check()
-            if self._shows(outcome) is Finding.LANDED:
+            if self._shows(outcome) is Finding.LANDED and (yield from self._is_only_write(entry)):
                 self._tell("recovered", doubt_id=entry.id)
                 return outcome.result
         self._refuse(held)
@@ -259,16 +259,21 @@ class Write(Attempts):
         self._claim.has_met_fault |= bool(self._latest)
 
     def _check(self) -> Steps[Finding]:
-        outcome, entry = (yield from self._ask_check()), self._claim.entry
+        outcome = yield from self._ask_check()
         finding = self._shows(outcome)
-        if finding is Finding.LANDED:
-            is_own = entry.was_absent and not (yield from self._journal(self._claim.is_contested))
-            finding = finding if is_own else Finding.UNCLEAR
+        if finding is Finding.LANDED and not (yield from self._is_only_write(self._claim.entry)):
+            finding = Finding.UNCLEAR
         if finding is Finding.LANDED:
             self._found = outcome.result
             self._claim.landed(was_found=True)
         self._tell("check", finding=finding.value)
         return finding
+
+    def _is_only_write(self, entry: Entry) -> Steps[bool]:
+        """Whether what its check has just found can be no other write."""
+        if not entry.was_absent:
+            return False
+        return not (yield from self._journal(self._claim.is_contested, entry))
 
     def _ask_check(self) -> Steps[Outcome]:
         return (yield from self._obtain("check", Means("read", reauth=bool(self._tool.reauth))))
@@ -292,7 +297,7 @@ class Write(Attempts):
         is_stopped = self._refusal is Refusal.SHOWN and not self._can_send("function")
         if failure.fault and failure.fault.event is Event.AUTH and self._tool.reauth and is_stopped:
             yield from self._repair("function", Action.REAUTH, failure)  # for the next call's sake
-        if not failure.error or is_control_flow(failure.error):
+        if not failure.error or failure.is_control_flow:
             return
         if self._claim.is_in_doubt and failure.reading.fault:
             self._raise_in_doubt(failure.error)

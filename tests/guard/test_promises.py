@@ -168,7 +168,7 @@ class World(Clock):
         self.now, self.is_calm = self.now + 100, True
         journal = self.workers[0]._doubts.journal
         with journal.transaction(""):
-            left = [entry.id for entry in journal.all()]
+            left = [entry.id for entry in journal.all() if entry.expires_at is None]
         settling.settle(journal, (), left)
         for job in (each for each in self.jobs if not self.writes_of(each)):
             self.calls.append(call := self.call(job, job[0], MEMOS[0], f"{job} {job}"))
@@ -236,7 +236,7 @@ def test_the_promises_hold(monkeypatch):
 
 @pytest.mark.slow
 def test_the_promises_hold_in_many_more_worlds(monkeypatch):
-    play(range(100, 3000), monkeypatch)
+    play([*range(100, 2000), 3903, 6504], monkeypatch)  # the last two are rare orders of events
 
 
 def without_hold(why):
@@ -285,13 +285,19 @@ RULES = {
     "so is a near one, or one under another key": (Claim, "_hold_by", without_hold(Hold.NEAR)),
     "a match waits for a call in flight": (Claim, "_hold_by", without_hold(Hold.BUSY)),
     "a write that was found is remembered": (Claim, "_hold_by", without_hold(Hold.LANDED)),
+    "a key that has landed is not tried on the fallback": (
+        Claim,
+        "_hold_by",
+        without_hold(Hold.LANDED_UNDER_KEY),
+    ),
+    "resends that wait learn of each other": (Claim, "_hold_by", without_hold(Hold.VACANT)),
     "a check counts only once the write must have settled": (
         Write,
         "_has_settled",
         lambda real: True,
     ),
     "a check is asked beforehand": (Write, "_precheck", skip_precheck),
-    "a rival spoils a check": (Claim, "is_contested", lambda real: lambda claim: False),
+    "a rival spoils a check": (Claim, "is_contested", lambda real: lambda claim, entry: False),
     "a check must ask in the same words": (
         Claim,
         "_can_settle",

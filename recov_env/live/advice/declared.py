@@ -17,6 +17,7 @@ class Declared(NamedTuple):
     helpers: tuple[str, ...] = ()  # their roles
     required: bool = True
     settles_within: float | None = None
+    atomic: bool = False
 
     def means(self) -> list[Means]:
         """With no effect, both a read and a write. A read has no check, and nothing to settle."""
@@ -47,11 +48,17 @@ def _read(file: Path) -> dict[str, Declared]:
     if file.suffix.lower() == ".py":
         return {
             tool.name: Declared(
-                tool.effect, tuple(dict(helpers_of(tool))), tool.required, tool.settles_within
+                tool.effect,
+                tuple(dict(helpers_of(tool))),
+                tool.required,
+                tool.settles_within,
+                tool.atomic,
             )
             for tool in FileTools.read(file).task(seed=0, episode=0).tools
         }
     return {
-        name: Declared(each.stated_effect, tuple(each.helpers), each.required, each.settles_within)
+        name: Declared(
+            each.stated_effect, tuple(each.helpers), each.required, each.settles_within, each.atomic
+        )
         for name, each in ToolFile.read(file).tools.items()
     }

@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from recov_env.core.actions import TIE, Action
+from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.tool import Tool
 from recov_env.core.classifier import Classifier
-from recov_env.core.classifier.failures import FailureReader
+from recov_env.core.classifier.failures import FailureReader, Reading, Refusal
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Error, Problem, cases_of
 from recov_env.core.incidents.rules import IncidentOutcome
@@ -127,14 +128,29 @@ def retrying(waits: Iterable[float]) -> Policy:
     return policy
 
 
-def guarded(play: Play) -> None:
-    """The real guard, around a tool that fails for as long as any case does."""
+def guarded(play: Play, atomic: bool = True) -> None:
+    """The real guard, around a tool that fails for as long as any case does.
+
+    The check before the first send is no part of an incident, so it is left out.
+    """
     service, means = _Service(play), play.problem.means
     helpers = {role: getattr(service, role) for role in HELPER_ROLES if getattr(means, role)}
     tool = Tool(service.call, means.effect, **helpers, settles_within=means.settles_within)
     with suppress(ToolError):
-        reader, clock = FailureReader(Classifier()), Clock(play.sleep)
-        Guard(tool, play.problem, reader, precheck=False, clock=clock).as_function()("a key")
+        reader = (FailureReader if atomic else _Undeclared)(Classifier())
+        Guard(tool, play.problem, reader, precheck=False, clock=Clock(play.sleep)).as_function()(
+            "a key"
+        )
+
+
+class _Undeclared(FailureReader):
+    """Reads our own exceptions as an HTTP client's, whose refusals nobody has vouched for."""
+
+    def of_error(
+        self, error: Exception, arguments: Arguments, is_keyed_retry: bool = False
+    ) -> Reading:
+        reading = super().of_error(error, arguments, is_keyed_retry)
+        return reading._replace(refusal=min(reading.refusal, Refusal.SHOWN))
 
 
 class _Service:

@@ -30,14 +30,14 @@ def advise_tools(
     noise: Noise, tools: Mapping[str, Declared], terms: Terms, waits: Sequence[float]
 ) -> dict[str, Any]:
     """As JSON. `waits` is the present setting. With no tools it is for any, whose name is None."""
-    advice = functools.cache(lambda problem: _advice(problem, waits))
+    advice = functools.cache(lambda problem, atomic: _advice(problem, waits, atomic))
     entries, problems, slow = [], [], []
     for name, declared in (tools or {"": Declared()}).items():
         for means in declared.means() if declared.required else ():
             problems.append(problem := Problem.of(means, terms, noise, name))
             if problem.fault_rates:
                 about = {"effect_given": bool(declared.effect), "own_rates": name in noise.tools}
-                entries.append({"tool": name or None, **about, **advice(problem)})
+                entries.append({"tool": name or None, **about, **advice(problem, declared.atomic)})
                 if means.effect == "write" and (ticks_to_be_sure(problem) or 0) > terms.ticks:
                     slow.append(name)
     notes = [*_on_tools(noise, tools, entries), *_on_the_deadline(problems, terms)]
@@ -46,11 +46,11 @@ def advise_tools(
     return {**settings, "tools": entries, "tool_notes": notes}
 
 
-def _advice(problem: Problem, waits: Sequence[float]) -> dict[str, Any]:
+def _advice(problem: Problem, waits: Sequence[float], atomic: bool) -> dict[str, Any]:
     schedule, tenacity = Schedule.of(problem), nearest_tenacity(problem)
     policies: dict[str, exact.Policy] = {
         "schedule": schedule,
-        "guard": exact.guarded,
+        "guard": functools.partial(exact.guarded, atomic=atomic),
         "tenacity": tenacity,
         "present": exact.retrying(waits),
     }
@@ -72,7 +72,26 @@ def _advice(problem: Problem, waits: Sequence[float]) -> dict[str, Any]:
             name: exact.duplicates_of(each) * incidents for name, each in plays.items()
         },
         "worth": worth,
+        "worth_to_guard": {
+            declaration: {"per_incident": gain, "per_1000_calls": gain * incidents}
+            for declaration, gain in _guards_gains(problem, atomic)
+        },
     }
+
+
+def _guards_gains(problem: Problem, atomic: bool) -> Iterator[tuple[str, float]]:
+    """Each declaration that the tool lacks, and the payoff that a guard would gain by it."""
+
+    def payoff(means: Means, atomic: bool) -> float:
+        policy = functools.partial(exact.guarded, atomic=atomic)
+        return sum(p.payoff for p in exact.play_all(problem._replace(means=means), policy).values())
+
+    if problem.means.can_duplicate:
+        now, more = payoff(problem.means, atomic), dict(_with_more(problem))
+        if not atomic:
+            yield "atomic=True", max(0.0, payoff(problem.means, True) - now)
+        if means := more.get("settles_within"):
+            yield f"settles_within={means.settles_within:g}", max(0.0, payoff(means, atomic) - now)
 
 
 def _with_more(problem: Problem) -> Iterator[tuple[str, Means]]:
