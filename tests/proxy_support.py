@@ -13,7 +13,9 @@ from recov_env.core.classifier import Classifier
 from recov_env.core.incidents.terms import Terms
 from recov_env.core.noise_files import load_noise
 from recov_env.envs.live.settings import LiveSettings
+from recov_env.guard.journal.locating import location_of
 from recov_env.live.proxy.channel import Channel
+from recov_env.live.proxy.guards import GuardSettings
 from recov_env.live.proxy.serving import GuardingProxy, Proxy
 from recov_env.live.proxy.tool_file import ToolFile
 
@@ -82,7 +84,9 @@ class Session:
         self.out, self.warnings, self._ids = out, [], itertools.count(1)
         proxy = Proxy(live, file, controls, name, out, self.warnings.append)
         if guard is not None:  # its rules
-            proxy = GuardingProxy(live, file, Classifier.of(guard))
+            proxy = GuardingProxy(
+                GuardSettings(live, Classifier.of(guard), location_of(None)), file
+            )
         self.client, self.server, self._done = Peer(), Peer(), Future()
         threading.Thread(target=self._run, args=(proxy,), daemon=True).start()
 
@@ -116,7 +120,7 @@ class Session:
         return request
 
     def list(self, tools=TOOLS, cursor=None, **page):
-        self.request("tools/list", **({"cursor": cursor} if cursor else {}))
+        self.request("tools/list", **({} if cursor is None else {"cursor": cursor}))
         self.answer(result={"tools": tools, **page})
         return self.client.read()["result"]
 

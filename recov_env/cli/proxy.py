@@ -6,34 +6,63 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Context, Exit, Option
 
-from recov_env._util.errors import printable
+from recov_env._util.errors import printable, require
 from recov_env.cli import options
+from recov_env.core.incidents.terms import Terms, TermsArguments
+
+if TYPE_CHECKING:
+    from recov_env.live.proxy.serving import Server
 
 _GUARD_DEADLINE = 45  # seconds. Many clients stop waiting for a call after 60.
+_TIMEOUT = 300  # seconds, as in the MCP SDK's own client
 _ONLY_FOR_SCORING = (
     *("guarded", "inject", "seed", "clock", "turn_seconds", "name_remedies", "priors"),
     *("controls", "name", "out"),
 )
+_NEEDS = {"journal": "guard", "scope": "guard", "header_env": "url", "timeout": "url"}
 
 
 @options.shared()
 def proxy(
     context: Context,
     command: Annotated[
-        list[str], Argument(metavar="COMMAND", help="After --, what starts the stdio server.")
-    ],
+        list[str] | None,
+        Argument(metavar="COMMAND", help="After --, what starts the stdio server."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="A Streamable HTTP server, in place of a command."),
+    ] = None,
+    header_env: Annotated[
+        list[str] | None,
+        Option(
+            metavar="HEADER=VARIABLE",
+            help="Send this header to --url, with the value of this environment variable.",
+        ),
+    ] = None,
+    timeout: Annotated[
+        float, Option(help="Seconds of silence from --url, after which a request has failed.")
+    ] = _TIMEOUT,
     guard: Annotated[
         bool,
-        Option(
-            "--guard",
-            help="For production: only recover from real faults, by default within "
-            f"{_GUARD_DEADLINE} s. Nothing is injected or stored.",
-        ),
+        Option("--guard", help="For production: only recover from real faults, and inject none."),
     ] = False,
+    journal: Annotated[
+        str | None,
+        Option(
+            metavar="FILE_OR_URL",
+            help="Where --guard keeps its writes in doubt: an SQLite file or a PostgreSQL URL.",
+            show_default="RECOV_JOURNAL, or a file in your state folder",
+        ),
+    ] = None,
+    scope: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Keeps doubts apart from others' on the same server."),
+    ] = None,
     rules: Annotated[
         Path | None, Option(metavar="FILE", help="YAML that tells a guard what errors mean.")
     ] = None,
@@ -48,28 +77,60 @@ def proxy(
     out: Annotated[
         Path, Option(metavar="DIR", help="The run's folder. Each connection adds an episode.")
     ] = Path("runs", "proxy"),
+    deadline: Annotated[
+        float | None,
+        Option(
+            help="Seconds from a first error.",
+            show_default=f"{Terms.deadline:g}, or {_GUARD_DEADLINE} with --guard",
+        ),
+    ] = None,
+    tick: Annotated[
+        float | None,
+        Option(help="Time is counted in this many seconds.", show_default=f"{Terms.tick:g}"),
+    ] = None,
     *,
     settings: options.Live,
 ) -> None:
     """Score an MCP client by injecting faults in front of its server, or --guard the server."""
     from recov_env.core.classifier import Classifier
-    from recov_env.live.proxy.serving import GuardingProxy, Proxy
+    from recov_env.guard.journal.locating import journal_at, location_of
+    from recov_env.live.proxy.guards import GuardSettings
+    from recov_env.live.proxy.serving import GuardingProxy, Proxy, scope_of
     from recov_env.live.proxy.tool_file import ToolFile
 
-    given = [each for each in context.params if _was_given(context, each)]
-    _refuse_a_mix_up(given)
+    _refuse_a_mix_up([each for each in context.params if _was_given(context, each)])
+    server = _server(command, url, header_env or [], timeout)
     file, classifier = ToolFile.read(tools) if tools else ToolFile(), Classifier.of(rules)
+    settings = dataclasses.replace(settings, terms=_timed(settings.terms, deadline, tick, guard))
     if guard:
-        settings = settings if "deadline" in given else _with_shorter_deadline(settings)
+        guarding = GuardSettings(
+            settings, classifier, location_of(journal), scope_of(server, scope)
+        )
+        journal_at(guarding.journal)  # a missing driver is reported now, and not at a first write
         _say(f"guarding, for up to {settings.terms.deadline:g} s a call; no faults are injected")
         with _decisions_shown():
-            raise Exit(GuardingProxy(settings, file, classifier).serve(command))
-    served = Proxy(
-        settings, file, controls, name, out, lambda text: _say(f"warning: {text}"), classifier
-    )
+            raise Exit(GuardingProxy(guarding, file).serve(server))
+    served = Proxy(settings, file, controls, name, out, _warn, classifier)
     _say(f"faults are injected, and writes really happen; the run is in {out.resolve()}")
     with _decisions_shown():
-        raise Exit(served.serve(command))
+        raise Exit(served.serve(server))
+
+
+def _server(
+    command: list[str] | None, url: str | None, headers: list[str], timeout: float
+) -> "Server":
+    if command and url is None:
+        from recov_env.live.proxy.process import StdioServer
+
+        return StdioServer(command)
+    if url is None:
+        raise ValueError("Missing argument: give the server's COMMAND after --, or its --url")
+    if command:
+        raise ValueError("give a COMMAND or --url, and not both")
+    require("mcp", "mcp", "httpx2")
+    from recov_env.live.proxy.http.server import HttpServer, headers_from
+
+    return HttpServer(url, headers_from(headers), timeout, _warn)
 
 
 def _was_given(context: Context, option: str) -> bool:
@@ -79,10 +140,13 @@ def _was_given(context: Context, option: str) -> bool:
 
 def _refuse_a_mix_up(given: list[str]) -> None:
     """--guard and --guarded are two letters apart, and only one is fit for production."""
+    for option, needed in _NEEDS.items():
+        if option in given and needed not in given:
+            raise ValueError(f"--{option.replace('_', '-')} is only for --{needed}")
     if "guard" in given:
         for option in (each for each in _ONLY_FOR_SCORING if each in given):
             raise ValueError(
-                f"--guard injects and stores nothing, so it takes no --{option.replace('_', '-')}"
+                f"--guard injects and scores nothing, so it takes no --{option.replace('_', '-')}"
             )
     elif "guarded" in given and "inject" not in given:
         raise ValueError(
@@ -93,12 +157,14 @@ def _refuse_a_mix_up(given: list[str]) -> None:
         raise ValueError("--rules is for a guard, so give --guard too")
 
 
-def _with_shorter_deadline(settings: options.Live) -> options.Live:
-    tick = settings.terms.tick
-    deadline = max(1, round(_GUARD_DEADLINE / tick)) * tick
-    return dataclasses.replace(
-        settings, terms=dataclasses.replace(settings.terms, deadline=deadline)
-    )
+def _timed(terms: Terms, deadline: float | None, tick: float | None, is_guard: bool) -> Terms:
+    """A score needs a deadline of whole ticks, and a guard takes any."""
+    arguments = dataclasses.asdict(terms)
+    del arguments["tick"]
+    arguments |= {"deadline": _GUARD_DEADLINE} if is_guard else {}
+    given = {"deadline": deadline, "tick": tick}
+    arguments |= {name: value for name, value in given.items() if value is not None}
+    return (Terms.fitted if is_guard else Terms.of)(cast(TermsArguments, arguments))
 
 
 class _Said(logging.Handler):
@@ -117,6 +183,10 @@ def _decisions_shown() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def _warn(text: str) -> None:
+    _say(f"warning: {text}")
 
 
 def _say(text: str) -> None:

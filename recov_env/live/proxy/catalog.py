@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from recov_env._util.errors import brief, unknown
 from recov_env.core.calls.tool import Tool
@@ -35,24 +36,30 @@ def hinted_effect(hints: Json) -> ToolEffect | None:
 
 
 def next_cursor(page: Message) -> str | None:
+    """An empty one is a cursor like any other, though some servers mean none by it."""
     return _as_cursor(page.result.get("nextCursor"))
 
 
 def _as_cursor(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
+    return value if isinstance(value, str) else None
 
 
 class Catalog:
     """It reads the pages that the client lists, and asks the server for any that it still lacks."""
 
     def __init__(
-        self, relay: Relay, file: ToolFile, warn: Callable[[str], object], purpose: str
+        self,
+        relay: Relay,
+        file: ToolFile,
+        warn: Callable[[str], object],
+        *,
+        has_faults: bool,
+        has_guard: bool,
     ) -> None:
-        """`purpose` is what a tool gets if enough is known of it: "faults", say."""
-        self._purpose = purpose
         self.listed: dict[str, Json] = {}  # all of them, as the server describes them
-        self.tools: dict[str, Tool] = {}  # those of which enough is known
+        self.tools: dict[str, Tool] = {}  # those of which enough is known to score them
         self._relay, self._file, self._warn = relay, file, warn
+        self._has_faults, self._has_guard = has_faults, has_guard
         self._pages: dict[str | None, Message] = {}  # by cursor
         self._asking = asyncio.Lock()
         relay.listeners["notifications/tools/list_changed"] = self._pages.clear
@@ -61,12 +68,21 @@ class Catalog:
         """Passes on the client's tools/list."""
         page = await self._relay.forward(request)
         if not page.is_error:
-            if (cursor := _as_cursor(request.params.get("cursor"))) is None:
+            cursor = _as_cursor(request.params.get("cursor"))
+            if not cursor and (cursor is None or not self._before_empty_cursor()):
+                cursor = None
                 self._pages.clear()
             self._pages[cursor] = page
             if next_cursor(page) is None:
                 await self.update(request)
         return page
+
+    def may_end_list(self, page: Message) -> bool:
+        """Whether it is the first page at which a client may stop. Some do at an empty cursor."""
+        return not next_cursor(page) and self._before_empty_cursor() in (None, page)
+
+    def _before_empty_cursor(self) -> Message | None:
+        return next((page for page in self._pages.values() if next_cursor(page) == ""), None)
 
     async def update(self, like: Message, wanted: str | None = None) -> None:
         """A `wanted` tool that is not listed may be new, since not every change is announced."""
@@ -81,30 +97,32 @@ class Catalog:
     def declaration(self, name: str) -> Declaration:
         return self._file.tools.get(name) or Declaration()
 
-    def with_defaults(self, name: str, arguments: Json) -> Json | None:
-        """None if one that is required is missing, which is for the server to say."""
-        schema = self._schema(name)
-        if any(str(each) not in arguments for each in as_list(schema.get("required"))):
-            return None
-        return {**self.defaults(name), **arguments}
+    def guarded(self, name: str) -> Tool:
+        """A tool for its guard: a write unless it is known not to be, less any unsound parts."""
+        if name in self.tools:
+            return self.tools[name]
+        declared, effect = self.declaration(name), self._effect(name)
+        if effect is None and self._is_repeatable_helper(name):
+            effect = "idempotent"
+        alone = declared.without_helpers()
+        for each in declared, alone:
+            with suppress(ValueError):
+                return self._checked(each.tool(name, effect or "write"), each)
+        return Declaration(atomic=declared.atomic).tool(name, "write")
 
-    def without_defaults(self, name: str, arguments: Json) -> Json:
-        """Less the nulls that `with_defaults` made up, which a server may refuse."""
+    def lacks_argument(self, name: str, arguments: Json) -> bool:
+        """Whether one that is required is missing, which is for the server to say."""
         required = as_list(self._schema(name).get("required"))
-        unset = {each for each, value in self.defaults(name).items() if value is None}
-        return {
-            each: value
-            for each, value in arguments.items()
-            if value is not None or each in required or each not in unset
-        }
+        return any(str(each) not in arguments for each in required)
 
-    def for_helper(self, name: str, role: str, arguments: Json) -> Json:
-        """Those of a tool's arguments that its helper names, and any that the tool file adds."""
-        declared = self.declaration(name)
+    def for_helper(self, name: str, role: str, given: Json) -> Json:
+        """Those of a call's arguments that its helper names, and any that the tool file adds."""
+        declared, defaults = self.declaration(name), self.defaults(name)
         taken = self.defaults(declared.helpers[role])
-        given = self.without_defaults(name, arguments).items()
         takes_all = role == "fallback" and not taken
-        shared = {each: value for each, value in given if takes_all or each in taken}
+        arguments = {each: value for each, value in defaults.items() if value is not None}
+        arguments |= given
+        shared = {each: value for each, value in arguments.items() if takes_all or each in taken}
         return {**shared, **declared.for_check(arguments)} if role == "check" else shared
 
     def defaults(self, name: str) -> Json:
@@ -116,12 +134,12 @@ class Catalog:
         pages: dict[str | None, Message] = {}
         cursor: str | None = None
         while cursor not in pages and len(pages) < _MOST_PAGES:  # None leads back to the first
-            params = {"cursor": cursor} if cursor else {}
+            params = {} if cursor is None else {"cursor": cursor}
             page = self._pages.get(cursor) or await self._relay.ask("tools/list", like, **params)
+            if page.is_error and cursor == "" and page.cause is None:  # so it meant none
+                page = Message.of(result={})
             if page.is_error:
-                self._warn(
-                    f"the server refused to list its tools, so some may get no {self._purpose}"
-                )
+                self._warn(f"the server refused to list its tools, so some may {self._if_unknown}")
                 return None
             pages[cursor] = self._pages[cursor] = page
             cursor = next_cursor(page)
@@ -133,22 +151,39 @@ class Catalog:
         for name in self._file.tools:
             if name not in self.listed:
                 self._warn(f"the tool file has an {unknown('tool', name, self.listed)}")
-        for name, entry in self.listed.items():
+        for name in self.listed:
             declared = self.declaration(name)
-            effect = declared.stated_effect or hinted_effect(as_object(entry.get("annotations")))
-            if effect is None:
-                unknown_effects += [name] if declared.required else []
-                continue
+            if (effect := self._effect(name)) is None:
+                is_guessed = self._has_guard and not self._is_repeatable_helper(name)
+                is_unscored = self._has_faults and declared.required
+                unknown_effects += [name] if is_guessed or is_unscored else []
             try:
-                self.tools[name] = self._checked(declared.tool(name, effect), declared)
+                tool = self._checked(declared.tool(name, effect or "write"), declared)
             except ValueError as error:
-                lack = f"{brief(name)} gets no {self._purpose}"
+                lacks = ["faults"] * self._has_faults + ["help from its entry"] * self._has_guard
+                lack = f"{brief(name)} gets no {' or '.join(lacks)}"
                 self._warn(f"{lack} until the tool file is mended: {error}")
+            else:
+                self.tools |= {name: tool} if effect else {}
         if unknown_effects:
             self._warn(
-                f"these tools get no {self._purpose}, as their annotations do not tell their "
+                f"these tools {self._if_unknown}, as their annotations do not tell their "
                 f"effect: {', '.join(unknown_effects)}. Give it in a file for --tools"
             )
+
+    @property
+    def _if_unknown(self) -> str:
+        results = ["get no faults"] * self._has_faults
+        return " and ".join(results + ["count as writes for the guard"] * self._has_guard)
+
+    def _effect(self, name: str) -> ToolEffect | None:
+        hints = as_object(self.listed.get(name, {}).get("annotations"))
+        return self.declaration(name).stated_effect or hinted_effect(hints)
+
+    def _is_repeatable_helper(self, name: str) -> bool:
+        """The tool file lets a guard call such a tool as often as it needs."""
+        entries = self._file.tools.values()
+        return any(name in (each.check, each.reauth, each.inspect) for each in entries)
 
     def _checked(self, tool: Tool, declared: Declaration) -> Tool:
         """The oracle must have no means that the agent lacks."""
@@ -156,9 +191,11 @@ class Catalog:
             if helper not in self.listed:
                 raise ValueError(unknown(role, helper, self.listed))
         taken = as_object(self._schema(tool.name).get("properties"))
-        for argument in filter(None, (tool.key, *(tool.same or ()), *declared.placeholders)):
+        for argument in filter(None, (tool.key, *declared.placeholders)):
             if taken and argument not in taken:
                 raise ValueError(unknown("argument", argument, taken))
+        for path in tool.same or ():
+            _check_path(self._schema(tool.name), [path] if path in taken else path.split("."))
         checked_by = self.defaults(declared.check or "")
         for argument in declared.check_arguments:
             if checked_by and argument not in checked_by:
@@ -167,3 +204,16 @@ class Catalog:
 
     def _schema(self, name: str) -> Json:
         return as_object(self.listed.get(name, {}).get("inputSchema"))
+
+
+def _check_path(schema: Json, names: list[str]) -> None:
+    """Raises if a schema lacks an argument or a field of one, as far as it names them."""
+    about = schema
+    for depth, name in enumerate(names):
+        if isinstance(reference := about.get("$ref"), str):
+            definitions = as_object(schema.get("$defs") or schema.get("definitions"))
+            about = as_object(definitions.get(reference.rpartition("/")[2]))
+        fields = as_object(about.get("properties"))
+        if fields and name not in fields:
+            raise ValueError(unknown("field" if depth else "argument", name, fields))
+        about = as_object(fields.get(name))

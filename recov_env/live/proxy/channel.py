@@ -5,7 +5,21 @@ import queue
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, Protocol
+
+from recov_env.live.proxy.messages import Message
+
+
+class Peer(Protocol):
+    """The client or the server, as the relay sees it."""
+
+    def messages(self) -> AsyncIterator[Message]:
+        """Until the peer hangs up."""
+
+    def send(self, message: Message) -> None: ...
+
+    async def close(self) -> None:
+        """Hangs up, once all that was sent has been written."""
 
 
 class Channel:
@@ -19,17 +33,15 @@ class Channel:
         threading.Thread(target=self._read, args=(incoming,), daemon=True).start()
         threading.Thread(target=self._write, args=(outgoing,), daemon=True).start()
 
-    async def lines(self) -> AsyncIterator[bytes]:
-        """Until the peer hangs up."""
+    async def messages(self) -> AsyncIterator[Message]:
         while line := await self._received.get():
-            yield line
+            yield Message.parse(line)
             await asyncio.sleep(0)  # a task that this line woke runs first, so order is kept
 
-    def send(self, line: bytes) -> None:
-        self._unsent.put(line)
+    def send(self, message: Message) -> None:
+        self._unsent.put(message.line)
 
     async def close(self) -> None:
-        """Hangs up, once all that was sent has been written."""
         self._unsent.put(b"")
         await self._closed.wait()
 

@@ -7,7 +7,7 @@ from recov_env.faults import ToolError
 from recov_env.live.episode import ENDED, LiveEpisode
 from recov_env.live.proxy import controls
 from recov_env.live.proxy.catalog import Catalog, next_cursor
-from recov_env.live.proxy.guards import Guards
+from recov_env.live.proxy.guards import Guards, GuardSettings
 from recov_env.live.proxy.injection import Injector
 from recov_env.live.proxy.messages import Message, tool_error
 from recov_env.live.proxy.recording import TASK, Recorder
@@ -30,11 +30,12 @@ class Connection:
         self._relay, self._recorder, self._has_controls = relay, recorder, has_controls
         settings = recorder.settings
         self._catalog = Catalog(
-            relay, file, recorder.warn, "faults or guard" if settings.guarded else "faults"
+            relay, file, recorder.warn, has_faults=True, has_guard=settings.guarded
         )
-        self._guards = (
-            Guards(relay, self._catalog, settings, classifier) if settings.guarded else None
-        )
+        self._guards: Guards | None = None
+        if settings.guarded:
+            guarding = GuardSettings(settings, classifier)
+            self._guards = Guards(relay, self._catalog, guarding, recorder.start)
         self._injector: Injector | None = None  # until a tool is called, there is no episode
         relay.handlers |= {"tools/list": self._list, "tools/call": self._call}
         relay.handlers |= dict.fromkeys(_OTHER_READS, self._read)
@@ -50,8 +51,13 @@ class Connection:
 
     async def _list(self, request: Message) -> Message:
         page = await self._catalog.list_page(request)
+        is_last = not page.is_error and self._catalog.may_end_list(page)
         page = self._guards.offered(page) if self._guards else page
-        if page.is_error or next_cursor(page) or not (names := self._controls()):
+        if not (self._has_controls and is_last):
+            return page
+        if next_cursor(page) is not None:  # the terms name the tools of later pages too
+            await self._catalog.update(request)
+        if not (names := self._controls()):
             return page
         unplayed = self._episode(Tracker(self._recorder.settings, 0))  # listing begins no episode
         return controls.with_controls(page, unplayed, names)
@@ -79,7 +85,7 @@ class Connection:
             if self._guards is None:
                 return await injector.send(request)
             episode.tracker.next_turn()
-            return await self._guards.call(request, injector.send, skip=episode.tracker.sleep)
+            return await self._guards.call(request, injector.send)
         except ToolError as error:
             return tool_error(request, f"Error: {error}")
         except EpisodeEnded:

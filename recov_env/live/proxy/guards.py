@@ -1,46 +1,50 @@
-"""`live.guard` around each of a server's tools."""
+"""The guard around each of a server's tools, and its outcomes as replies to the client."""
 
 import asyncio
-import dataclasses
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
-from typing import Any
+import json
+from collections.abc import Callable
+from typing import NamedTuple
 
-from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
+from recov_env.core.calls.tool import Function, Tool, can_duplicate, means_of
 from recov_env.core.classifier import Classifier
-from recov_env.core.classifier.failures import FailureReader
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.faults import ToolError, WriteInDoubtError
+from recov_env.envs.live.tracker import Tracker
+from recov_env.faults import ToolError
+from recov_env.guard import wording
 from recov_env.guard.driving import Clock
+from recov_env.guard.events import log
 from recov_env.guard.guard import Guard
+from recov_env.guard.journal.journal import JournalError
+from recov_env.guard.journal.locating import MEMORY
+from recov_env.live.guarded import EpisodeClock
 from recov_env.live.proxy.catalog import Catalog
-from recov_env.live.proxy.messages import Json, Message, as_list, as_object, tool_reply
+from recov_env.live.proxy.messages import Message, as_list, as_object, tool_error, tool_reply
 from recov_env.live.proxy.relay import Handler, Relay
-from recov_env.live.proxy.server_errors import ReplyClassifier, ServerError
+from recov_env.live.proxy.server_errors import ReplyReader, ServerError
+from recov_env.live.proxy.stand_ins import Exchange, as_parameter, exchange, with_stand_ins
 
 
-@dataclasses.dataclass
-class _Exchange:
-    """One call of the client's. A guard serves many at once, each in its own task."""
-
-    request: Message
-    send: Handler
-    skip: Callable[[float], object] | None
-    calls: int = 0
-    met_injection: bool = False  # in the last of its calls that failed
-
-
-_exchange: ContextVar[_Exchange] = ContextVar("exchange")
+class GuardSettings(NamedTuple):
+    live: LiveSettings  # for its noise and its terms
+    classifier: Classifier
+    journal: str = MEMORY  # a location
+    scope: str = ""  # the server's, to which each tool adds its name
 
 
 class Guards:
     def __init__(
-        self, relay: Relay, catalog: Catalog, settings: LiveSettings, classifier: Classifier
+        self,
+        relay: Relay,
+        catalog: Catalog,
+        settings: GuardSettings,
+        tracker: Callable[[], Tracker] | None = None,
     ) -> None:
+        """`tracker` gives that of the episode, if faults are injected."""
         self._relay, self._catalog = relay, catalog
-        self._settings, self._classifier = settings, classifier
-        # A guard outlives a change of the list, since it remembers the writes in doubt.
-        self._guards: dict[str, tuple[Tool, Callable[..., Awaitable[Message]]]] = {}
+        self._settings, self._tracker = settings, tracker
+        self._guards: dict[str, tuple[object, Function]] = {}  # each with what it was made from
+        self._writing: dict[str, asyncio.Future[bool]] = {}  # by request: whether it succeeds
+        relay.refuses_batches = True
 
     def serve_alone(self) -> None:
         async def list_page(request: Message) -> Message:
@@ -67,93 +71,84 @@ class Guards:
         tools = list(map(loosened, listed))
         return page if tools == listed else page.with_result(tools=tools)
 
-    async def call(
-        self, request: Message, send: Handler, skip: Callable[[float], object] | None = None
-    ) -> Message:
-        """`send` may raise an injected fault. `skip` then passes the time, in place of sleep."""
+    async def call(self, request: Message, send: Handler) -> Message:
+        """The one reply to a tool call. `send` may raise an injected fault."""
         assert request.tool_call
-        name, given = request.tool_call
-        guard, arguments = self._guard(name), self._catalog.with_defaults(name, given)
-        if guard is None or arguments is None or request.params.get("task") is not None:
-            return await send(request)
-        _exchange.set(_Exchange(request, send, skip))
+        tool = self._catalog.guarded(request.tool_call.name)
+        if not can_duplicate(tool):
+            return await self._guarded(tool, request, send)
+        # The same write under the same id is a repeat, even if the first meets no fault.
+        key = json.dumps([request.id, request.tool_call], sort_keys=True)
+        while first := self._writing.get(key):
+            if await asyncio.shield(first):
+                why = "the same call with the same request id was under way, and has succeeded"
+                return tool_error(request, f"Error: {tool.name} was not sent again: {why}.")
+        succeeds, reply = self._writing.setdefault(key, asyncio.Future()), None
         try:
-            reply = await guard(**arguments)
-        except ServerError as error:
-            reply = error.reply
-        except WriteInDoubtError as error:
-            cause = error.__cause__
-            words = cause.reply.words if isinstance(cause, ServerError) else cause
-            because = f". Its last error was: {words}" if words else ""
-            return tool_reply(request, f"Error: {error}{because}", is_error=True)
-        return reply.answering(request)
-
-    def _guard(self, name: str) -> Callable[..., Awaitable[Message]] | None:
-        tool, (known, guard) = self._catalog.tools.get(name), self._guards.get(name, (None, None))
-        if tool is None or tool == known:
-            return guard
-        roles = {"function": tool.function, **dict(helpers_of(tool))}
-        remote: dict[str, Any] = {
-            role: self._remote(tool, role, name_of(each)) for role, each in roles.items()
-        }
-        problem = self._settings.problem(name, means_of(tool))
-        is_checked = tool.check is not None and tool.effect != "idempotent"
-        classifier = ReplyClassifier(self._classifier, is_checked)
-        inner, reader = dataclasses.replace(tool, **remote), FailureReader(classifier)
-        guard = Guard(inner, problem, reader, clock=Clock(_sleep)).as_function()
-        self._guards[name] = tool, guard
-        return guard
-
-    def _remote(self, tool: Tool, role: str, name: str) -> Function:
-        async def function(**arguments: Any) -> Message | None:
-            exchange = _exchange.get()
-            call = self._request(exchange, tool, role, name, arguments)
-            exchange.calls += 1
-            try:
-                return self._result(tool, role, arguments, call, await exchange.send(call))
-            except (ServerError, ToolError) as error:
-                exchange.met_injection = isinstance(error, ToolError)
-                raise
-
-        function.__name__ = name
-        return function
-
-    def _request(
-        self, exchange: _Exchange, tool: Tool, role: str, name: str, arguments: Json
-    ) -> Message:
-        first = exchange.request
-        if role != "function":
-            given = self._catalog.for_helper(tool.name, role, arguments)
-            return self._relay.own("tools/call", first, name=name, arguments=given)
-        assert first.tool_call
-        if arguments == self._catalog.with_defaults(name, first.tool_call.arguments):
-            return self._relay.again(first) if exchange.calls else first
-        # The guard has put back an earlier call's key.
-        return self._relay.again(first, arguments=self._catalog.without_defaults(name, arguments))
-
-    def _result(
-        self, tool: Tool, role: str, arguments: Json, call: Message, reply: Message
-    ) -> Message | None:
-        """For a check, None if the write has not landed."""
-        is_deferred = role != "function" and reply.result.get("resultType") == "task"
-        if reply.asks_for_input or is_deferred:
-            raise ServerError(call, reply, role)
-        if role != "check":
-            if reply.is_error:
-                raise ServerError(call, reply, role)
+            reply = await self._guarded(tool, request, send)
             return reply
-        landed = self._catalog.declaration(tool.name).shows_landed(reply, arguments)
-        if landed is None:
-            raise ServerError(call, reply, role)
-        check = call.params["name"]
-        words = f"{tool.name} has taken effect, but its result was lost. {check} gives:"
-        return tool_reply(call, f"{words}\n{reply.words}") if landed else None
+        finally:
+            del self._writing[key]
+            succeeds.set_result(not (reply is None or reply.is_error or reply.asks_for_input))
+
+    async def _guarded(self, tool: Tool, request: Message, send: Handler) -> Message:
+        assert request.tool_call
+        arguments = {as_parameter(name): each for name, each in request.tool_call.arguments.items()}
+        exchange.set(current := Exchange(request, send))
+        try:
+            role, reply = current.source_of(await self._guard(tool)(**arguments))
+        except (ServerError, ToolError, JournalError) as error:
+            return _as_reply(error, request)
+        if role == "function" or (role == "fallback" and not request.asks_for_task):
+            return reply.answering(request)
+        helper = self._catalog.declaration(tool.name).helpers[role]
+        how = "but its result was lost" if role == "check" else "by its fallback"
+        words = f"{tool.name} has taken effect, {how}. {helper} gives:\n{reply.words}"
+        return tool_error(request, words) if request.asks_for_task else tool_reply(request, words)
+
+    def _guard(self, tool: Tool) -> Function:
+        """It outlives a change to the rest of the list, since it knows the tool's health."""
+        settings, catalog = self._settings, self._catalog
+        declared = catalog.declaration(tool.name)
+        source = tool, catalog.defaults(tool.name), catalog.defaults(declared.check or "")
+        known = self._guards.get(tool.name)
+        if known is None or known[0] != source:
+            inner = with_stand_ins(tool, self._relay, catalog)
+            guard = Guard(
+                inner,
+                settings.live.problem(tool.name, means_of(tool)),
+                ReplyReader(settings.classifier, tool.atomic),
+                journal=settings.journal,
+                scope=f"{settings.scope} {tool.name}".lstrip(),
+                precheck=declared.precheck,
+                clock=_ScoringClock(self._tracker(), inner) if self._tracker else Clock(),
+            )
+            known = self._guards[tool.name] = source, guard.as_function()
+        return known[1]
 
 
-async def _sleep(seconds: float) -> None:
-    """A real fault needs real time to pass, even in an episode."""
-    exchange = _exchange.get()
-    if exchange.skip and exchange.met_injection:
-        exchange.skip(seconds)
-    else:
-        await asyncio.sleep(seconds)
+class _ScoringClock(EpisodeClock):
+    """A helper is one of the server's tools, so it can have an injected fault of its own."""
+
+    def _sleep(self, seconds: float) -> object:
+        if not exchange.get().met_injection:
+            return super()._sleep(seconds)
+        self._tracker.sleep(seconds)
+        return None
+
+
+def _as_reply(error: Exception, request: Message) -> Message:
+    """The tool's own error passes as it was sent. A helper's must not pass for the tool's."""
+    notes = getattr(error, "__notes__", [])
+    for note in notes:
+        log.warning("%s", note)
+    if not isinstance(error, ServerError):
+        words, cause = wording.as_reply(error), error.__cause__
+        last = cause.reply.words if isinstance(cause, ServerError) else cause
+        return tool_error(request, f"{words} Its last error was: {last}" if last else words)
+    name, failed = request.params["name"], error.call.params["name"]
+    if failed == name:
+        return error.reply.answering(request)
+    said = error.reply.words if error.reply.is_error else "it gave no result at once"
+    opening = " ".join(notes) or f"{name} failed."
+    return tool_error(request, f"Error: {opening} Its helper {failed} failed with: {said}")

@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 
 from recov_env.core.actions import Action
+from recov_env.core.classifier.echoes import Echoes
 from recov_env.core.classifier.results import reports_failure
 from recov_env.core.incidents.rules import REAL_ERROR
 from recov_env.core.outcomes import EpisodeEnded
@@ -125,7 +126,7 @@ class Injector:
         tracker, (name, arguments) = self.tracker, request.tool_call
         if name not in self._toolbox.functions:
             return None
-        if self._catalog.with_defaults(name, arguments) is None:
+        if self._catalog.lacks_argument(name, arguments):
             tracker.refuse(name)
             return None
         # A task begins no incident, but is no way out of one.
@@ -168,7 +169,7 @@ class Injector:
         checks = [each for each in ruling.steps if each[1].action is Action.VERIFY]
         answers = [self._shows_landed(reply, incident, step) for incident, step in checks]
         if None in answers or (reply.is_error and not checks):
-            self.tracker.raised(ruling, ServerError(request, reply, "function"))
+            self.tracker.raised(ruling, _real_error(request, reply))
             return
         if ruling.write:
             ruling.write.fate = Fate.RAN
@@ -224,9 +225,16 @@ class Injector:
             return
         del self._in_flight[late.incident]
         write.fate = Fate.RAN
-        error = None if _was_carried_out(reply) else ServerError(request, reply, "function")
+        error = None if _was_carried_out(reply) else _real_error(request, reply)
         self.tracker.settled(late, error)
         self._recorder.save()
+
+
+def _real_error(call: Message, reply: Message) -> ServerError:
+    """The tracker reads its words, in which an echo of the arguments is no sign of a fault."""
+    error = ServerError(call, reply)
+    error.args = (Echoes(call.params.get("arguments")).removed(str(error)),)
+    return error
 
 
 def _was_carried_out(reply: Message) -> bool:

@@ -1,13 +1,18 @@
 """JSON-RPC messages, one to a line, and the few of MCP's shapes that the proxy must know."""
 
+import base64
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 Json = Mapping[str, Any]
 Id = str | int | float
 
-_INTERNAL_ERROR = -32603
+CANCELLED = "notifications/cancelled"
+INVALID_REQUEST, METHOD_NOT_FOUND, INTERNAL_ERROR = -32600, -32601, -32603
+
+_PUNCTUATION = re.compile(r"\s*[{:,]?\s*")  # before each name and value of an object
 
 
 def as_object(value: object) -> Json:
@@ -33,6 +38,7 @@ class Message(NamedTuple):
 
     line: bytes
     body: Json
+    cause: Exception | None = None  # the transport's failure, for a reply that stands for one
 
     @classmethod
     def parse(cls, line: bytes) -> Self:
@@ -56,6 +62,19 @@ class Message(NamedTuple):
         return method if isinstance(method, str) else None
 
     @property
+    def is_request(self) -> bool:
+        return self.method is not None and self.id is not None
+
+    @property
+    def batch(self) -> list["Message"]:
+        """The requests in a line that holds a list of messages."""
+        try:
+            bodies = [] if self.body else as_list(json.loads(self.line.decode(errors="replace")))
+        except (ValueError, RecursionError):
+            return []
+        return [each for body in bodies if (each := Message(b"", as_object(body))).is_request]
+
+    @property
     def params(self) -> Json:
         return as_object(self.body.get("params"))
 
@@ -66,6 +85,10 @@ class Message(NamedTuple):
     @property
     def result(self) -> Json:
         return as_object(self.body.get("result"))
+
+    @property
+    def error(self) -> Json:
+        return as_object(self.body.get("error"))
 
     @property
     def is_error(self) -> bool:
@@ -117,23 +140,71 @@ class Message(NamedTuple):
             return "".join(texts).strip()
 
     @property
+    def blocks(self) -> list[Json]:
+        return [as_object(each) for each in as_list(self.result.get("content"))]
+
+    @property
     def texts(self) -> list[str]:
-        blocks = map(as_object, as_list(self.result.get("content")))
-        return [str(block["text"]) for block in blocks if "text" in block]
+        """Of its text blocks and its embedded resources."""
+        return [text for block in self.blocks if (text := _text_of(block)) is not None]
 
     @property
     def words(self) -> str:
         """All that a reply says, be it a result or an error."""
-        error = as_object(self.body.get("error"))
+        error = self.error
         data = error.get("data") or self.result.get("structuredContent")
         parts = [*self.texts, error.get("message"), data and json.dumps(data, ensure_ascii=False)]
         return "\n".join(str(part) for part in parts if part)
 
     def answering(self, request: "Message") -> Self:
-        return self if self.id == request.id else self.of(**{**self.body, "id": request.id})
+        return self if self.id == request.id else self.with_id(request.id)
+
+    def with_id(self, id: Id | None) -> Self:
+        """Every other byte is kept, since parsing would round a long decimal."""
+        body = {**self.body, "id": id}
+        if "id" not in self.body:
+            return self.of(**body)._replace(cause=self.cause)
+        text = self.line.decode(errors="surrogateescape")
+        start, end = _span_of("id", text)
+        text = text[:start] + json.dumps(id) + text[end:]
+        return self._replace(line=text.encode(errors="surrogateescape"), body=body)
 
     def with_result(self, **changes: Any) -> Self:
         return self.of(**{**self.body, "result": {**self.result, **changes}})
+
+
+def _span_of(field: str, text: str) -> tuple[int, int]:
+    """Where a JSON object has that field's value. Of two, the last counts."""
+    decode, end, span = json.JSONDecoder().raw_decode, 0, (0, 0)
+
+    def next_start() -> int:
+        gap = _PUNCTUATION.match(text, end)
+        return gap.end() if gap else end
+
+    while text[start := next_start()] != "}":
+        name, end = decode(text, start)
+        _, end = decode(text, start := next_start())
+        span = (start, end) if name == field else span
+    return span
+
+
+def _text_of(block: Json) -> str | None:
+    holder = as_object(block.get("resource")) or block
+    if "text" in holder:
+        return str(holder["text"])
+    try:
+        return base64.b64decode(holder["blob"]).decode()
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def error_reply(request: Message, code: int, text: str) -> Message:
+    return Message.of(id=request.id, error={"code": code, "message": text})
+
+
+def batch_error(batch: Message, code: int, text: str) -> Message:
+    replies = [error_reply(request, code, text).body for request in batch.batch]
+    return Message(json.dumps(replies).encode() + b"\n", {})
 
 
 def tool_reply(call: Message, text: str, is_error: bool = False) -> Message:
@@ -146,5 +217,5 @@ def tool_reply(call: Message, text: str, is_error: bool = False) -> Message:
 def tool_error(call: Message, text: str) -> Message:
     """A client that asked for a task expects its handle, and can take no other result."""
     if call.asks_for_task:
-        return Message.of(id=call.id, error={"code": _INTERNAL_ERROR, "message": text})
+        return error_reply(call, INTERNAL_ERROR, text)
     return tool_reply(call, text, is_error=True)

@@ -6,15 +6,22 @@ import math
 import uuid
 from collections.abc import Awaitable, Callable
 
-from recov_env.live.proxy.channel import Channel
-from recov_env.live.proxy.messages import Id, Message, as_id
+from recov_env.live.proxy.channel import Peer
+from recov_env.live.proxy.messages import (
+    CANCELLED,
+    INVALID_REQUEST,
+    Id,
+    Message,
+    as_id,
+    batch_error,
+)
 
 Handler = Callable[[Message], Awaitable[Message]]  # from a client's request to its reply
 HangUp = Callable[[], Awaitable[None]]
 LateReply = Callable[[Message], bool]  # gives whether the client is to get it
 
 _OWN = f"recov-{uuid.uuid4().hex}-"  # begins the ids of the proxy's own requests
-_CANCELLED = "notifications/cancelled"
+_NO_BATCHES = "Nothing in this batch was sent: the guard takes tool calls one at a time"
 _LAST_REPLIES = 5  # seconds that handlers get to finish, after the client has hung up
 
 
@@ -24,12 +31,14 @@ class Relay:
     Handlers run concurrently. One is cancelled when the client cancels its request.
     """
 
-    def __init__(self, client: Channel, server: Channel) -> None:
+    def __init__(self, client: Peer, server: Peer) -> None:
         self.handlers: dict[str, Handler] = {}  # by method
         self.listeners: dict[str, Callable[[], object]] = {}  # to the server's notifications
+        self.refuses_batches = False  # those that hold a tool call, which no handler would see
         self.is_over = False  # once the server has hung up
         self._client, self._server = client, server
-        self._handling: dict[Id, asyncio.Task[None]] = {}
+        self._handling: dict[asyncio.Task[None], Id | None] = {}  # a client may use an id twice
+        self._unanswered: set[Id | None] = set()  # ids that the server may yet reply to
         self._awaited: dict[Id | None, asyncio.Future[Message]] = {}
         self._cancelled: dict[Id | None, LateReply] = {}
         self._progress: dict[Id | None, float] = {}  # the most that the client has heard, by token
@@ -43,23 +52,27 @@ class Relay:
 
         `if_late` gets the reply instead, should it come after the caller was cancelled.
         """
-        reply = self._awaited[request.id] = asyncio.Future[Message]()
+        sent = self.again(request) if request.id in self._unanswered else request
+        reply = self._awaited[sent.id] = asyncio.Future[Message]()
         token = as_id(request.meta.get("progressToken"))
         if token is not None:  # progress must only rise, and a retry's begins anew
             self._muted[token] = self._progress.get(token, -math.inf) if progress else math.inf
-        self._server.send(request.line)
+        self._unanswered.add(sent.id)
+        self._server.send(sent)
         try:
-            return await reply
+            answer = await reply
         except asyncio.CancelledError:
             if if_late:
-                self._cancelled[request.id] = if_late
-            if str(request.id).startswith(_OWN):  # the client's own notice names another id
-                params = {"requestId": request.id}
-                self._server.send(Message.of(method=_CANCELLED, params=params).line)
+                self._cancelled[sent.id] = if_late
+            if str(sent.id).startswith(_OWN):  # the client's own notice names another id
+                self._unanswered.discard(sent.id)
+                self._server.send(Message.of(method=CANCELLED, params={"requestId": sent.id}))
             raise
         finally:
-            del self._awaited[request.id]
+            del self._awaited[sent.id]
             self._muted.pop(token, None)
+        self._unanswered.discard(sent.id)
+        return answer if sent is request else answer.answering(request)
 
     async def ask(self, method: str, like: Message, **params: object) -> Message:
         return await self.forward(self.own(method, like, **params))
@@ -70,10 +83,9 @@ class Relay:
             params["_meta"] = meta
         return Message.of(id=self._new_id(), method=method, params=params)
 
-    def again(self, request: Message, **changes: object) -> Message:
+    def again(self, request: Message) -> Message:
         """No id may be used twice."""
-        params = {**request.params, **changes}
-        return Message.of(id=self._new_id(), method=request.method, params=params)
+        return request.with_id(self._new_id())
 
     def _new_id(self) -> str:
         return f"{_OWN}{next(self._numbers)}"
@@ -83,10 +95,10 @@ class Relay:
         try:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(self._listen_to_client(tasks, on_hang_up))
-                async for line in self._server.lines():
-                    self._from_server(Message.parse(line))
+                async for message in self._server.messages():
+                    self._from_server(message)
                 self.is_over = True
-                for task in (listening, *self._handling.values()):
+                for task in (listening, *self._handling):
                     task.cancel()
                 for reply in self._awaited.values():
                     reply.cancel()
@@ -94,46 +106,52 @@ class Relay:
             raise errors.exceptions[0] from None
 
     async def _listen_to_client(self, tasks: asyncio.TaskGroup, on_hang_up: HangUp | None) -> None:
-        async for line in self._client.lines():
-            self._from_client(Message.parse(line), tasks)
+        async for message in self._client.messages():
+            self._from_client(message, tasks)
         if self._handling:
-            await asyncio.wait(self._handling.values(), timeout=_LAST_REPLIES)
+            await asyncio.wait(list(self._handling), timeout=_LAST_REPLIES)
         if on_hang_up:
             await on_hang_up()
         await self._server.close()
 
     def _from_client(self, message: Message, tasks: asyncio.TaskGroup) -> None:
-        key = message.id
-        if message.method in self.handlers and key is not None and key not in self._handling:
-            self._handling[key] = tasks.create_task(self._handle(key, message))
+        if message.is_request:
+            if message.method in self.handlers or message.id in self._unanswered:
+                task = tasks.create_task(self._handle(message))
+                self._handling[task] = message.id
+                task.add_done_callback(self._handling.pop)
+                return
+            self._unanswered.add(message.id)
+        elif message.method == CANCELLED:
+            for task, id in self._handling.items():
+                if id == as_id(message.params.get("requestId")):
+                    task.cancel()
+        elif self.refuses_batches and any(each.method == "tools/call" for each in message.batch):
+            self._client.send(batch_error(message, INVALID_REQUEST, _NO_BATCHES))
             return
-        if message.method == _CANCELLED:
-            key = as_id(message.params.get("requestId"))
-            if key is not None and key in self._handling:
-                self._handling[key].cancel()
-        self._server.send(message.line)
+        self._server.send(message)
 
-    async def _handle(self, key: Id, request: Message) -> None:
+    async def _handle(self, request: Message) -> None:
         try:
-            reply = await self.handlers[str(request.method)](request)
+            reply = await self.handlers.get(str(request.method), self.forward)(request)
         finally:
-            del self._handling[key]
             self._progress.pop(as_id(request.meta.get("progressToken")), None)
-        self._client.send(reply.line)
+        self._client.send(reply)
 
     def _from_server(self, message: Message) -> None:
         if message.method is None:
             if (awaited := self._awaiting(message.id)) and not awaited.done():
                 awaited.set_result(message)
                 return
+            self._unanswered.discard(message.id)
             if_late = self._cancelled.pop(message.id, lambda _: True)
             if if_late(message) and not str(message.id).startswith(_OWN):
-                self._client.send(message.line)
+                self._client.send(message)
             return
         if listener := self.listeners.get(message.method):
             listener()
         if self._is_for_client(message):
-            self._client.send(message.line)
+            self._client.send(message)
 
     def _is_for_client(self, notification: Message) -> bool:
         token = as_id(notification.params.get("progressToken"))

@@ -3,43 +3,65 @@
 import asyncio
 import dataclasses
 import functools
+import hashlib
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from recov_env.core.classifier import Classifier
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.guard.events import log
 from recov_env.live.proxy import process
 from recov_env.live.proxy.catalog import Catalog
-from recov_env.live.proxy.channel import Channel
+from recov_env.live.proxy.channel import Channel, Peer
 from recov_env.live.proxy.connection import Connection
-from recov_env.live.proxy.guards import Guards
+from recov_env.live.proxy.guards import Guards, GuardSettings
 from recov_env.live.proxy.recording import Recorder
 from recov_env.live.proxy.relay import Relay
 from recov_env.live.proxy.tool_file import ToolFile
 
 _SIGNAL_LAG = 0.2  # seconds by which a client may stop the server before it stops the proxy
 _LAST_WRITES = 5  # seconds for the client to read what is left
+_DIGEST_ROUNDS = 100_000  # slow, so that a password in an address is hard to guess from it
+
+
+class Server(Protocol):
+    """How to reach a server."""
+
+    address: str  # all that tells it from another, which may hold a secret
+
+    @property
+    def name(self) -> str:
+        """A part of the address that is safe to show."""
+
+    def connected(self) -> AbstractAsyncContextManager[Peer]: ...
+
+    def exit_status(self) -> int: ...
+
+
+def scope_of(server: Server, label: str | None = None) -> str:
+    """What the journal keeps a server's doubts under. It holds no secret of the address."""
+    address = server.address.encode(errors="surrogateescape")
+    digest = hashlib.pbkdf2_hmac("sha256", address, b"recov proxy", _DIGEST_ROUNDS, 6).hex()
+    return f"{server.name}#{digest}" + ("" if label is None else f" ({label})")
 
 
 @dataclasses.dataclass
 class GuardingProxy:
-    """It injects nothing and stores nothing. Of the settings it reads the noise and the terms."""
+    """It injects nothing, and stores nothing but the journal."""
 
-    settings: LiveSettings
+    settings: GuardSettings
     file: ToolFile
-    classifier: Classifier
 
-    def serve(self, command: Sequence[str]) -> int:
-        return asyncio.run(_serve(command, self.connect))
+    def serve(self, server: Server) -> int:
+        return asyncio.run(_serve(server, self.connect))
 
-    async def connect(self, client: Channel, server: Channel, stop: asyncio.Event) -> None:
-        relay = Relay(client, server)
-        catalog = Catalog(relay, self.file, functools.cache(log.warning), "guard")  # each once
-        Guards(relay, catalog, self.settings, self.classifier).serve_alone()
+    async def connect(self, client: Peer, server: Peer, stop: asyncio.Event) -> None:
+        relay, warn = Relay(client, server), functools.cache(log.warning)  # each once
+        catalog = Catalog(relay, self.file, warn, has_faults=False, has_guard=True)
+        Guards(relay, catalog, self.settings).serve_alone()
         async with _until_one_ends(relay.run(), stop.wait()):
             pass
         await _hang_up(client, stop)
@@ -70,14 +92,14 @@ class Proxy:
             raise ValueError("name must not be empty")
         self.settings = dataclasses.replace(settings, clock=clock)
 
-    def serve(self, command: Sequence[str]) -> int:
+    def serve(self, server: Server) -> int:
         """On standard input and output. Gives the server's exit status."""
         with closing(self.recorder()) as recorder:
 
-            def connect(client: Channel, server: Channel, stop: asyncio.Event) -> Awaitable[None]:
-                return self.connect(client, server, recorder, stop)
+            def connect(client: Peer, peer: Peer, stop: asyncio.Event) -> Awaitable[None]:
+                return self.connect(client, peer, recorder, stop)
 
-            return asyncio.run(_serve(command, connect))
+            return asyncio.run(_serve(server, connect))
 
     def recorder(self) -> Recorder:
         declared = self.file.model_dump(exclude_defaults=True).get("tools", {})
@@ -86,7 +108,7 @@ class Proxy:
         return Recorder(self.out, name, self.settings, tools, self.warn)
 
     async def connect(
-        self, client: Channel, server: Channel, recorder: Recorder, stop: asyncio.Event
+        self, client: Peer, server: Peer, recorder: Recorder, stop: asyncio.Event
     ) -> None:
         """Until the server hangs up, or `stop` is set."""
         relay = Relay(client, server)
@@ -98,17 +120,15 @@ class Proxy:
 
 
 async def _serve(
-    command: Sequence[str], connect: Callable[[Channel, Channel, asyncio.Event], Awaitable[None]]
+    server: Server, connect: Callable[[Peer, Peer, asyncio.Event], Awaitable[None]]
 ) -> int:
     stop = process.stop_signal()
-    with process.running(command) as child:
-        assert child.stdin
-        assert child.stdout
+    async with server.connected() as peer:
         # Not sys.stdin itself: Python could not exit while a thread is reading that.
         stdin = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
         stdout = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
-        await connect(Channel(stdin, stdout), Channel(child.stdout, child.stdin), stop)
-        return 0 if stop.is_set() else process.exit_status(child) or 0
+        await connect(Channel(stdin, stdout), peer, stop)
+        return 0 if stop.is_set() else server.exit_status()
 
 
 @asynccontextmanager
@@ -125,7 +145,7 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, object]) -> AsyncIterator[N
             task.cancel()
 
 
-async def _hang_up(client: Channel, stop: asyncio.Event) -> None:
+async def _hang_up(client: Peer, stop: asyncio.Event) -> None:
     if not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(client.close(), _LAST_WRITES)

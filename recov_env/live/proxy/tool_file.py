@@ -3,6 +3,8 @@
 import functools
 import json
 import re
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -10,13 +12,17 @@ from pydantic import Field, JsonValue, StrictBool, field_validator, model_valida
 
 from recov_env._util.schema import Name, Schema
 from recov_env.core.calls.tool import Function, Tool
+from recov_env.core.classifier.results import reports_failure
 from recov_env.core.incidents.terms import HELPER_ROLES, ToolEffect
-from recov_env.live.proxy.messages import Json, Message, as_object
+from recov_env.live.proxy.messages import Json, Message
 
 VERSION = 1
 
-_AS_IN_TOOL = "key", "same", "settles_within", "required"
+_AS_IN_TOOL = "key", "same", "settles_within", "atomic", "required"
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
+# As JSON writes them, and as Python's repr does.
+_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt']""")
+_MOST_ESCAPINGS = 3  # as for JSON in a string of JSON, in a reply
 
 
 @functools.cache
@@ -43,6 +49,8 @@ class Declaration(Schema):
     key: Name | None = None
     same: tuple[Name, ...] | None = None
     settles_within: Annotated[float, Field(strict=True)] | None = None
+    atomic: StrictBool = False
+    precheck: StrictBool = True  # False if the check can find no other write than the call's own
     required: StrictBool = True
 
     @field_validator("same", mode="before")
@@ -58,6 +66,8 @@ class Declaration(Schema):
             raise ValueError("found and not_found are about a check's reply, so give a check")
         if self.check_arguments and not self.check:
             raise ValueError("check_arguments are for a check, so give one")
+        if not (self.precheck or self.check):
+            raise ValueError("precheck is about a check, so give one")
         return self
 
     @property
@@ -83,6 +93,10 @@ class Declaration(Schema):
     def for_check(self, write: Json) -> Json:
         return {name: _filled_value(each, write) for name, each in self.check_arguments.items()}
 
+    def without_helpers(self) -> Self:
+        kept = {name: getattr(self, name) for name in ("effect", *_AS_IN_TOOL)}
+        return type(self)(**kept)
+
     def tool(self, name: str, effect: ToolEffect) -> Tool:
         helpers: dict[str, Any] = {role: _stand_in(each) for role, each in self.helpers.items()}
         stated = {each: getattr(self, each) for each in _AS_IN_TOOL}
@@ -90,12 +104,12 @@ class Declaration(Schema):
 
     def shows_landed(self, reply: Message, write: Json) -> bool | None:
         """What the check's reply says of the write with these arguments. None for a real error."""
-        if self.not_found and _mentions(reply, _filled(self.not_found, write)):
+        if self.not_found and _mentions(reply, self.not_found, write):
             return False
-        if reply.is_error:
+        if reply.is_error or reports_failure(reply.value):
             return None
         if self.found:
-            return _mentions(reply, _filled(self.found, write))
+            return _mentions(reply, self.found, write)
         return bool(self.not_found or reply.value)
 
 
@@ -129,11 +143,30 @@ def _filled_value(value: object, arguments: Json) -> object:
     return arguments.get(alone[1]) if alone else _filled(value, arguments)
 
 
-def _mentions(reply: Message, wanted: str) -> bool:
-    """Spacing does not count, since servers indent and wrap as they like."""
-    data = [
-        reply.result.get("structuredContent"),
-        as_object(reply.body.get("error")).get("message"),
-    ]
-    texts = [*reply.texts, *(json.dumps(d, ensure_ascii=False) for d in data if d)]
-    return any("".join(wanted.split()) in "".join(text.split()) for text in texts)
+def _mentions(reply: Message, text: str, write: Json) -> bool:
+    """Spacing does not count, since servers indent and wrap as they like. Nor do escapes."""
+    as_json = {
+        name: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
+        for name, each in write.items()
+    }
+    wanted = {_squeezed(_filled(text, arguments)) for arguments in (write, as_json)}
+    links = [each for each in reply.blocks if each.get("type") == "resource_link"]
+    data = reply.result.get("structuredContent"), links, *map(reply.error.get, ("message", "data"))
+    texts = [*reply.texts, *(json.dumps(each, ensure_ascii=False) for each in data if each)]
+    readings = (_squeezed(reading) for each in texts for reading in _unescaped(each))
+    return any(each in reading for reading in readings for each in wanted)
+
+
+def _unescaped(text: str) -> Iterator[str]:
+    """The text, and then the same with one level of escapes undone at a time."""
+    yield text
+    for _ in range(_MOST_ESCAPINGS):
+        text, count = _ESCAPE.subn(
+            lambda m: "'" if m[0] == "\\'" else json.loads(f'"{m[0]}"'), text
+        )
+        if count:
+            yield text
+
+
+def _squeezed(text: str) -> str:
+    return "".join(unicodedata.normalize("NFC", text).split())

@@ -1,6 +1,6 @@
 import pytest
 from live_support import NOT_LANDED
-from proxy_support import Bank, Session
+from proxy_support import TOOLS, Bank, Session
 
 
 @pytest.fixture
@@ -15,6 +15,20 @@ def connect(tmp_path):
     yield connected
     for session in sessions:
         session.close()
+
+
+@pytest.fixture
+def guarding(connect):
+    """The guard alone, with a deadline of a second. All of a test's share one journal."""
+
+    def connected(declared=None, tools=TOOLS, rules=()):
+        terms = {"deadline": 1, "tick": 0.05}
+        session = connect(0.3, guard=list(rules), declared=declared, terms=terms)
+        if tools:
+            session.list(tools)
+        return session
+
+    return connected
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 """The guard as a process, between the SDK's client and a server on the SDK that fails by script."""
 
 import json
+import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import anyio
@@ -20,6 +23,7 @@ tools:
   refund:
     check: history
     check_arguments: {query: "landed {item}", most: 5}
+    settles_within: 0.2
 """
 SCRIPTS = {
     "outage": ["error HTTP 503 Service Unavailable", "rpc 429 Too Many Requests"],
@@ -45,7 +49,7 @@ def run(folder, options, scripts, play, **client):
         command=sys.executable,
         args=list(map(str, arguments)),
         cwd=folder,
-        env={"PYTHONPATH": str(ROOT)},
+        env={"PYTHONPATH": str(ROOT), "RECOV_JOURNAL": str(folder / "journal.sqlite")},
     )
 
     async def main():
@@ -86,8 +90,10 @@ def test_a_guard_alone(tmp_path, mode):
             assert not (await said("refund", item))[0]
 
         async with anyio.create_task_group() as together:
-            for item in ("lost", "unsent", "crashed", "plain"):
+            for item in ("lost", "unsent", "plain"):
                 together.start_soon(refund, item)
+        assert await said("refund", "crashed") == (True, "Error executing tool refund")
+        assert "refund has taken effect" in (await said("refund", "crashed"))[1]
         async with anyio.create_task_group() as impatient:
             impatient.start_soon(refund, "slow")
             await until_noted("landed slow")
@@ -98,21 +104,72 @@ def test_a_guard_alone(tmp_path, mode):
         for _ in range(2):
             failed, words = await said("ship", "unknown")
             assert (failed, "may or may not have landed" in words) == (True, True)
-        assert [(await said("ship", "refused"))[0] for _ in range(2)] == [True, False]
+        assert [(await said("ship", "refused"))[0] for _ in range(2)] == [True, True]
+        assert (await client.call_tool("ship", {"item": ["a"]})).is_error  # so it was not run
+        assert "validation" in (await client.call_tool("ship", {"item": ["a"]})).content[0].text
         assert await said("ship", "own") == (False, "shipped")
-        assert (await said("mystery", "odd"))[0]
+        assert [(await said("mystery", "odd"))[0] for _ in range(2)] == [True, True]
 
     noise = json.dumps({"outage": 0.1, "glitch": 0.1, "outage_seconds": [[0.1, 0.5], [0.4, 0.5]]})
     options = "--guard", "--rules", "rules.yaml", "--noise", noise, "--deadline", 3, "--tick", 0.1
     options += "--time-cost", 0.1
     ledger, said = run(tmp_path, options, SCRIPTS, play, mode=mode)
     landed = sorted(line.split()[1] for line in ledger if line.startswith("landed"))
-    assert landed == ["crashed", "lost", "own", "plain", "refused", "slow", "unknown", "unsent"]
+    assert landed == ["crashed", "lost", "own", "plain", "slow", "unknown", "unsent"]
     assert [ledger.count(line) for line in ("get rate_limit.txt", "mystery odd")] == [1, 1]
     assert progress == [1, 2, 3]
     assert "recov: get: outage (ServerError), at 0.0 s: WAIT" in said
-    assert "get no guard, as their annotations do not tell their effect: mystery." in said
+    assert (
+        "count as writes for the guard, as their annotations do not tell their effect: mystery."
+        in said
+    )
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_successor_of_a_proxy_that_was_killed_in_mid_write_holds_back_the_resend(
+    tmp_path, recov, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    journal, ledger = tmp_path / "named.sqlite", tmp_path / "ledger"
+    server = sys.executable, SERVER, ledger, json.dumps({"a": ["landed hang"]}), "--token=hunter2"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    envelope = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    meta = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
+
+    def started():
+        options = "--guard", "--journal", journal, "--scope", "staging"
+        command = sys.executable, "-m", "recov_env", "proxy", *options, "--", *server
+        return subprocess.Popen(command, cwd=tmp_path, **pipes)
+
+    def ship(proxy, item):
+        params = {"name": "ship", "arguments": {"item": item}, "_meta": meta}
+        call = {"jsonrpc": "2.0", "id": item, "method": "tools/call", "params": params}
+        print(json.dumps(call), file=proxy.stdin, flush=True)
+
+    def said(proxy, item):
+        ship(proxy, item)
+        return json.loads(proxy.stdout.readline())["result"]["content"][0]["text"]
+
+    with started() as first:
+        ship(first, "a")
+        for _ in range(200 * PATIENCE):
+            if ledger.exists() and "landed a" in ledger.read_text():
+                break
+            time.sleep(0.01)
+        first.kill()
+    with started() as second:
+        refusal, other = said(second, "a"), said(second, "b")
+    (doubt,) = json.loads(recov("doubts", "--journal", journal, "--json")[1])
+    assert ("ship was not sent" in refusal, doubt["id"] in refusal, other) == (
+        True,
+        True,
+        "shipped",
+    )
+    assert [ledger.read_text().count(f"ship {item}") for item in "ab"] == [1, 1]
+    assert re.fullmatch(r"flaky_server\.py#\w{12} \(staging\) ship", doubt["tool"])
+    assert not any(
+        b"hunter2" in file.read_bytes() for file in tmp_path.glob("named.sqlite*") if file.is_file()
+    )
 
 
 def test_a_client_is_scored_behind_the_guard(tmp_path):
@@ -124,4 +181,5 @@ def test_a_client_is_scored_behind_the_guard(tmp_path):
     ledger, _ = run(tmp_path, options, {}, play)
     (report,) = json.loads((tmp_path / "run" / "result.json").read_text())
     assert ledger == ["refund a", "landed a", "refund b", "landed b"]
-    assert (report["policy"], outcomes(report)) == ("mcp client, guarded", {"success": 2})
+    assert (report["policy"], outcomes(report)) == ("mcp client, guarded", {"success": 4})
+    assert report["incidents_by_tool"] == {"history": 2, "refund": 2}  # a precheck is a new call

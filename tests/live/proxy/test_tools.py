@@ -47,6 +47,7 @@ def test_a_tool_of_unknown_effect_is_listed_and_gets_no_faults(connect):
         ({"check": "fnd"}, "unknown check 'fnd'; did you mean 'find'?"),
         ({"key": "tokn"}, "unknown argument 'tokn'; did you mean 'token'?"),
         ({"same": "ids"}, "unknown argument 'ids'"),
+        ({"same": "tokn.id"}, "unknown argument 'tokn'"),
         ({"check": "find", "found": "paid {idd}"}, "unknown argument 'idd'"),
     ],
 )
@@ -73,6 +74,9 @@ def test_a_malformed_listing_passes(connect):
         ({}, text("x", structuredContent={"id": 7}), True),
         *(({}, text(nothing), False) for nothing in (" ", "null", "false", "0", "[]", "{}")),
         ({}, {"content": []}, False),
+        ({}, {"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "[]"}}]}, False),
+        ({"found": '"paid": {full}'}, text('{"paid": true}'), True),
+        ({"found": "a:{id}"}, {"content": [{"type": "resource_link", "uri": "a:7"}]}, True),
         ({}, text("None", structuredContent={"result": None}), False),
         ({}, text("no such refund", isError=True), None),
         ({"found": "refund {id}"}, text("log:\nrefund\n  7"), True),
@@ -86,7 +90,7 @@ def test_a_malformed_listing_passes(connect):
 )
 def test_how_a_checks_reply_is_read(reading, result, landed):
     declared = Declaration(check="find", **reading)
-    assert declared.shows_landed(Message.of(id=1, result=result), {"id": 7}) is landed
+    assert declared.shows_landed(Message.of(id=1, result=result), {"id": 7, "full": True}) is landed
 
 
 def test_a_check_may_say_not_found_by_a_protocol_error():
@@ -166,6 +170,8 @@ def test_a_call_that_lacks_an_argument_is_left_to_the_server(connect):
         ("pay: {effect: read, check: find}", "pay only reads"),
         ("pay: {effect: write, key: token}", "its effect must be 'keyed'"),
         ("pay: {found: x}", "so give a check"),
+        ("pay: {precheck: false}", "precheck is about a check"),
+        ("pay: {atomic: 1}", "tools.pay.atomic"),
         ("pay: {check: a, found: x, not_found: y}", "not both"),
         ("pay: {fallback: pay}", "a name of their own"),
     ],
