@@ -5,6 +5,7 @@ time. Run `python benchmarks/guard_outage.py`, which takes a little over five mi
 results/guard_outage.json and prints the rows of docs/results.md.
 """
 
+import itertools
 import math
 import tempfile
 import threading
@@ -43,6 +44,8 @@ LOADS = {
     "10 s, 200 calls at once": Load(10, 200, 0),
 }
 NO_RETRIES, READS, KEYED = CLIENTS = "no retries", "guard, reads", "guard, keyed writes"
+REPEATS = 3  # since a probe may fall just after the return, or just before it
+STAGGER = 15  # seconds between the short outages, so that no burst of calls holds up another
 
 
 @dataclass
@@ -101,8 +104,10 @@ def client_of(name: str, http: httpx.Client, journal: Path) -> Callable[[str], o
 def measure(function: Callable[[str], object], load: Load, service: Service) -> dict[str, Any]:
     """Each call has a thread, so one that waits puts off no other."""
     answered_at: dict[int, float] = {}
+    lags: list[float] = []
 
     def call(number: int) -> None:
+        lags.append(time.monotonic() - started - number * load.gap)
         try:
             function(f"A{number}")
         except (httpx.HTTPStatusError, faults.OutageError, faults.WriteInDoubtError):
@@ -123,11 +128,18 @@ def measure(function: Callable[[str], object], load: Load, service: Service) -> 
         "requests_in_outage": len(service.refused),
         "seconds_to_see_return": seen_at and round(seen_at - service.returns_at, 2),
         "delivered": sum(n < load.calls and f"A{n}" in served for n in answered_at),
+        "longest_lag": round(max(lags), 2),  # of a call's start, which shows a busy machine
     }
 
 
-def side_by_side(loads: dict[str, Load], clients: Sequence[str]) -> dict[Trial, dict[str, Any]]:
-    trials = [Trial(load, client) for load in loads for client in clients]
+def side_by_side(
+    loads: dict[str, Load], trials: Sequence[Trial], stagger: float
+) -> list[dict[str, Any]]:
+    """The longest outages all begin at once, and the others one after another."""
+    longest, turns = max(load.outage for load in loads.values()), itertools.count(1)
+    delays = [
+        0 if loads[trial.load].outage == longest else stagger * next(turns) for trial in trials
+    ]
     limits = httpx.Limits(max_connections=None)
     with serving(len(trials)) as server, tempfile.TemporaryDirectory() as folder:
 
@@ -135,28 +147,37 @@ def side_by_side(loads: dict[str, Load], clients: Sequence[str]) -> dict[Trial, 
             url = f"http://127.0.0.1:{server.server_port}/{number}/"
             with httpx.Client(base_url=url, limits=limits, timeout=30, trust_env=False) as http:
                 function = client_of(trial.client, http, Path(folder, f"{number}.sqlite"))
-                return measure(function, loads[trial.load], server.services[number])
+                time.sleep(delays[number])
+                figures = measure(function, loads[trial.load], server.services[number])
+                return trial._asdict() | figures
 
         with ThreadPoolExecutor(len(trials)) as threads:
-            return dict(zip(trials, threads.map(run, range(len(trials)), trials), strict=True))
+            return list(threads.map(run, range(len(trials)), trials))
+
+
+def markdown(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Each figure is the worst of a trial's repeats."""
+    yield "| outage | client | requests in it | return seen after | calls delivered |"
+    yield "| --- " * 5 + "|"
+    for (load, client), group in itertools.groupby(rows, lambda r: (r["load"], r["client"])):
+        repeats = list(group)
+        seen = [row["seconds_to_see_return"] for row in repeats]
+        cells = (
+            load if client == NO_RETRIES else "",
+            client,
+            f"{max(row['requests_in_outage'] for row in repeats):,}",
+            "never" if None in seen else f"{max(seen):.1f} s",
+            f"{min(row['delivered'] for row in repeats):,} of {repeats[0]['calls']:,}",
+        )
+        yield f"| {' | '.join(cells)} |".replace("|  |", "| |")
 
 
 def main() -> None:
-    results = side_by_side(LOADS, CLIENTS)
-    rows = [trial._asdict() | figures for trial, figures in results.items()]
+    trials = [Trial(load, client) for load in LOADS for client in CLIENTS for _ in range(REPEATS)]
+    rows = side_by_side(LOADS, trials, STAGGER)
     write_json(Path(__file__).parent / "results" / "guard_outage.json", {"trials": rows})
-    print("| outage | client | requests in it | return seen after | calls delivered |")
-    print("| --- " * 5 + "|")
-    for row in rows:
-        seen = row["seconds_to_see_return"]
-        cells = (
-            row["load"] if row["client"] == NO_RETRIES else "",
-            row["client"],
-            f"{row['requests_in_outage']:,}",
-            "never" if seen is None else f"{seen:.1f} s",
-            f"{row['delivered']:,} of {row['calls']:,}",
-        )
-        print(f"| {' | '.join(cells)} |".replace("|  |", "| |"))
+    print(*markdown(rows), sep="\n")
+    print(f"\nNo call began more than {max(row['longest_lag'] for row in rows)} s late.")
 
 
 if __name__ == "__main__":
