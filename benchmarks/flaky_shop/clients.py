@@ -22,8 +22,6 @@ from flaky_shop.careful import CarefulCall, Memory, Settings, careful
 from flaky_shop.server import SETTLES_WITHIN
 from flaky_shop.traffic import Client, Function, InDoubtError, Process
 from recov_env import live
-from recov_env.guard.journal.locating import journal_at, location_of
-from recov_env.guard.journal.sqlite import FileJournal
 
 stamina.instrumentation.set_on_retry_hooks([])  # it would log every retry
 
@@ -31,11 +29,7 @@ StoreOf = Callable[[Process], Store]
 
 
 def guard(tool: live.Tool, process: Process, precheck: bool = True) -> Function:
-    location = location_of(process.disk / "journal.sqlite")
-    journal = journal_at(location)
-    assert isinstance(journal, FileJournal)
-    process.cleanup.callback(journal._sign_off)  # or a run's many journals would all stay open
-    return live.guard(tool, journal=location, precheck=precheck)
+    return live.guard(tool, journal=process.disk / "journal.sqlite", precheck=precheck)
 
 
 def declared_guard(tool: live.Tool, process: Process) -> Function:
