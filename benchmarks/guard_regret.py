@@ -1,15 +1,13 @@
-"""The guard's exact ERR at the default noise and terms, and what it adds to a call that works.
+"""The guard's exact ERR at the default noise and terms, as it comes and with declarations.
 
 A case is deterministic, so playing the guard once on each gives its exact ERR. Run
-`python benchmarks/guard_regret.py` on an idle machine. It writes results/guard_regret.json.
+`python benchmarks/guard_regret.py`. It writes results/guard_regret.json and prints the rows of
+docs/results.md.
 """
 
-import asyncio
-import time
-import timeit
+import functools
 from pathlib import Path
 
-from recov_env import live
 from recov_env._util.files import write_json
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Means, Terms
@@ -21,49 +19,30 @@ TOOLS = {
     "a read with every means": Means("read", True, False, True, True),
     "a bare write": Means("write"),
     "a write with every means": Means("write", True, True, True, True),
+    "a bare keyed write": Means("keyed"),
 }
-CALLS = 20_000
+SETTLES_WITHIN = 10  # seconds
 
 
-def exact_err(means: Means) -> float:
-    return exact.exact_err(Problem.of(means, Terms(), Noise.at_level(0.3), ""), exact.guarded)
-
-
-def overhead() -> dict[str, dict[str, float]]:
-    def pay(bill: int) -> int:
-        return bill
-
-    async def pay_async(bill: int) -> int:
-        return bill
-
-    async def awaiting(function: live.Tool) -> list[float]:
-        seconds = []
-        for each in (function.function, live.guard(function)):
-            started = time.perf_counter()
-            for _ in range(CALLS):
-                await each(7)
-            seconds.append(time.perf_counter() - started)
-        return seconds
-
-    guarded = live.guard(live.Tool(pay, "write"))
-    timings = {
-        "sync": [timeit.timeit("f(7)", number=CALLS, globals={"f": f}) for f in (pay, guarded)],
-        "async": asyncio.run(awaiting(live.Tool(pay_async, "write"))),
-    }
-    return {
-        kind: {
-            "added_us": round((behind - bare) / CALLS * 1e6, 2),
-            "ratio": round(behind / bare, 1),
-        }
-        for kind, (bare, behind) in timings.items()
-    }
+def exact_err(means: Means, is_declared: bool) -> float:
+    """`settles_within` is true of the tool, so the oracle that it is measured by knows it too."""
+    if is_declared and means.can_duplicate:
+        means = means._replace(settles_within=SETTLES_WITHIN)
+    problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
+    return round(exact.exact_err(problem, functools.partial(exact.guarded, atomic=is_declared)), 4)
 
 
 def main() -> None:
-    errs = {name: round(exact_err(means), 4) for name, means in TOOLS.items()}
-    results = {"exact_err": errs, "overhead_on_an_empty_function": overhead()}
-    print(results)
+    errs = {
+        name: {"as_it_comes": exact_err(means, False), "declared": exact_err(means, True)}
+        for name, means in TOOLS.items()
+    }
+    results = {"settles_within": SETTLES_WITHIN, "exact_err": errs}
     write_json(Path(__file__).parent / "results" / "guard_regret.json", results)
+    print(f"| tool | as it comes | with `atomic=True, settles_within={SETTLES_WITHIN}` |")
+    print("| --- | --- | --- |")
+    for name, row in errs.items():
+        print(f"| {name} | {row['as_it_comes']:g} | {row['declared']:g} |")
 
 
 if __name__ == "__main__":
