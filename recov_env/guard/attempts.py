@@ -95,7 +95,7 @@ class Attempts:
     def __init__(self, setup: Setup, call: Call, arguments: Arguments) -> None:
         self._setup, self._tool, self._arguments = setup, setup.tool, arguments
         self._timer = Timer(setup.problem.terms, setup.clock)
-        self._call, self._unused = call, call
+        self._call = call
         if setup.tool.effect != "read":  # the tool may change what it is given
             self._call = Call(copied(call.args), copied(call.kwargs))
             self._arguments = copied(arguments)
@@ -298,11 +298,9 @@ class Attempts:
         return (yield from self._read(role, error, result, refreshes))
 
     def _call_for(self, role: str) -> Call:
-        """The first send has the caller's own objects, and each later attempt a fresh copy."""
+        """Each attempt gets its own copy, so that a resend is always of the same call."""
         call = self._call
-        if role == "function" and self._unused is not call:
-            call, self._unused = self._unused, call
-        elif self._tool.effect != "read":
+        if self._tool.effect != "read":
             call = Call(copied(call.args), copied(call.kwargs))
         parameters = self._setup.parameters
         return (

@@ -37,6 +37,7 @@ class Described(NamedTuple):
     literal: str
     check: str | None = None  # its check's arguments, just as they are written
     probe: str | None = None  # the same by value, unless the check can find no other write
+    has_same: bool = False  # the user has said which arguments decide
 
 
 class Hold(Enum):
@@ -122,7 +123,7 @@ class Claim:
 
     def make(self, sends_at_once: bool, was_absent: bool | None) -> Held | None:
         """Enters the call, or takes over its doubt, unless something holds it back."""
-        journal, doubts, (call, literal, check, _) = self._journal, self._doubts, self._described
+        journal, doubts, (call, literal, check, *_) = self._journal, self._doubts, self._described
         with journal.transaction(doubts.scope):
             self._call = Digests.of(journal.salt, call, literal, check)
             candidates = journal.candidates(doubts.scope, self._call)
@@ -142,7 +143,7 @@ class Claim:
             )
 
     def _hold_by(self, found: Entry) -> Held | None:
-        likeness, now = self._call.fingerprint.likeness(found.call.fingerprint), self._doubts.now()
+        likeness, now = self._likeness(found), self._doubts.now()
         entry = noticing_death(self._journal, found, now) if likeness else None
         if entry is None or (entry.expires_at or now) < now:
             return None
@@ -159,6 +160,13 @@ class Claim:
             return Held(Hold.SAME, entry)
         lasts = max(NEAR_SECONDS, self._doubts.settles_within)
         return Held(Hold.NEAR, entry) if now < (entry.ended_at or now) + lasts else None
+
+    def _likeness(self, entry: Entry) -> Likeness:
+        """The entry may be from before the tool had its present `same`."""
+        own, other = self._call.fingerprint, entry.call.fingerprint
+        if self._described.has_same:
+            other = other._replace(identifying=other.values)
+        return Likeness.SAME if self.is_exactly(entry) else own.likeness(other)
 
     def _shares_key(self, entry: Entry) -> bool:
         is_recent = entry.keyed_at is not None and self._doubts.now() < entry.keyed_at + KEY_SECONDS

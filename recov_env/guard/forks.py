@@ -1,6 +1,7 @@
 """Renewing, in a forked child, the locks, threads and connections that were its parent's."""
 
 import os
+import threading
 import weakref
 from typing import Protocol, TypeVar
 
@@ -17,6 +18,17 @@ _registered = weakref.WeakSet[_Renewable]()
 def renew_after_fork(thing: Renewable) -> Renewable:
     _registered.add(thing)
     return thing
+
+
+class ForkSafeLock:
+    """A lock that a child finds free, since the thread that held it is not there."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        renew_after_fork(self)
+
+    def after_fork(self) -> None:
+        self.lock = threading.Lock()
 
 
 def _renew() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable
@@ -31,6 +32,10 @@ from recov_env.guard.write import Write
 SETTLES_WITHIN = 900.0  # seconds, for a tool that does not declare it
 
 _PLAIN = frozenset({str, bytes, int, float, bool, dict, list, tuple, type(None)})
+_OF_A_FUNCTION = (
+    *functools.WRAPPER_ASSIGNMENTS,
+    *("__code__", "__defaults__", "__kwdefaults__"),
+)
 _NOTHING_LAST = Block(lambda: None, None)
 
 
@@ -223,15 +228,19 @@ def _unguarded(function: Function, call: Call) -> Steps[Any]:
     return (yield Invoke(functools.partial(function, *call.args, **call.kwargs), True))
 
 
-class Guarded(functools.partial[Any]):
-    """A guarded function. A closure could not be pickled, and frameworks know a partial."""
+class Guarded:
+    """A guarded function, which can be pickled as no closure can.
 
-    def __new__(cls, make: Callable[[], Guard], raises: bool) -> "Guarded":
+    It has the attributes by which `inspect`, and so every framework, knows a function.
+    """
+
+    __call__: Any = property(operator.attrgetter("_function"))  # which spares a frame
+
+    def __init__(self, make: Callable[[], Guard], raises: bool) -> None:
         function = make().as_function()
-        self = super().__new__(cls, function if raises else _returning_errors(function))
-        functools.update_wrapper(self, function, updated=())
-        vars(self)["_recipe"] = make, raises
-        return self
+        self._function = function if raises else _returning_errors(function)
+        self._recipe = make, raises
+        functools.update_wrapper(self, self._function, _OF_A_FUNCTION, updated=())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -242,7 +251,7 @@ class Guarded(functools.partial[Any]):
     def __reduce__(self) -> Any:
         """By its name, if it has taken that of its function."""
         name, module = name_of(self), sys.modules.get(self.__module__)
-        return name if getattr(module, name, None) is self else (Guarded, vars(self)["_recipe"])
+        return name if getattr(module, name, None) is self else (Guarded, self._recipe)
 
 
 def _returning_errors(guarded: Function) -> Function:

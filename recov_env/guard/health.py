@@ -1,11 +1,10 @@
 """What the calls of one process share: that a service is down, or that a token is being renewed."""
 
 import random
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 
-from recov_env.guard.forks import renew_after_fork
+from recov_env.guard.forks import ForkSafeLock
 
 _CALLS_FOR_AN_OUTAGE = 3  # that have failed with no success between them
 _LONGEST_INTERVAL = 3.0  # seconds between probes
@@ -30,17 +29,13 @@ class Health:
         self._calls: set[str] = set()
         self._items: set[Hashable] = set()
         self._since = self._latest = self._next_probe = 0.0
-        self._lock = threading.Lock()
-        renew_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._changing = ForkSafeLock()
 
     def worked(self) -> None:
         self.is_troubled = False
 
     def failed(self, call_id: str, item: Hashable, retry_after: float | None) -> None:
-        with self._lock:
+        with self._changing.lock:
             now = self._now()
             if not self._is_current():
                 self._calls, self._items, self._since, self._next_probe = set(), set(), now, now
@@ -59,7 +54,7 @@ class Health:
 
     def admits(self, item: Hashable) -> bool:
         """Whether a call may be sent now. While the function is down, it is then the probe."""
-        with self._lock:
+        with self._changing.lock:
             if not self.is_down(item):
                 return True
             # An item that has not failed goes first, in case only a few are bad.
@@ -90,23 +85,19 @@ class Refresh:
 
     def __init__(self) -> None:
         self.count = 0  # of those that have ended
-        self._running = threading.Lock()
-        renew_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._running = threading.Lock()
+        self._running = ForkSafeLock()
 
     def begin(self, count: int) -> bool:
         """Whether the caller, whose send began at that count, is to run it now."""
-        if not self._running.acquire(blocking=False):
+        if not self._running.lock.acquire(blocking=False):
             return False
-        if self.count != count:
-            self._running.release()
-        return self.count == count
+        if not (is_needed := self.count == count):
+            self._running.lock.release()
+        return is_needed
 
     def end(self, has_run: bool) -> None:
         self.count += has_run
-        self._running.release()
+        self._running.lock.release()
 
 
 _refreshes = weakref.WeakValueDictionary[object, Refresh]()

@@ -1,9 +1,7 @@
 """A guarded write: entered in the journal first, and sent again only when that is proved safe."""
 
 import functools
-import re
-from collections.abc import Callable, Mapping
-from enum import StrEnum, auto
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 from recov_env.core.actions import Action
@@ -17,6 +15,7 @@ from recov_env.guard import wording
 from recov_env.guard.attempts import SENDERS, SOLVER, Attempts, Failure, Outcome, Setup, Success
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
 from recov_env.guard.driving import Block, Steps
+from recov_env.guard.findings import Finding, finding_of
 from recov_env.guard.journal.entry import Entry
 from recov_env.guard.journal.journal import JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
@@ -24,19 +23,6 @@ from recov_env.guard.plan import check_ticks
 from recov_env.guard.timing import pauses
 
 Result = TypeVar("Result")
-
-_NOT_FOUND = re.compile(
-    r"\W*(none|null|false|no|nothing)\W*$|.{0,80}\b(not found|no such|does not exist)\b", re.I
-)
-_HOLDERS = "data", "result", "results", "items", "rows", "records", "found", "exists", "count"
-
-
-class Finding(StrEnum):
-    """What a check shows. It proves only a change, from nothing to something."""
-
-    LANDED = auto()
-    NOT_SEEN = auto()
-    UNCLEAR = auto()
 
 
 class Write(Attempts):
@@ -63,15 +49,13 @@ class Write(Attempts):
         tool, parameters = self._tool, self._setup.parameters
         call = fingerprint(tool, parameters["function"], self._arguments)
         literal = literal_call(parameters["function"], self._arguments)
+        described = Described(call, literal, has_same=tool.same is not None)
         if not tool.check:
-            return Described(call, literal)
+            return described
         asked = parameters["check"].given(*self._call_for("check")) or {}
-        probe = as_text(
-            frozenset(fingerprint(tool, parameters["check"], asked).identifying.items())
-        )
-        return Described(
-            call, literal, literal_call(parameters["check"], asked), probe if precheck else None
-        )
+        by_value = fingerprint(tool, parameters["check"], asked).identifying
+        probe = as_text(frozenset(by_value.items())) if precheck else None
+        return described._replace(check=literal_call(parameters["check"], asked), probe=probe)
 
     def run(self) -> Steps[Any]:
         try:
@@ -165,8 +149,10 @@ class Write(Attempts):
     def _settle(self, role: str, failure: Failure) -> Steps[Success | None]:
         if role not in SENDERS or not self._claim.is_in_doubt or self._key_protects(role):
             return None
-        if not (self._can_check and failure.fault):
+        if not self._can_check or (failure.error and not failure.fault):
             return None
+        if not failure.fault:  # the tool has returned an error that says nothing more
+            return Success(self._found) if (yield from self._check()) is Finding.LANDED else None
         schedule = functools.partial(
             check_ticks, self._setup.problem, failure.fault.event, self._doubts.settles_within
         )
@@ -279,16 +265,9 @@ class Write(Attempts):
         return (yield from self._obtain("check", Means("read", reauth=bool(self._tool.reauth))))
 
     def _shows(self, outcome: Outcome) -> Finding:
-        """LANDED stands for "something" here, whoever's write that is."""
         if isinstance(outcome, Failure):
             return Finding.UNCLEAR
-        try:
-            if not outcome.result:
-                return Finding.NOT_SEEN
-        except (TypeError, ValueError):  # a table of data has no truth value
-            return Finding.UNCLEAR
-        is_error = self._setup.reader.of_result(outcome.result, self._arguments) is not None
-        return Finding.UNCLEAR if is_error or _is_hollow(outcome.result) else Finding.LANDED
+        return finding_of(outcome.result, self._setup.reader, self._arguments)
 
     # Giving up.
 
@@ -317,13 +296,3 @@ class Write(Attempts):
         self._tell("in_doubt", doubt_id=entry.id)
         words = wording.in_doubt(self._tool, entry, self._claim.seconds_to_settle)
         raise WriteInDoubtError(words, id=entry.id) from cause
-
-
-def _is_hollow(answer: object) -> bool:
-    """Whether an answer that is not false still looks like "nothing", as `{"data": []}` does."""
-    if isinstance(answer, str):
-        return _NOT_FOUND.match(answer) is not None
-    if not isinstance(answer, Mapping):
-        return False
-    contents = [each for name, each in answer.items() if name in _HOLDERS] or answer.values()
-    return all(each in (None, False, "", [], {}) or _is_hollow(each) for each in contents)

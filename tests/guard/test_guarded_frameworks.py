@@ -255,7 +255,7 @@ def test_a_tool_whose_result_has_a_schema_can_return_its_error_through_mcp(serve
     server.script(landed(504))
     till = Till(server)
 
-    def pay(order: str) -> dict[str, str | int]:
+    def pay(order: str) -> dict[str, str | int] | str:
         return till.pay(order)
 
     (result,) = play(in_mcp, guarded(pay), script(CALL)).results

@@ -16,7 +16,7 @@ from recov_env.guard import driving
 def run(monkeypatch):
     now = [0.0]
 
-    class Jumping(selectors.SelectSelector):
+    class Jumping(selectors.DefaultSelector):
         def select(self, timeout=None):
             now[0] += timeout or 0
             return super().select(0)

@@ -1,5 +1,6 @@
 """The journal, in SQLite and in PostgreSQL, with real processes that die."""
 
+import gc
 import json
 import os
 import shutil
@@ -155,6 +156,13 @@ def test_by_default_it_is_in_the_state_folder_or_else_the_temporary_one(tmp_path
             "platformdirs.user_state_path", lambda name, s=state, **_: tmp_path / s / name
         )
         assert locating.location_of(None).startswith(f"{tmp_path.resolve()}/{folder}")
+
+
+def test_a_journal_that_no_guard_needs_is_closed(tmp_path):
+    for number in range(9):
+        payer(journal=tmp_path / str(number))("B")
+    gc.collect()
+    assert len(list(tmp_path.glob("*-senders/*"))) == 4
 
 
 def test_reads_and_a_guard_with_sleep_write_no_file(journal):

@@ -202,9 +202,8 @@ class Running:
             self.wakes_at = self.world.now + step.seconds
         elif isinstance(step, Block):
             outcome = step.work()
-            self.has_failed = self.write._claim.has_met_fault and (
-                self.write._claim._entry is None or self.write._claim._entry.has_met_fault
-            )
+            claim = self.write._claim
+            self.has_failed = claim._entry.has_met_fault if claim._entry else bool(claim._awaited)
         else:
             try:
                 outcome = step.function()

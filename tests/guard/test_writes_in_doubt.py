@@ -64,6 +64,14 @@ def test_same_tells_near_calls_apart():
     assert pay("B", REWORDED) == "paid"
 
 
+def test_setting_same_frees_a_call_that_an_earlier_doubt_held_back(journal):
+    bank = Bank(TimeoutError())
+    in_doubt(bank.guard("write", journal=journal), "B", PROSE)
+    pay = bank.guard("write", journal=journal, same=["bill", "note"])
+    held(pay, "B", PROSE)
+    assert pay("B", REWORDED) == "paid"
+
+
 @pytest.mark.parametrize(
     ("means", "atomic", "names"),
     [
@@ -244,7 +252,7 @@ def test_scopes_and_functions_keep_their_doubts_apart():
 
 @pytest.mark.parametrize(("script", "is_held"), [([], True), ([http(429, retry_after=50)], False)])
 def test_a_cancellation_leaves_a_doubt_only_during_a_send(script, is_held):
-    bank, hangs = Bank(*script), [True]
+    bank, hangs, events = Bank(*script), [True], []
 
     async def pay(bill):
         result = bank.pay(bill)
@@ -253,7 +261,7 @@ def test_a_cancellation_leaves_a_doubt_only_during_a_send(script, is_held):
 
     async def main():
         task = asyncio.create_task(guarded("B"))
-        while not bank.calls:
+        while not (bank.ledger or events):
             await asyncio.sleep(0.001)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
@@ -261,7 +269,9 @@ def test_a_cancellation_leaves_a_doubt_only_during_a_send(script, is_held):
         hangs.clear()
         return await guarded("B")
 
-    guarded = live.guard(live.Tool(pay, "write", atomic=True), errors="return")
+    guarded = live.guard(
+        live.Tool(pay, "write", atomic=True), errors="return", on_event=events.append
+    )
     assert (asyncio.run(main()) != "paid", len(bank.ledger)) == (is_held, 1)
 
 

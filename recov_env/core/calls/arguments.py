@@ -4,19 +4,23 @@ import copy
 import dataclasses
 import inspect
 import re
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 Arguments = Mapping[str, Any]
 
-_DEEPEST = 8  # below this, values count by identity, which also ends a cycle
+_DEEPEST = 8  # below this, values are not copied, which also ends a cycle
 # What agent frameworks pass to a tool beside the model's arguments. It is new for each call.
 _FRAMEWORK_TYPES = re.compile(
     r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig"
-    r"|InjectedState|InjectedToolCallId)\b"
+    r"|InjectedState|InjectedToolCallId)\b|mcp\.server\.[\w.]*\.Context\b"
 )
+_SINGLE = Enum, ModuleType, type  # of which there can be no copy
 
 
 class Call(NamedTuple):
@@ -85,7 +89,7 @@ class Parameters:
         if value is None:
             return self.defaults.get(name) is None
         is_plain = type(value) in (str, int, float, bool, list, dict)
-        is_context = not is_plain and _FRAMEWORK_TYPES.search(type(value).__name__) is not None
+        is_context = not is_plain and _FRAMEWORK_TYPES.search(str(type(value))) is not None
         return is_context or name in self._contexts
 
     def renamed(self, arguments: Arguments, like: "Parameters") -> Arguments:
@@ -95,19 +99,41 @@ class Parameters:
         return {names.get(name, name): value for name, value in arguments.items()}
 
 
+def is_record(value: object) -> bool:
+    """Whether an object only holds data. One with methods may be a client, or a whole program."""
+    kind = type(value)
+    if isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(kind):
+        return True
+    members = (each for base in kind.__mro__[:-1] for each in vars(base).items())
+    has_methods = any(callable(each) and (n[0] != "_" or n == "__call__") for n, each in members)
+    return hasattr(value, "__dict__") and not (has_methods or isinstance(value, _SINGLE))
+
+
 def copied(value: Any, depth: int = _DEEPEST) -> Any:
     """Data as it is now. Other objects, such as clients, are passed on as they are."""
-    if not depth:
+    if not depth or type(value) in (str, int, float, bool, type(None)):
         return value
     if type(value) in (list, tuple, set):
         return type(value)(copied(item, depth - 1) for item in value)
-    if type(value) is dict:
-        return {key: copied(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
-        fields = getattr(twin := copy.copy(value), "__dict__", {})
-        fields.update({name: copied(item, depth - 1) for name, item in fields.items()})
-        return twin
-    return copy.copy(value) if isinstance(value, dict | list | bytearray) else value
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(copied(item, depth - 1) for item in value)
+    if not (isinstance(value, dict | list | deque | bytearray) or is_record(value)):
+        return value
+    twin = copy.copy(value)
+    if isinstance(twin, dict | list | deque):
+        for key, item in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
+            twin[key] = copied(item, depth - 1)
+    elif not isinstance(twin, bytearray):
+        for name, item in fields_of(twin).items():
+            object.__setattr__(twin, name, copied(item, depth - 1))
+    return twin
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """An object's public attributes."""
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {name: each for name, each in getattr(value, "__dict__", {}).items() if name[0] != "_"}
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

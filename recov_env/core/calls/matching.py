@@ -12,13 +12,14 @@ import re
 import time
 import unicodedata
 import uuid
+from collections import deque
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from recov_env.core.calls.arguments import Arguments, Parameters, Positional
+from recov_env.core.calls.arguments import Arguments, Parameters, Positional, fields_of, is_record
 from recov_env.core.calls.tool import Tool
 
 Item = TypeVar("Item")
@@ -83,9 +84,14 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
             values[name], rough = _form(value, _DEEPEST)
             if rough is not _LOOSE:
                 identifying[name] = rough
-    if not identifying:  # then a uuid or a time is all that there is to know the call by
-        identifying = {n: v for n, v in values.items() if isinstance(v, str) and not is_prose(v)}
-    return Fingerprint(values, identifying, key)
+    return Fingerprint(values, identifying or _last_resort(values), key)
+
+
+def _last_resort(values: Mapping[str, Hashable]) -> Mapping[str, Hashable]:
+    """What to know a call by if all of it is loose: its uuids and times, or else its prose."""
+    texts = {name: each for name, each in values.items() if isinstance(each, str)}
+    made_anew = {name: each for name, each in texts.items() if not is_prose(each)}
+    return made_anew or (texts if len(texts) < len(values) else {})
 
 
 def _at(arguments: Arguments, path: str) -> Any:
@@ -100,10 +106,10 @@ def literal(value: Any, depth: int = _DEEPEST) -> str:
     """A value just as it is written, with its case and its order. The same in every process."""
     if isinstance(value, str | bytes | float) or not depth:
         return repr(value) if depth else ""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return f"[{','.join(literal(item, depth - 1) for item in value)}]"
     if dataclasses.is_dataclass(type(value)):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = fields_of(value)
     if isinstance(value, Mapping | BaseModel):
         entries = (f"{name}:{literal(each, depth - 1)}" for name, each in dict(value).items())
         return f"{{{','.join(sorted(entries))}}}"
@@ -196,14 +202,13 @@ def _form(value: Any, depth: int) -> _Form:
         return _text_form(value.isoformat() if isinstance(value, datetime.date) else str(value))
     if not depth:
         return _Form(_Itself(value), _LOOSE)
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple | set | frozenset | deque):
         items = [_form(item, depth - 1) for item in value]
         return _joined(items, tuple if isinstance(value, Positional) else _unordered)
     if isinstance(value, Mapping | BaseModel):
         return _fields_form(dict(value), depth)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return _fields_form(fields, depth)
+    if dataclasses.is_dataclass(type(value)):
+        return _fields_form(fields_of(value), depth)
     if hasattr(type(value), "tolist"):
         return _form(value.tolist(), depth - 1)
     return _object_form(value, depth)
@@ -258,10 +263,10 @@ def _object_form(value: Any, depth: int) -> _Form:
         return _form(bytes(value), depth)
     if hasattr(value, "read") and isinstance(name := getattr(value, "name", None), str):
         return _Form(name, name)  # a file, which a retry opens anew
-    public = {n: each for n, each in getattr(value, "__dict__", {}).items() if n[0] != "_"}
-    if public:
-        return _fields_form(public, min(depth, _DEEPEST_IN_OBJECT))
-    return _Form(_Itself(value), _LOOSE)
+    if not (public := fields_of(value)):
+        return _Form(_Itself(value), _LOOSE)
+    form = _fields_form(public, min(depth, _DEEPEST_IN_OBJECT))
+    return form if is_record(value) else form._replace(rough=_LOOSE)  # its state moves on by itself
 
 
 def _joined(parts: list[_Form], join: Any) -> _Form:

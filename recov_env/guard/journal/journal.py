@@ -133,6 +133,25 @@ class Journal(ABC):
         except self._errors:
             self._connection = None
 
+    def close(self) -> None:
+        """A thread that is still sending then counts as dead."""
+        if self._lock.acquire(timeout=1):
+            try:
+                self._close()
+            finally:
+                self._lock.release()
+
+    __del__ = close
+
+    def _close(self) -> None:
+        self.process = ""
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
     def is_alive(self, owner: str) -> bool:
         process = owner.partition(".")[0]
         return process == self.process or self._is_running(process)

@@ -1,9 +1,12 @@
 """Turns the `journal` argument into a journal."""
 
+import atexit
 import getpass
 import os
 import re
 import tempfile
+import weakref
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +14,7 @@ import platformdirs
 
 from recov_env._util.errors import brief, require
 from recov_env._util.files import StrPath
-from recov_env.guard.forks import renew_after_fork
+from recov_env.guard.forks import ForkSafeLock, renew_after_fork
 from recov_env.guard.journal.journal import Journal
 from recov_env.guard.journal.sqlite import FileJournal, MemoryJournal
 
@@ -20,7 +23,10 @@ VARIABLE = "RECOV_JOURNAL"
 
 _FILE = "journal.sqlite"
 
-_opened: dict[str, Journal] = {}  # a process must have one connection, and one lock, for each
+# A process must have one connection, and one lock, for each. It lasts while a guard needs it.
+_opened = weakref.WeakValueDictionary[str, Journal]()
+_opening = ForkSafeLock()
+_recent = deque[Journal](maxlen=4)  # and a little longer, for guards that are made for one call
 
 
 def location_of(journal: StrPath | None) -> str:
@@ -39,7 +45,17 @@ def journal_at(location: str) -> Journal:
     """Nothing is opened yet."""
     if location == MEMORY:
         return renew_after_fork(MemoryJournal())
-    return _opened.get(location) or _opened.setdefault(location, _shared(location))
+    with _opening.lock:
+        if (journal := _opened.get(location)) is None:
+            journal = _opened[location] = _shared(location)
+            _recent.append(journal)
+        return journal
+
+
+@atexit.register
+def _close_all() -> None:
+    for journal in list(_opened.values()):
+        journal.close()
 
 
 def _shared(location: str) -> Journal:

@@ -1,6 +1,5 @@
 """A journal in PostgreSQL, for several hosts."""
 
-import atexit
 import os
 import secrets
 import threading
@@ -31,14 +30,14 @@ class PostgresJournal(Journal):
     _errors = (psycopg.Error,)
 
     def __init__(self, url: str) -> None:
+        super().__init__("PostgreSQL")
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:  # whose message may quote the password
             raise ValueError("journal is not a valid PostgreSQL URL") from None
-        super().__init__(f"{given.get('dbname', '')} on {given.get('host', 'PostgreSQL')}")
+        self.name = f"{given.get('dbname', '')} on {given.get('host', 'PostgreSQL')}"
         waits = {"connect_timeout": _SECONDS, "tcp_user_timeout": 1000 * _SECONDS}
         self._options: dict[str, Any] = waits | given
-        atexit.register(self._disconnect)
 
     def _connect(self) -> psycopg.Connection[Any]:
         self.process = ""  # its lock went with the last connection
@@ -77,10 +76,6 @@ class PostgresJournal(Journal):
     def _is_running(self, process: str) -> bool:
         query = "SELECT pg_try_advisory_xact_lock_shared(?::bigint)"
         return not self._execute(query, int(process)).fetchone()[0]
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
 
     def after_fork(self) -> None:
         """The child lets go of the socket without a word, so that the parent's death closes it."""

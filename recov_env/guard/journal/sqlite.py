@@ -1,6 +1,5 @@
 """A journal in an SQLite file, for the processes of one host, or in memory, for one guard."""
 
-import atexit
 import os
 import secrets
 import sqlite3
@@ -24,9 +23,7 @@ class MemoryJournal(Journal):
         super().__init__(":memory:")
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        weakref.finalize(self, connection.close)
-        return connection
+        return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 
     def _begin(self, scope: str) -> None:
         self._execute("BEGIN")
@@ -52,9 +49,7 @@ class FileJournal(Journal):
         super().__init__(str(path))
         self._path, self._senders = path, path.with_name(f"{path.name}-senders")
         self._alive: fasteners.InterProcessLock | None = None
-        atexit.register(self._sign_off)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._before_fork, after_in_parent=self._unlock)
+        _files.add(self)
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -94,33 +89,47 @@ class FileJournal(Journal):
         path.unlink(missing_ok=True)
         return False
 
-    def _sign_off(self) -> None:
-        """At exit. A daemon thread may still be sending, which counts as its death."""
-        if self._alive and self._lock.acquire(timeout=1):
+    def _close(self) -> None:
+        if self._alive:
             self._alive.release()
             with suppress(OSError):
                 (self._senders / self.process).unlink()
-            self._alive, self.process = None, ""
-            self._disconnect()
-            self._lock.release()
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
-
-    def _before_fork(self) -> None:
-        """A connection that crosses a fork can corrupt the file."""
-        self._lock.acquire()
-        self._disconnect()
-
-    def _unlock(self) -> None:
-        self._lock.release()
+        self._alive = None
+        super()._close()
 
     def after_fork(self) -> None:
         if self._alive:
             self._alive.lockfile.close()  # the lock is the parent's, and stays so
         self._lock, self._alive, self.process, self._unsaved = threading.Lock(), None, "", []
+
+
+_files = weakref.WeakSet[FileJournal]()
+_held_for_fork: list[FileJournal] = []
+_forking = threading.Lock()
+
+
+def _before_fork() -> None:
+    """A connection that crosses a fork can corrupt the file."""
+    _forking.acquire()
+    for journal in list(_files):
+        journal._lock.acquire()
+        _held_for_fork.append(journal)
+        journal._disconnect()
+
+
+def _after_fork(is_parent: bool) -> None:
+    for journal in _held_for_fork if is_parent else ():  # a child gets new locks
+        journal._lock.release()
+    _held_for_fork.clear()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(is_parent=True),
+        after_in_child=lambda: _after_fork(is_parent=False),
+    )
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

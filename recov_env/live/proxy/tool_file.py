@@ -153,8 +153,20 @@ def _mentions(reply: Message, text: str, write: Json) -> bool:
     links = [each for each in reply.blocks if each.get("type") == "resource_link"]
     data = reply.result.get("structuredContent"), links, *map(reply.error.get, ("message", "data"))
     texts = [*reply.texts, *(json.dumps(each, ensure_ascii=False) for each in data if each)]
-    readings = (_squeezed(reading) for each in texts for reading in _unescaped(each))
-    return any(each in reading for reading in readings for each in wanted)
+    patterns = list(map(_pattern, wanted))
+    readings = (reading for each in texts for reading in _unescaped(each))
+    return any(
+        each.search(unicodedata.normalize("NFC", reading))
+        for reading in readings
+        for each in patterns
+    )
+
+
+def _pattern(squeezed: str) -> re.Pattern[str]:
+    """With any spacing, and not as a part of a longer number: "paid 7" is not in "paid 77"."""
+    before = r"(?<!\d)" if squeezed[:1].isdigit() else ""
+    after = r"(?!\d)" if squeezed[-1:].isdigit() else ""
+    return re.compile(before + r"\s*".join(map(re.escape, squeezed)) + after)
 
 
 def _unescaped(text: str) -> Iterator[str]:

@@ -81,6 +81,7 @@ def test_a_malformed_listing_passes(connect):
         ({}, text("no such refund", isError=True), None),
         ({"found": "refund {id}"}, text("log:\nrefund\n  7"), True),
         ({"found": "refund {id}"}, text("log: refund 8"), False),
+        ({"found": "refund {id}"}, text("log: refund 77"), False),
         ({"found": "refund {id}"}, text("cannot read refund 7", isError=True), None),
         ({"found": '{"paid": true}'}, text("", structuredContent={"paid": True}), True),
         ({"not_found": "no such"}, text("no such refund", isError=True), False),
