@@ -53,10 +53,11 @@ FORMATS = {
     "live-suite-v1": (of_each_agent("tsr"), [pytest.approx(2 / 6)]),
     "proxy-v1": (of_each_agent("rr"), [7 / 8]),
 }
-UNVERSIONED = {"rules-v1.yaml"}  # a bare list, with no place for a version
+# The first is a bare list, with no place for a version. The second is tested with the guard.
+TESTED_APART = {"rules-v1.yaml", "journal-v1.sqlite"}
 
 
-@pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.iterdir()} - UNVERSIONED))
+@pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.iterdir()} - TESTED_APART))
 def test_it_opens_and_a_newer_version_is_refused(name, tmp_path):
     read, expected = FORMATS[name]
     path = shutil.copytree(EXAMPLES, tmp_path / "examples") / name

@@ -47,7 +47,12 @@ def entries(thing, title):
 PUBLIC = dict(public_objects())
 # Users call these. The other classes are results, or are handed to them.
 CALLED = [name for name, thing in PUBLIC.items() if inspect.isfunction(thing)]
-BUILT = ["recov_env.Domain", "recov_env.RegretCallback", "recov_env.live.Tool"]
+BUILT = [
+    "recov_env.Domain",
+    "recov_env.RegretCallback",
+    "recov_env.live.Task",
+    "recov_env.live.Tool",
+]
 
 
 @pytest.mark.parametrize("name", PUBLIC)

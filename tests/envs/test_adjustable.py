@@ -56,7 +56,7 @@ def test_a_bad_value_changes_nothing():
 
 def test_the_incident_env_refuses_a_change():
     with pytest.raises(AttributeError, match="make another env"):
-        gym.make("ToolIncident-v0").set_wrapper_attr("noise", 0.9)
+        gym.make("ToolIncident-v1").set_wrapper_attr("noise", 0.9)
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])

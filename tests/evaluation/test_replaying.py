@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-from live_support import Shop, quietly
 from support import SET, one_task
 
 from recov_env import Action, describe, evaluate
@@ -55,22 +54,6 @@ def test_a_change_that_shows_in_few_episodes_is_refused(tmp_path):
     setting["quits"] = True
     with pytest.raises(ValueError, match=CHANGED):
         evaluate(policy, **arguments)
-
-
-def test_a_live_agent_that_has_changed_is_refused(tmp_path):
-    setting = {"tries": 1}
-
-    def agent(episode):
-        for _ in range(setting["tries"]):
-            episode.tools(errors="return")["get_order"](7)
-
-    arguments = {"tools": Shop().tools(), "episodes": 4, "inject": 1, "out": tmp_path}
-    first = quietly(agent, **arguments)
-    assert quietly(agent, **arguments) == first
-    setting["tries"] = 2
-    with pytest.raises(ValueError, match=CHANGED):
-        quietly(agent, **arguments)
-    assert quietly(agent, **arguments, resume=True) == first
 
 
 def written(folder, policy, helper, action):

@@ -46,6 +46,9 @@ class SharedJournal(Journal):
     def _connect(self):
         return self.world.database
 
+    def _disconnect(self):
+        pass
+
     def _begin(self, scope):
         self._execute("BEGIN")
 

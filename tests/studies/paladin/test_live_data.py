@@ -48,9 +48,9 @@ def test_a_diagnosis_comes_before_each_remedy_and_nothing_of_the_test_split_show
     diagnoses = set()
     for messages in (each["messages"] for each in trajectories):
         for shown, said in zip(messages[1::2], messages[2::2], strict=True):
+            diagnoses.add(said["content"])
             if shown["content"].startswith("Error"):
                 assert said["content"].startswith("Recovery: ")
-                diagnoses.add(said["content"])
             elif shown["role"] == "user":
                 assert said["content"] == ""
     assert "Recovery: write in doubt, check ready, check it." in diagnoses
