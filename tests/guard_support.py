@@ -4,7 +4,6 @@ import httpx
 
 from recov_env import live
 
-
 _OF_TOOL = "atomic", "settles_within", "same"
 
 
@@ -67,5 +66,3 @@ class Bank:
 
     def ticks(self):
         return [int(seconds) for _, seconds in self.calls]
-
-

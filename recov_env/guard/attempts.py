@@ -166,7 +166,8 @@ class Attempts:
             if health.seconds_down > self._setup.problem.terms.deadline:
                 self._too_late.add(role)
             if not health.admits(self._item):
-                yield from self._was_shed() if role in SENDERS else ()
+                if role in SENDERS:
+                    yield from self._was_shed()
                 return self._shed(role, health)
         return (yield from self._send(role))
 
@@ -197,9 +198,8 @@ class Attempts:
                 yield Block(functools.partial(plan.did, action), SOLVER)
                 continue
             self._tell("call" if action is Action.CALL else "fallback", role)
-            outcome = (
-                yield from self._send(role) if action is Action.CALL else self._first("fallback")
-            )
+            sending = self._send(role) if action is Action.CALL else self._first("fallback")
+            outcome = yield from sending
             if isinstance(outcome, Success):
                 return outcome
             if outcome and action is Action.CALL:
@@ -209,14 +209,16 @@ class Attempts:
         else:
             if found := (yield from self._settle(role, failure)):
                 return found
-        if (
-            other
-            and other.fault
-            and other.fault.event is not (failure.fault and failure.fault.event)
-        ):
-            outcome = yield from self._pursue("fallback", other, Means("read"))  # its own may pass
-            return outcome if isinstance(outcome, Success) else failure
-        return other if other and not other.fault else failure
+        return (yield from self._pursue_fallback(other, failure)) if other else failure
+
+    def _pursue_fallback(self, other: Failure, first: Failure) -> Steps[Outcome]:
+        """Once the tool itself is given up, since trouble of the fallback's own may pass."""
+        if other.fault is None:
+            return other
+        if first.fault and first.fault.event is other.fault.event:
+            return first
+        outcome = yield from self._pursue("fallback", other, Means("read"))
+        return outcome if isinstance(outcome, Success) else first
 
     def _next(
         self, role: str, failure: Failure, plan: Plan, has_fallback: bool, retry_at: float

@@ -169,7 +169,8 @@ class Write(Attempts):
             remaining = self._settles_at - timer.slept
             tick = early.pop(0) if early else None
             if tick is not None and (tick - timer.tick) * terms.tick < remaining:
-                yield from self._wait("function", tick) if tick > timer.tick else ()
+                if tick > timer.tick:
+                    yield from self._wait("function", tick)
             elif remaining > 0 and self._settles_in_time:
                 yield from self._wait(
                     "function", timer.tick + int(remaining / terms.tick), remaining
