@@ -36,6 +36,7 @@ class Load(NamedTuple):
 class Trial(NamedTuple):
     load: str
     client: str
+    begins: float = 0
 
 
 LOADS = {
@@ -45,7 +46,9 @@ LOADS = {
 }
 NO_RETRIES, READS, KEYED = CLIENTS = "no retries", "guard, reads", "guard, keyed writes"
 REPEATS = 3  # since a probe may fall just after the return, or just before it
-STAGGER = 15  # seconds between the short outages, so that no burst of calls holds up another
+# The short outages begin one after another, once the long ones' waiting threads have given up.
+# Beside those thousand threads, a burst of calls would start seconds late.
+FIRST_SHORT, STAGGER = 125, 9
 
 
 @dataclass
@@ -132,14 +135,7 @@ def measure(function: Callable[[str], object], load: Load, service: Service) -> 
     }
 
 
-def side_by_side(
-    loads: dict[str, Load], trials: Sequence[Trial], stagger: float
-) -> list[dict[str, Any]]:
-    """The longest outages all begin at once, and the others one after another."""
-    longest, turns = max(load.outage for load in loads.values()), itertools.count(1)
-    delays = [
-        0 if loads[trial.load].outage == longest else stagger * next(turns) for trial in trials
-    ]
+def side_by_side(loads: dict[str, Load], trials: Sequence[Trial]) -> list[dict[str, Any]]:
     limits = httpx.Limits(max_connections=None)
     with serving(len(trials)) as server, tempfile.TemporaryDirectory() as folder:
 
@@ -147,7 +143,7 @@ def side_by_side(
             url = f"http://127.0.0.1:{server.server_port}/{number}/"
             with httpx.Client(base_url=url, limits=limits, timeout=30, trust_env=False) as http:
                 function = client_of(trial.client, http, Path(folder, f"{number}.sqlite"))
-                time.sleep(delays[number])
+                time.sleep(trial.begins)
                 figures = measure(function, loads[trial.load], server.services[number])
                 return trial._asdict() | figures
 
@@ -173,8 +169,12 @@ def markdown(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
 
 
 def main() -> None:
-    trials = [Trial(load, client) for load in LOADS for client in CLIENTS for _ in range(REPEATS)]
-    rows = side_by_side(LOADS, trials, STAGGER)
+    turns = itertools.count(FIRST_SHORT, STAGGER)
+    trials = [
+        Trial(name, client, next(turns) if load.outage < FIRST_SHORT else 0)
+        for (name, load), client, _ in itertools.product(LOADS.items(), CLIENTS, range(REPEATS))
+    ]
+    rows = side_by_side(LOADS, trials)
     write_json(Path(__file__).parent / "results" / "guard_outage.json", {"trials": rows})
     print(*markdown(rows), sep="\n")
     print(f"\nNo call began more than {max(row['longest_lag'] for row in rows)} s late.")

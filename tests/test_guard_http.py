@@ -104,7 +104,7 @@ def test_tuning_raises_the_payoff():
 def test_the_outage_benchmark_counts_requests_and_deliveries():
     loads = {"down": guard_outage.Load(600, 5, 0), "up": guard_outage.Load(0, 5, 0)}
     trials = [guard_outage.Trial(load, guard_outage.NO_RETRIES) for load in loads]
-    down, up = guard_outage.side_by_side(loads, trials, stagger=0)
+    down, up = guard_outage.side_by_side(loads, trials)
     assert (down["requests_in_outage"], down["delivered"]) == (5, 0)
     assert (up["requests_in_outage"], up["delivered"]) == (0, 5)
     assert "| down | no retries | 5 | never | 0 of 5 |" in guard_outage.markdown([down, up])
