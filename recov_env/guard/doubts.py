@@ -263,14 +263,15 @@ class Claim:
     def _leave(self, entry: Entry, now: float) -> None:
         journal, ending = self._journal, self._ending
         if ending and not self.has_met_fault:
-            journal.remove(entry.id)
+            self._forget(entry, now)
         elif (stored := journal.get(entry.id)) is None:
             return
         elif ending is State.LANDED or (ending and stored.is_awaited):
             journal.remove_expired(now)
-            self._store(entry, state=ending, owner=None, expires_at=now + LANDED_SECONDS)
+            times = {"ended_at": now, "expires_at": now + LANDED_SECONDS}
+            self._store(entry, state=ending, owner=None, **times)
         elif ending:
-            journal.remove(entry.id)
+            self._forget(entry, now)
         elif stored.owner != entry.owner:
             if self.is_sending and stored.ended_at:  # it was taken for dead too early
                 journal.change(entry.id, ended_at=now)
@@ -279,6 +280,14 @@ class Claim:
             _vacate(journal, stored, now)
         else:
             self._store(entry, owner=None, ended_at=now if self.is_sending else entry.ended_at)
+
+    def _forget(self, entry: Entry, now: float) -> None:
+        """If its check had found something already, a later write's will too, and prove nothing."""
+        if entry.probe is None or entry.was_absent is False:
+            self._journal.remove(entry.id)
+        else:
+            self._journal.remove_expired(now)
+            self._journal.keep_as_rival(entry.id, now, now + self._doubts.settles_within)
 
     def _store(self, entry: Entry, **changes: object) -> None:
         """The fields that are the owner's to keep."""

@@ -1,10 +1,17 @@
-"""What a check's answer shows. Only a false one means "nothing", and only a record means more."""
+"""What a returned value shows: a check's answer, or a write's result that may be an error.
 
+Where the words leave room for doubt, the write stays in doubt.
+"""
+
+import dataclasses
 import re
 from collections.abc import Mapping
 from enum import StrEnum, auto
 
-from recov_env.core.calls.arguments import Arguments
+from pydantic import BaseModel
+
+from recov_env.core.calls.arguments import Arguments, fields_of
+from recov_env.core.classifier.echoes import Echoes
 from recov_env.core.classifier.failures import FailureReader
 
 _NOTHING = re.compile(
@@ -12,6 +19,14 @@ _NOTHING = re.compile(
     r"|.{0,80}(not[ _]?found|no such|does not exist|doesn't exist)",
     re.IGNORECASE,
 )
+# Among its first few words, and not denied there, as in "no errors" or "0 failed".
+_FAILING = re.compile(
+    r"\W*(?:(?!no\b|0\b|without\b)[\w']+[ _-]){0,4}"
+    r"(?:errors?|exception|fail(?:ed|ure)|could ?n[o']t|can ?n?[o']t|unable|timed out|timeout"
+    r"|went wrong|unavailable|sorry)(?![\w-])",
+    re.IGNORECASE,
+)
+_ERRORS = "error", "err", "error_message", "exception"
 _CONTENTS = {"data", "result", "results", "found", "exists", "count", "total", "status"}
 _WORDS = {"message", "detail", "msg", "status", "code", "title"}  # the entries of an error's body
 _LONGEST_MESSAGE = 200  # characters
@@ -30,7 +45,32 @@ def finding_of(answer: object, reader: FailureReader, arguments: Arguments) -> F
     except (TypeError, ValueError):  # a table of data has no truth value
         return Finding.UNCLEAR
     is_error = reader.of_result(answer, arguments) or _names_a_fault(answer, reader, arguments)
-    return Finding.UNCLEAR if is_error or _is_hollow(answer) else Finding.LANDED
+    is_unclear = is_error or hints_at_failure(answer, arguments) or _is_hollow(answer)
+    return Finding.UNCLEAR if is_unclear else Finding.LANDED
+
+
+def hints_at_failure(result: object, arguments: Arguments) -> bool:
+    """Whether a result reads as a failure, in no form that the classifier can be sure of."""
+    if isinstance(result, str):
+        opening = result[:_LONGEST_MESSAGE]
+        return bool(_FAILING.match(opening) and _FAILING.match(Echoes(arguments).removed(opening)))
+    if isinstance(result, tuple) and len(result) == 2:  # as in (None, error)
+        is_empty = result[0] is None or result[0] is False
+        return (is_empty and bool(result[1])) or isinstance(result[1], Exception)
+    if isinstance(result, BaseModel) or dataclasses.is_dataclass(type(result)):
+        result = fields_of(result)
+    if not isinstance(result, Mapping):
+        return result is False
+    if any(result.get(flag) is False for flag in ("ok", "success")):
+        return True
+    if any(str(name).lower().endswith("id") and each for name, each in result.items()):
+        return False  # a record of something that has failed, which the write did make
+    codes = (result.get(name) for name in ("status", "status_code", "statusCode", "code"))
+    return (
+        any(isinstance(code, int) and 400 <= code < 600 for code in codes)
+        or any(isinstance(each := result.get(name), str) and bool(each) for name in _ERRORS)
+        or any(hints_at_failure(str(result.get(name, "")), arguments) for name in _WORDS)
+    )
 
 
 def _names_a_fault(answer: object, reader: FailureReader, arguments: Arguments) -> bool:

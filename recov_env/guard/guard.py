@@ -119,11 +119,16 @@ def qualified_name(function: Function) -> str:
     while isinstance(function, functools.partial) and not hasattr(function, "__qualname__"):
         function = function.func
     named = function if hasattr(function, "__qualname__") else type(function)
-    module = named.__module__
+    module, name = named.__module__, named.__qualname__
+    if inspect.ismethod(function):  # two classes may inherit one method
+        owner = function.__self__ if inspect.isclass(function.__self__) else type(function.__self__)
+        module, name = owner.__module__, f"{owner.__qualname__}.{name_of(function)}"
+    elif name.rpartition(".")[2] != name_of(function):  # and a factory may name what it makes
+        name = f"{name}.{name_of(function)}"
     if module in ("__main__", "__mp_main__") and (main := sys.modules.get(module)):
         spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", "__main__")
         module = spec.name if spec else Path(file).stem
-    return f"{module}.{named.__qualname__}"
+    return f"{module}.{name}"
 
 
 class Guard:

@@ -1,10 +1,13 @@
 """A guard's errors, in words that a person or a model can act on. They quote no argument."""
 
+import re
+
 from recov_env.core.calls.tool import Tool
 from recov_env.faults import ToolError
 from recov_env.guard.doubts import Held, Hold
 from recov_env.guard.journal.entry import Entry, State
 
+_SECRET_PARTS = re.compile(r"(?<=://)[^\s/@]+@|(?<=\S)\?[\w.%-]+=[^\s'\"]*")  # of a URL
 _DO_NOT_REPEAT = "Do not make it again in another form or with another tool"
 
 
@@ -68,4 +71,4 @@ def not_sent_unchecked(tool: Tool) -> str:
 def as_reply(error: Exception) -> str:
     """For `errors="return"`."""
     words = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    return " ".join(["Error:", words, *getattr(error, "__notes__", ())])
+    return "\n".join([f"Error: {_SECRET_PARTS.sub('', words)}", *getattr(error, "__notes__", ())])

@@ -7,7 +7,8 @@ from typing import Any, NoReturn, TypeVar
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments, Call
 from recov_env.core.calls.matching import as_text, fingerprint, literal_call
-from recov_env.core.classifier.failures import Refusal
+from recov_env.core.calls.tool import name_of
+from recov_env.core.classifier.failures import Reading, Refusal
 from recov_env.core.fault_kinds import Event
 from recov_env.core.incidents.terms import Means
 from recov_env.faults import WriteInDoubtError
@@ -15,7 +16,7 @@ from recov_env.guard import wording
 from recov_env.guard.attempts import SENDERS, SOLVER, Attempts, Failure, Outcome, Setup, Success
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
 from recov_env.guard.driving import Block, Steps
-from recov_env.guard.findings import Finding, finding_of
+from recov_env.guard.findings import Finding, finding_of, hints_at_failure
 from recov_env.guard.journal.entry import Entry
 from recov_env.guard.journal.journal import JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
@@ -55,7 +56,8 @@ class Write(Attempts):
         asked = parameters["check"].given(*self._call_for("check")) or {}
         by_value = fingerprint(tool, parameters["check"], asked).identifying
         probe = as_text(frozenset(by_value.items())) if precheck else None
-        return described._replace(check=literal_call(parameters["check"], asked), probe=probe)
+        check = name_of(tool.check) + literal_call(parameters["check"], asked)
+        return described._replace(check=check, probe=probe)
 
     def run(self) -> Steps[Any]:
         try:
@@ -207,6 +209,8 @@ class Write(Attempts):
             yield from self._journal(claim.before_send, role == "fallback")
         claim.is_sending = True
         outcome = yield from self._attempt(role)
+        if isinstance(outcome, Success) and hints_at_failure(outcome.result, self._arguments):
+            outcome = self._noted(role, Failure(Reading(None), None, outcome.result))
         if isinstance(outcome, Success):
             claim.landed(was_found=False)
         elif refusal := outcome.reading.refusal:
@@ -253,6 +257,7 @@ class Write(Attempts):
         if finding is Finding.LANDED:
             self._found = outcome.result
             self._claim.landed(was_found=True)
+            self._setup.health["function"].worked()  # only its reply was lost
         self._tell("check", finding=finding.value)
         return finding
 

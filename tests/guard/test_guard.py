@@ -196,6 +196,12 @@ def test_errors_can_be_returned_as_words():
     assert (pay("C"), pay("C")) == ("Error: HTTPStatusError: HTTP 410", "paid")
 
 
+def test_a_model_is_not_shown_the_secrets_of_a_url():
+    error = ValueError("400 for url 'https://me:SEKRET@shop.invalid/pay?key=SEKRET'. Is it right?")
+    reply = Bank(error).guard("read", errors="return")("B")
+    assert reply == "Error: ValueError: 400 for url 'https://shop.invalid/pay'. Is it right?"
+
+
 def times_out(bill):
     raise TimeoutError
 

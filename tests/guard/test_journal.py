@@ -165,6 +165,10 @@ def test_a_journal_that_no_guard_needs_is_closed(tmp_path):
     assert len(list(tmp_path.glob("*-senders/*"))) == 4
 
 
+def test_a_connection_string_is_never_taken_for_a_files_name():
+    assert locating.location_of("host=db password=x") == "host=db password=x"
+
+
 def test_reads_and_a_guard_with_sleep_write_no_file(journal):
     live.guard(live.Tool(abs, "read"))(1)
     payer(TimeoutError(), sleep=id)("B")

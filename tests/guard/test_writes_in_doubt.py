@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from guard_support import Bank, Landed, http
+from pydantic import BaseModel
 
 from recov_env import faults, live
 from recov_env.guard.doubts import DAY, HOUR
@@ -187,6 +188,67 @@ def test_an_answer_that_is_no_find_is_no_success_and_no_leave_to_resend(answer, 
     tool = live.Tool(bank.pay, "write", check=lambda bill: answer, settles_within=1)
     in_doubt(live.guard(tool, sleep=bank.sleep, precheck=precheck), "B")
     assert bank.names() == ["pay"]
+
+
+def test_a_write_that_is_done_but_not_yet_shown_is_not_taken_for_a_later_one():
+    paid, shown = [], []
+
+    def pay(bill, amount):
+        shown[:] = paid  # the replica catches up
+        if amount == 25:
+            raise TimeoutError
+        paid.append(amount)
+
+    guarded = live.guard(live.Tool(pay, "write", check=lambda bill: shown), sleep=id)
+    guarded("B", 10)
+    in_doubt(guarded, "B", 25)
+
+
+class Reply(BaseModel):
+    success: bool
+
+
+@pytest.mark.parametrize(
+    ("result", "is_held"),
+    [
+        *((each, True) for each in ("Refund failed: no reply", "Failed to refund", "[ERROR] x")),
+        *((each, True) for each in ("Error processing refund: x", "Could not reach the server")),
+        *((each, True) for each in ("An error occurred", "Request timed out", False, "Busy")),
+        *((each, True) for each in ({"status": "failed"}, {"status_code": 504}, (None, "lost"))),
+        (Reply(success=False), True),
+        *((each, False) for each in (None, "Paid, with no errors", "3 sent, 0 failed", (7, None))),
+        *((each, False) for each in ("Filed: build failed", "Created error-page.html")),
+        *((each, False) for each in ({"id": 7, "status": "failed"}, {"error": None, "ok": True})),
+    ],
+    ids=str,
+)
+def test_a_result_that_reads_as_a_failure_keeps_the_write_in_doubt(result, is_held):
+    rules, sent = [{"text": "busy", "kind": "gone"}], []
+    tool = live.Tool(lambda title: sent.append(title) or result, "write")
+    guarded = live.guard(tool, errors="return", rules=rules)
+    assert guarded("build failed") is result
+    guarded("build failed")
+    assert len(sent) == 2 - is_held
+
+
+def test_writes_that_are_found_to_have_landed_are_no_outage():
+    bank = Bank(*[Landed(TimeoutError())] * 40)
+    pay = bank.guard("write", "check")
+    assert {pay(bill) for bill in range(40)} == {"found"}
+
+
+def test_tools_of_one_factory_or_one_base_class_keep_their_doubts_apart():
+    def make(name):
+        def tool(bill):
+            raise TimeoutError
+
+        tool.__name__ = name
+        return tool
+
+    base = type("Base", (), {"run": lambda self, bill: make("")(bill)})
+    methods = [type(name, (base,), {})().run for name in ("Charge", "Refund")]
+    for function in (make("charge"), make("refund"), *methods):
+        in_doubt(live.guard(live.Tool(function, "write")), "B")
 
 
 def test_precheck_false_spares_the_first_check():

@@ -17,7 +17,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from recov_env.core.calls.arguments import Arguments, Parameters, Positional, fields_of, is_record
 from recov_env.core.calls.tool import Tool
@@ -26,12 +26,16 @@ Item = TypeVar("Item")
 
 _DEEPEST = 8  # below this, values count by identity, which also ends a cycle
 _DEEPEST_IN_OBJECT = 3  # an object may be a client, with the whole program behind it
+_DEEPEST_PATH = 3  # of records within records, below which one is compared whole
 _MOST_WORDS = 3  # in a name
+_WORDS_READ = 12
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _MOST_UNSPACED = 10  # letters of Thai, Lao, Burmese, Khmer, Japanese or Chinese in a name
 _UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])")
+_OF_THE_REQUEST = re.compile("req|trace|correlation|nonce|idempoten|attempt|call|span", re.I)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d")
 _PADDED_NUMBER = re.compile(r"-?\d{1,18}\.\d{0,8}0")
+_SECRETS = Secret, SecretStr, SecretBytes
 _DAY = 86_400  # seconds
 
 
@@ -42,7 +46,7 @@ class Likeness(enum.IntEnum):
 
 
 class Fingerprint(NamedTuple):
-    """A call's arguments by value. Changing them after the call does not change this."""
+    """A call's arguments by value, as they were. A record's fields have names like "order.id"."""
 
     values: Mapping[str, Hashable]
     identifying: Mapping[str, Hashable]  # those that are not wholly loose, less their loose parts
@@ -55,13 +59,26 @@ class Fingerprint(NamedTuple):
         shared = self.values.keys() & other.values.keys()
         agree = all(self.values[name] == other.values[name] for name in shared)
         # If each gives what the other does not, they may be two changes to one record.
-        if agree and len(shared) == min(len(self.values), len(other.values)):
+        is_within = len(shared) == min(len(self.values), len(other.values))
+        own, others = self._reshaped(other), other._reshaped(self)
+        if own & others:  # such as two baskets, each with an item that the other lacks
+            return Likeness.DIFFERENT
+        if agree and is_within and not (own or others):
             return Likeness.SAME
         return Likeness.NEAR if anchors or (agree and shared) else Likeness.DIFFERENT
 
+    def _reshaped(self, other: "Fingerprint") -> set[str]:
+        """The arguments that both calls give, and in which this one has a field of its own."""
+        extra = {name.partition(".")[0] for name in self.identifying if name not in other.values}
+        return extra and extra & {name.partition(".")[0] for name in other.values}
+
     def only(self, names: Collection[str]) -> "Fingerprint":
         """As a helper that takes only these arguments would see the call."""
-        values, identifying = ({n: v for n, v in each.items() if n in names} for each in self[:2])
+        taken = {name.partition(".")[0] for name in names}
+        values, identifying = (
+            {name: value for name, value in each.items() if name.partition(".")[0] in taken}
+            for each in self[:2]
+        )
         return Fingerprint(values, identifying, self.key)
 
     def differences(self, other: "Fingerprint") -> list[str]:
@@ -77,21 +94,42 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
         every = {**parameters.defaults, **arguments}
         paths = (path for path in tool.same if path in every or path.partition(".")[0] in every)
         values = {path: _form(_at(every, path), _DEEPEST).exact for path in paths}
-        return Fingerprint(values, values, key)
+        is_misspelt = any("." in path for path in values) and set(values.values()) == {None}
+        if not is_misspelt:  # or every call would be the same as every other
+            return Fingerprint(values, values, key)
     values, identifying = {}, {}
     for name, value in arguments.items():
         if name != tool.key and not parameters.is_incidental(name, value):
-            values[name], rough = _form(value, _DEEPEST)
-            if rough is not _LOOSE:
-                identifying[name] = rough
+            for path, part in _by_field(name, value, _DEEPEST_PATH):
+                values[path], rough = _form(part, _DEEPEST)
+                if rough is not _LOOSE:
+                    identifying[path] = rough
     return Fingerprint(values, identifying or _last_resort(values), key)
 
 
+def _by_field(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """A record as its fields, so that one more optional field is like one more argument."""
+    if depth and isinstance(value, Mapping | BaseModel):
+        fields = dict(value)
+    else:
+        fields = fields_of(value) if depth and dataclasses.is_dataclass(type(value)) else {}
+    if not fields:
+        yield name, value
+    for field, part in fields.items():
+        if part is not None:
+            yield from _by_field(f"{name}.{field}", part, depth - 1)
+
+
 def _last_resort(values: Mapping[str, Hashable]) -> Mapping[str, Hashable]:
-    """What to know a call by if all of it is loose: its uuids and times, or else its prose."""
+    """What to know a call by if all of it is loose: its records' uuids, or else its prose."""
     texts = {name: each for name, each in values.items() if isinstance(each, str)}
-    made_anew = {name: each for name, each in texts.items() if not is_prose(each)}
-    return made_anew or (texts if len(texts) < len(values) else {})
+    prose = {name: each for name, each in texts.items() if is_prose(each)}
+    ids = {
+        name: each
+        for name, each in texts.items()
+        if name not in prose and _UUID.search(each) and not _OF_THE_REQUEST.search(name)
+    }
+    return ids or (prose if len(prose) < len(values) else {})
 
 
 def _at(arguments: Arguments, path: str) -> Any:
@@ -104,7 +142,7 @@ def _at(arguments: Arguments, path: str) -> Any:
 
 def literal(value: Any, depth: int = _DEEPEST) -> str:
     """A value just as it is written, with its case and its order. The same in every process."""
-    if isinstance(value, str | bytes | float) or not depth:
+    if isinstance(value := _revealed(value), str | bytes | float) or not depth:
         return repr(value) if depth else ""
     if isinstance(value, list | tuple | deque):
         return f"[{','.join(literal(item, depth - 1) for item in value)}]"
@@ -144,7 +182,9 @@ def as_text(form: Hashable) -> str:
 def is_prose(value: object) -> bool:
     if not isinstance(value, str):
         return False
-    has_words = len(value.split(maxsplit=_MOST_WORDS)) > _MOST_WORDS
+    words = value.split(maxsplit=_WORDS_READ)[:_WORDS_READ]
+    # An account or a telephone number is written in groups too.
+    has_words = len(words) > _MOST_WORDS and 2 * sum(w[-1].isdigit() for w in words) <= len(words)
     return has_words or (not value.isascii() and len(_UNSPACED.findall(value)) > _MOST_UNSPACED)
 
 
@@ -192,8 +232,7 @@ class _Itself:
 
 
 def _form(value: Any, depth: int) -> _Form:
-    if isinstance(value, enum.Enum):
-        value = value.value
+    value = _revealed(value.value if isinstance(value, enum.Enum) else value)
     if isinstance(value, str):
         return _text_form(value)
     if isinstance(value, int | float | Decimal):
@@ -214,9 +253,16 @@ def _form(value: Any, depth: int) -> _Form:
     return _object_form(value, depth)
 
 
+def _revealed(value: Any) -> Any:
+    """All of pydantic's secrets look alike until they are asked."""
+    return value.get_secret_value() if isinstance(value, _SECRETS) else value
+
+
 def _text_form(text: str) -> _Form:
     words = unicodedata.normalize("NFC", text).casefold().split()
     plain = " ".join(words).rstrip(".!") if len(words) > 1 else "".join(words)
+    if _UUID.fullmatch(plain):
+        return _Form(plain.replace("-", ""), _LOOSE)
     if _TIMESTAMP.match(plain):
         return _time_form(plain)
     if _PADDED_NUMBER.fullmatch(plain):  # 12.50 is the amount 12.5, but version 1.10 is not 1.1
@@ -251,8 +297,13 @@ def _is_about_now(number: float | Decimal) -> bool:
 
 
 def _fields_form(fields: Mapping[Any, Any], depth: int) -> _Form:
+    """A loose field may also be left out, or left empty."""
     forms = {str(name): _form(each, depth - 1) for name, each in fields.items() if each is not None}
-    return _joined(list(forms.values()), lambda parts: frozenset(zip(forms, parts, strict=True)))
+    exact = frozenset((name, form.exact) for name, form in forms.items())
+    rough = frozenset(
+        (n, form.rough) for n, form in forms.items() if form.rough not in (_LOOSE, "")
+    )
+    return _Form(exact, rough or (_LOOSE if forms else exact))
 
 
 def _object_form(value: Any, depth: int) -> _Form:

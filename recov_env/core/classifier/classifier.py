@@ -53,7 +53,7 @@ class Classifier:
     """Tells what a call met. The first of the user's rules that matches comes before all else."""
 
     def __init__(self, rules: tuple[Rule, ...] = ()) -> None:
-        self._rules = rules
+        self._rules, self.has_rules = rules, bool(rules)
 
     @classmethod
     def of(cls, rules: RulesArgument = None) -> Self:

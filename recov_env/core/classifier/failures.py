@@ -8,7 +8,7 @@ from recov_env.core.classifier import cues, exceptions, retry_after
 from recov_env.core.classifier.classifier import Classifier, Diagnosis, Finding
 from recov_env.core.classifier.echoes import Echoes
 from recov_env.core.classifier.refusals import Refusal, leaves_doubt, refusal_of
-from recov_env.core.classifier.returned import as_error, is_response
+from recov_env.core.classifier.returned import ReturnedError, as_error, is_response
 from recov_env.core.fault_kinds import Event
 
 __all__ = ["FailureReader", "Reading", "Refusal", "is_control_flow", "is_response"]
@@ -50,9 +50,13 @@ class FailureReader:
         self, result: object, arguments: Arguments, is_keyed_retry: bool = False
     ) -> Reading | None:
         """For a failure that is returned and not raised. None if the result is a success."""
-        if (error := as_error(result)) is None:
+        may_match_rule = self._classifier.has_rules and isinstance(result, str)
+        if (known := as_error(result)) is None and not may_match_rule:
             return None
+        error = known or ReturnedError(str(result))
         finding = self._classifier.examine(error, Echoes(arguments).removed)
+        if known is None and finding.rule is None:
+            return None
         if finding.rule is not None and finding.rule.event is Event.OK:
             return None
         return self._read(error, finding, is_keyed_retry)

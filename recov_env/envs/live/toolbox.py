@@ -98,8 +98,8 @@ class Toolbox:
             return self.solution.places_of(tool.name, arguments)
         fits: dict[tuple[Likeness, bool], list[int]] = {}
         for place, stated in self._stated[tool.name].items():
-            likeness, given = stated.likeness(call), self.solution.calls[place][1]
-            is_all_prose = tool.same is None and all(is_prose(given[n]) for n in stated.values)
+            likeness = stated.likeness(call)
+            is_all_prose = tool.same is None and all(map(is_prose, stated.values.values()))
             if likeness or is_all_prose:  # then nothing but its wording could differ
                 fits.setdefault((likeness, stated.values == call.values), []).append(place)
         return fits[max(fits)] if fits else ()

@@ -32,7 +32,7 @@ _SELECT = f"SELECT version, {', '.join(_FIELDS)} FROM recov_writes"
 # DISTINCT would read every row, where this steps through the index from one shape to the next.
 _SHAPES = """
     WITH RECURSIVE shapes (shape) AS (
-        SELECT min(shape) FROM recov_writes WHERE scope = ?
+        SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > ''
         UNION ALL
         SELECT (SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > shapes.shape)
         FROM shapes WHERE shape IS NOT NULL)
@@ -188,6 +188,11 @@ class Journal(ABC):
     def remove(self, id: str) -> None:
         self._execute("DELETE FROM recov_writes WHERE id = ?", id)
 
+    def keep_as_rival(self, id: str, ended_at: float, expires_at: float) -> None:
+        """A write that is done holds no call back, but another's check may yet come upon it."""
+        times = {"ended_at": ended_at, "expires_at": expires_at}
+        self.change(id, shape="", state=State.DELIVERED, owner=None, is_contested=True, **times)
+
     def remove_expired(self, now: float) -> None:
         self._execute("DELETE FROM recov_writes WHERE expires_at < ?", now)
 
@@ -203,9 +208,12 @@ class Journal(ABC):
         """Whether its check could find another write, under way or sent after that time."""
         query = (
             "SELECT 1 FROM recov_writes WHERE scope = ? AND probe = ? AND is_contested IN (0, 1)"
-            " AND {} AND expires_at IS NULL AND id <> ? LIMIT 1"
+            " AND {} AND id <> ? LIMIT 1"
         )
-        tests: dict[str, list[float]] = {"ended_at IS NULL": [], "ended_at > ?": [since]}
+        tests: dict[str, list[float]] = {
+            "ended_at IS NULL AND expires_at IS NULL": [],
+            "ended_at > ?": [since],
+        }
         return any(
             self._execute(query.format(test), entry.scope, entry.probe, *time, entry.id).fetchall()
             for test, time in tests.items()

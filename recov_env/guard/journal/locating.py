@@ -21,6 +21,7 @@ from recov_env.guard.journal.sqlite import FileJournal, MemoryJournal
 MEMORY = ":memory:"
 VARIABLE = "RECOV_JOURNAL"
 
+_POSTGRES = re.compile(r"^postgres(ql)?://|(^|\s)(host|hostaddr|dbname|service) *=")
 _FILE = "journal.sqlite"
 
 # A process must have one connection, and one lock, for each. It lasts while a guard needs it.
@@ -34,7 +35,7 @@ def location_of(journal: StrPath | None) -> str:
     if not isinstance(journal, str | os.PathLike | None) or journal == "":
         raise TypeError(f"journal must be a file's path or a PostgreSQL URL, not {brief(journal)}")
     given = os.fspath(journal or os.environ.get(VARIABLE) or _default_folder() / _FILE)
-    if given == MEMORY or re.match("postgres(ql)?://", given):
+    if given == MEMORY or _POSTGRES.search(given):
         return given
     if scheme := re.match(r"[\w+]+://", given):  # the rest may hold a password
         raise ValueError(f"journal must be a file's path or a postgresql:// URL, not {scheme[0]}")

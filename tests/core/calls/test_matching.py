@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from recov_env.core.calls.arguments import Parameters
 from recov_env.core.calls.matching import CallIndex, Likeness, fingerprint
@@ -92,7 +92,15 @@ def of(arguments, args=(), function=send, **declared):
         (["ann", "bo"], ("Bo", "Ann"), SAME),
         (["ann", "bo"], ["ann", "bo", "bo"], DIFFERENT),
         ({"id": 7, "note": PROSE}, {"note": REWORDED, "id": 7}, NEAR),
-        ({"apple": 1}, {"apple": 1, "pear": 1}, DIFFERENT),
+        ({"apple": 1}, {"apple": 1, "pear": 1}, NEAR),
+        ({"apple": 1}, {"pear": 1}, DIFFERENT),
+        (Order(id=7), Order(id=7, note=PROSE), SAME),
+        (Order(id=7), Order(id=7, note="again"), NEAR),
+        (Order(id=7, note=""), Order(id=7, note=PROSE), NEAR),
+        ([{"id": 7}], [{"id": 7, "note": PROSE}], NEAR),
+        (SecretStr("4111"), SecretStr("4222"), DIFFERENT),
+        ("DE89 3704 0044 0532 0130", "DE89 3704 0044 0532 0131", DIFFERENT),
+        (uuid.UUID(ONE), uuid.UUID(ONE).hex, SAME),
         ([{"id": 1, "ref": ONE}, {"id": 2}], [{"id": 2}, {"id": 1, "ref": TWO}], NEAR),
         (Order(id=7), {"id": 7}, SAME),
         (Parcel(1), Parcel(2), DIFFERENT),
@@ -115,6 +123,9 @@ def test_two_values_beside_one_that_identifies(first, then, likeness):
         ({"text": PROSE}, {"text": REWORDED}, DIFFERENT),
         ({"order": ONE}, {"order": TWO}, DIFFERENT),
         ({"order": ONE, "why": PROSE}, {"order": ONE, "why": REWORDED}, NEAR),
+        ({"order": ONE, "request_id": ONE}, {"order": ONE, "request_id": TWO}, NEAR),
+        ({"order": ONE, "at": "2026-01-05T10:01"}, {"order": ONE, "at": "2026-01-05T10:02"}, NEAR),
+        ({"user": ONE, "order": ONE}, {"user": ONE, "order": TWO}, DIFFERENT),
         ({"id": 7}, {"id": 7, "urgent": True}, SAME),
         ({"id": 7, "name": "ann"}, {"id": 7, "email": "a@b.c"}, NEAR),
         ({"name": "ann"}, {"email": "a@b.c"}, DIFFERENT),
@@ -149,6 +160,8 @@ def test_same_can_name_a_field():
         return one.likeness(two)
 
     assert (likeness({"id": 7, "note": "again"}), likeness(Order(id=8))) == (SAME, DIFFERENT)
+    one, two = (of({"order": {"id": each}}, same=["order.idd"]) for each in (7, 8))
+    assert one.likeness(two) is DIFFERENT
 
 
 def test_a_key_is_kept_apart_and_keeps_its_case():
@@ -171,7 +184,9 @@ def test_an_object_with_no_value_does_not_identify():
     other.close()
 
 
-VALUES = st.sampled_from([1, 2, "ann", ONE, TWO, PROSE, [1, ONE], [1, TWO]])
+VALUES = st.sampled_from(
+    [1, 2, "ann", ONE, TWO, PROSE, [1, ONE], [1, TWO], {"x": 1}, {"x": 1, "y": 2}]
+)
 CALLS = st.dictionaries(st.sampled_from("abc"), VALUES).map(of)
 
 
