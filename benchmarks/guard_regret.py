@@ -6,12 +6,15 @@ docs/results.md.
 """
 
 import functools
+import random
 from pathlib import Path
+from unittest.mock import patch
 
 from recov_env._util.files import write_json
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Means, Terms
 from recov_env.core.noise import Noise
+from recov_env.guard.health import JITTER
 from recov_env.live.advice import exact
 
 TOOLS = {
@@ -29,7 +32,9 @@ def exact_err(means: Means, is_declared: bool) -> float:
     if is_declared and means.can_duplicate:
         means = means._replace(settles_within=SETTLES_WITHIN)
     problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
-    return round(exact.exact_err(problem, functools.partial(exact.guarded, atomic=is_declared)), 4)
+    policy = functools.partial(exact.guarded, atomic=is_declared)
+    with patch.object(JITTER, "random", random.Random(0).random):  # it can move the last digit
+        return round(exact.exact_err(problem, policy), 4)
 
 
 def main() -> None:
