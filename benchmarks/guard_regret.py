@@ -14,7 +14,7 @@ from recov_env._util.files import write_json
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Means, Terms
 from recov_env.core.noise import Noise
-from recov_env.guard.health import JITTER
+from recov_env.guard.forks import RANDOM
 from recov_env.live.advice import exact
 
 TOOLS = {
@@ -33,7 +33,7 @@ def exact_err(means: Means, is_declared: bool) -> float:
         means = means._replace(settles_within=SETTLES_WITHIN)
     problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
     policy = functools.partial(exact.guarded, atomic=is_declared)
-    with patch.object(JITTER, "random", random.Random(0).random):  # it can move the last digit
+    with patch.object(RANDOM, "random", random.Random(0).random):  # it can move the last digit
         return round(exact.exact_err(problem, policy), 4)
 
 

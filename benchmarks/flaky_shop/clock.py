@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from recov_env.guard.health import JITTER
+from recov_env.guard.forks import RANDOM
 
 EPOCH = 1_800_000_000
 
@@ -84,6 +84,6 @@ class Clock:
             patch("time.monotonic", lambda: self.now),
             patch("time.time", lambda: EPOCH + self.now),
             patch("pybreaker.datetime", dates),
-            patch.object(JITTER, "random", random.Random(0).random),
+            patch.object(RANDOM, "random", random.Random(0).random),
         ):
             yield

@@ -1,7 +1,6 @@
 """One guarded call's attempts on its tool and helpers, each retried as the oracle would."""
 
 import functools
-import secrets
 import time
 from collections.abc import AsyncIterator, Hashable, Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +24,8 @@ from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import MOST_CALLS, Means
 from recov_env.guard.driving import Block, Clock, Invoke, Steps
 from recov_env.guard.events import Announcer, GuardEvent, Kind
-from recov_env.guard.health import JITTER, Health, Refresh
+from recov_env.guard.forks import RANDOM
+from recov_env.guard.health import Health, Refresh
 from recov_env.guard.plan import Plan
 from recov_env.guard.timing import Timer, pauses
 
@@ -34,6 +34,7 @@ SOLVER = "solver"  # the lanes for planning, and for reading errors
 READER = "reader"
 
 _SIGNS_OF_OUTAGE = Event.OUTAGE, Event.TIMEOUT, Event.GLITCH, Event.RATE_LIMIT
+_UNCHANGING = frozenset({str, int, float, bool, bytes, type(None)})
 _DEEPEST_STREAM = 4  # as in files=[("name", ("a.txt", file))]
 
 
@@ -97,15 +98,12 @@ class Attempts:
         self._timer = Timer(setup.problem.terms, setup.clock)
         self._call = call
         if setup.tool.effect != "read":  # the tool may change what it is given
-            self._call = Call(copied(call.args), copied(call.kwargs))
-            self._arguments = copied(arguments)
-        self._count = 0
+            self._call = _copy_of(call)
+            if self._call is not call:
+                self._arguments = setup.parameters["function"].given(*self._call) or {}
+        self.id, self._count = f"{RANDOM.getrandbits(64):016x}", 0
         self._latest: dict[str, Failure] = {}  # by role
         self._too_late: set[str] = set()  # roles that had been down for a whole deadline
-
-    @functools.cached_property
-    def id(self) -> str:
-        return secrets.token_hex(6)
 
     def run(self) -> Steps[Any]:
         return self._end((yield from self._obtain("function", self._setup.problem.means)))
@@ -252,7 +250,7 @@ class Attempts:
         while timer.slept < retry_at or not health.admits(self._item):
             if max(health.seconds_to_probe, retry_at - timer.slept) >= timer.left:
                 return False
-            seconds = health.interval / 3 * JITTER.uniform(0.25, 1)
+            seconds = health.interval / 5 * RANDOM.uniform(0.25, 1)
             yield from timer.sleep(min(seconds, timer.left))
         return True
 
@@ -274,15 +272,16 @@ class Attempts:
             return
         try:
             self._tell("reauth", role)
-            yield from self._remedy("reauth")
-            has_run = True
+            has_run = yield from self._remedy("reauth")
         finally:
             refresh.end(has_run)
 
-    def _remedy(self, role: str) -> Steps[None]:
+    def _remedy(self, role: str) -> Steps[bool]:
+        """False if its own service was down, so that another call may yet get it done."""
         outcome = yield from self._obtain(role, Means("read"))
         if isinstance(outcome, Failure) and outcome.error and outcome.reading.fault is None:
             raise outcome.error  # a bug, which the caller must see
+        return not (isinstance(outcome, Failure) and outcome.is_sign_of_outage)
 
     # One attempt.
 
@@ -301,9 +300,7 @@ class Attempts:
 
     def _call_for(self, role: str) -> Call:
         """Each attempt gets its own copy, so that a resend is always of the same call."""
-        call = self._call
-        if self._tool.effect != "read":
-            call = Call(copied(call.args), copied(call.kwargs))
+        call = self._call if self._tool.effect == "read" else _copy_of(self._call)
         parameters = self._setup.parameters
         return (
             call if role == "function" else parameters["function"].pass_on(call, parameters[role])
@@ -360,6 +357,11 @@ class Attempts:
             details |= {"fault": fault and EVENT_NAMES[fault.event], "error": type(error).__name__}
         elapsed = round(self._timer.elapsed, 3)
         self._setup.announce(GuardEvent(kind, self._tool.name, self.id, elapsed, role, **details))
+
+
+def _copy_of(call: Call) -> Call:
+    is_plain = _UNCHANGING.issuperset(map(type, (*call.args, *call.kwargs.values())))
+    return call if is_plain else Call(copied(call.args), copied(call.kwargs))
 
 
 def _holds_stream(value: object, depth: int) -> bool:

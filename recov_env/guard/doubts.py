@@ -84,13 +84,14 @@ def noticing_death(journal: Journal, entry: Entry, now: float) -> Entry | None:
 class Claim:
     """Its methods may block. `release` must be called in the end, however the call went."""
 
-    def __init__(self, doubts: Doubts, call: Described, id: str) -> None:
+    def __init__(self, doubts: Doubts, id: str) -> None:
         self._entry: Entry | None = None
         self.is_taken_over = False  # an earlier call had left it in doubt
         self.is_marked = False  # the journal already says that it is being sent
         self.is_sending = False  # it really is
         self.has_met_fault = False
-        self._doubts, self._journal, self._described, self._id = doubts, doubts.journal, call, id
+        self._doubts, self._journal, self._id = doubts, doubts.journal, id
+        self._described: Described
         self._call: Digests
         self._awaited: set[str] = set()
         self._ending: State | None = None
@@ -121,11 +122,11 @@ class Claim:
     def is_exactly(self, entry: Entry) -> bool:
         return entry.call.literal == self._call.literal
 
-    def make(self, sends_at_once: bool, was_absent: bool | None) -> Held | None:
+    def make(self, call: Described, sends_at_once: bool, was_absent: bool | None) -> Held | None:
         """Enters the call, or takes over its doubt, unless something holds it back."""
-        journal, doubts, (call, literal, check, *_) = self._journal, self._doubts, self._described
+        journal, doubts, self._described = self._journal, self._doubts, call
         with journal.transaction(doubts.scope):
-            self._call = Digests.of(journal.salt, call, literal, check)
+            self._call = Digests.of(journal.salt, call.fingerprint, call.literal, call.check)
             candidates = journal.candidates(doubts.scope, self._call)
             holds = list(filter(None, map(self._hold_by, candidates)))
             passed = {held.why: held.by for held in holds if held.why in _PASSABLE}

@@ -13,10 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
+from recov_env._util.loops import running_loop
 from recov_env.guard.forks import renew_after_fork
 
 SleepFn = Callable[[float], object]
 Result = TypeVar("Result")
+
+_WRITES_IN_A_TURN = 8
 
 
 class Invoke(NamedTuple):
@@ -72,6 +75,7 @@ class _Lanes:
 
 
 _lanes = renew_after_fork(_Lanes())
+_turns = weakref.WeakValueDictionary[int, asyncio.Semaphore]()  # by loop, while any call holds it
 
 
 def drive(steps: Steps[Result], clock: Clock, last: Block) -> Any:
@@ -106,6 +110,8 @@ async def drive_async(
     outcome: Any = started
     try:
         with closing(steps):
+            if last.lane and started is None:
+                await _take_turn()
             while True:
                 try:
                     if send == steps.send and inspect.isawaitable(outcome):
@@ -124,6 +130,13 @@ async def drive_async(
         _finish(last)
 
 
+async def _take_turn() -> None:
+    """Spreads a burst of writes over several turns of the loop."""
+    if loop := running_loop():
+        async with _turns.setdefault(id(loop), asyncio.Semaphore(_WRITES_IN_A_TURN)):
+            await asyncio.sleep(0)
+
+
 def _finish(last: Block) -> None:
     """It is not awaited: a cancellation then would hide from the caller a write that is done."""
     try:
@@ -133,7 +146,7 @@ def _finish(last: Block) -> None:
 
 
 def _start_async(step: Invoke | Sleep | Block, clock: Clock) -> Any:
-    if isinstance(step, Block) and step.lane:
+    if isinstance(step, Block) and step.lane and running_loop():
         return asyncio.wrap_future(_lanes[step.lane].submit(step.work))
     return _start(step, clock, asyncio.sleep)
 

@@ -1,6 +1,7 @@
 """Renewing, in a forked child, the locks, threads and connections that were its parent's."""
 
 import os
+import random
 import threading
 import weakref
 from typing import Protocol, TypeVar
@@ -31,7 +32,12 @@ class ForkSafeLock:
         self.lock = threading.Lock()
 
 
+# For jitter and ids. The global one may be seeded, and the system's lets go of the GIL at each use.
+RANDOM = random.Random()
+
+
 def _renew() -> None:
+    RANDOM.seed()
     for thing in list(_registered):
         thing.after_fork()
 

@@ -1,18 +1,15 @@
 """What the calls of one process share: that a service is down, or that a token is being renewed."""
 
-import random
 import weakref
 from collections.abc import Callable, Hashable
 
-from recov_env.guard.forks import ForkSafeLock
+from recov_env.guard.forks import RANDOM, ForkSafeLock
 
 _CALLS_FOR_AN_OUTAGE = 3  # that have failed with no success between them
 _LONGEST_INTERVAL = 3.0  # seconds between probes
 _PROBES_IN_DEADLINE = 15  # at least
-_HEAD_START = 0.4  # of an interval; longer than a waiting call goes without looking
+_HEAD_START = 0.25  # of an interval; longer than a waiting call goes without looking
 _MOST_ITEMS = 1000  # that are remembered to have failed
-
-JITTER = random.SystemRandom()  # seeded or forked processes would all wake together
 
 
 class Health:
@@ -77,7 +74,7 @@ class Health:
         return self.is_troubled and self._now() < self._latest + self._deadline
 
     def _gap(self) -> float:
-        return self.interval * JITTER.uniform(0.9, 1.1)
+        return self.interval * RANDOM.uniform(0.9, 1.1)
 
 
 class Refresh:

@@ -23,6 +23,7 @@ _MOST_PASSING = 5  # with more in one incident, the service is taken to be down
 _DISTRUST = 0.25  # the chance that outages last as by default, and not as the profile says
 _LEAST_DOUBT = 0.1  # that a write has landed, and that it has not, whatever the profile says
 _RUINOUS = 1e6  # a harm at which the oracle takes no gamble
+_LONG_POINTS, _LONGER = 6, 4  # half of the outages that are left end by that many times as long
 _SENDS = Action.CALL, Action.FALLBACK
 _BY_PREFERENCE = Action.GIVE_UP, *_SENDS, Action.REAUTH, Action.INSPECT, Action.WAIT  # among ties
 
@@ -54,7 +55,7 @@ class Plan:
             is_past_repair = FAULT_TABLE[error.kind].remedy in (Action.REAUTH, Action.INSPECT)
             self._read_as[fault.event] = Event.GONE if is_past_repair else Event.OUTAGE
             if error.kind is Event.OUTAGE:
-                self._problem = self._problem._replace(shapes=IncidentRates())
+                self._problem = self._problem._replace(shapes=_usual_shapes())
             error = Error(self._read_as[fault.event])
         self._error, self._since, self._done = error, now, []
         self._belief = first_belief(self._problem, error)
@@ -136,10 +137,20 @@ def check_ticks(problem: Problem, kind: Event, settles_within: float) -> list[in
     return ticks
 
 
+def _usual_shapes() -> IncidentRates:
+    return IncidentRates(outage_seconds=_hedged(IncidentRates().outage_seconds))
+
+
 @functools.lru_cache(maxsize=64)
 def _hedged(outages: Points) -> Points:
     """A log holds few long outages, so a fitted curve can go flat by chance, and say to give up."""
     curves = [np.array([(0, 0), *each]).T for each in (outages, IncidentRates().outage_seconds)]
-    seconds = np.union1d(*(curve[0, 1:] for curve in curves))
+    seconds = np.array(sorted({*curves[0][0, 1:], *curves[1][0, 1:]}))
     given, usual = (np.interp(seconds, *curve) for curve in curves)
-    return tuple(zip(seconds.tolist(), (given + _DISTRUST * (usual - given)).tolist(), strict=True))
+    points = list(
+        zip(seconds.tolist(), (given + _DISTRUST * (usual - given)).tolist(), strict=True)
+    )
+    for _ in range(_LONG_POINTS):  # and a long deadline is not to be wasted where the curve stops
+        last, ended = points[-1]
+        points.append((_LONGER * last, (1 + ended) / 2))
+    return tuple(points)

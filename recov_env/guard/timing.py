@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from recov_env.core.incidents.terms import SECOND, Terms, nanoseconds
 from recov_env.guard.driving import Clock, Sleep, Steps
-from recov_env.guard.health import JITTER
+from recov_env.guard.forks import RANDOM
 
 _LEAST_JITTER = 0.02  # of a tick, so that rounding never moves a step into another tick
 
@@ -44,7 +44,7 @@ class Timer:
 
     def length_until(self, tick: int, at_least: float = 0) -> float:
         """Of a wait that ends at a random moment of that tick, or just before the deadline."""
-        terms, jitter = self._terms, JITTER.uniform(_LEAST_JITTER, 1 - _LEAST_JITTER)
+        terms, jitter = self._terms, RANDOM.uniform(_LEAST_JITTER, 1 - _LEAST_JITTER)
         end = (tick + jitter if tick < terms.ticks else terms.ticks - jitter) * terms.tick
         least = at_least + min(jitter * terms.tick / 10, max(0, self.left - at_least))
         return max(end - self.elapsed, least if at_least > 0 else 0)
@@ -67,5 +67,5 @@ def pauses(longest: float) -> Iterator[Sleep]:
     """Real waits between looks at another call, which grow, for that many seconds in all."""
     seconds, until = 0.002, time.monotonic() + longest
     while time.monotonic() < until:
-        yield Sleep(seconds * JITTER.uniform(0.5, 1), is_real=True)
+        yield Sleep(seconds * RANDOM.uniform(0.5, 1), is_real=True)
         seconds = min(1.5 * seconds, 0.25)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments, Call
-from recov_env.core.calls.matching import as_text, fingerprint, literal_call
+from recov_env.core.calls.matching import as_text, fingerprint, key_of, literal_call
 from recov_env.core.calls.tool import name_of
 from recov_env.core.classifier.failures import Reading, Refusal
 from recov_env.core.fault_kinds import Event
@@ -31,10 +31,10 @@ class Write(Attempts):
         self, setup: Setup, call: Call, arguments: Arguments, doubts: Doubts, precheck: bool
     ) -> None:
         super().__init__(setup, call, arguments)
-        described = self._described(precheck)
-        self._claim, self._doubts = Claim(doubts, described, self.id), doubts
+        self._claim, self._doubts, self._precheck_is_on = Claim(doubts, self.id), doubts, precheck
         self._lane = None if isinstance(doubts.journal, MemoryJournal) else doubts.journal.name
-        is_keyed, has_check = described.fingerprint.key is not None, bool(self._tool.check)
+        is_keyed = key_of(self._tool, setup.parameters["function"], self._arguments) is not None
+        has_check = bool(self._tool.check)
         self._needs_precheck = has_check and precheck and not is_keyed
         self._was_absent = True if has_check and not (precheck or is_keyed) else None
         self._refusal: Refusal | None = None  # the least sure, since a check last found nothing
@@ -46,7 +46,7 @@ class Write(Attempts):
     def last_step(self) -> Block:
         return Block(self._claim.release, self._lane)
 
-    def _described(self, precheck: bool) -> Described:
+    def _described(self) -> Described:
         tool, parameters = self._tool, self._setup.parameters
         call = fingerprint(tool, parameters["function"], self._arguments)
         literal = literal_call(parameters["function"], self._arguments)
@@ -55,7 +55,7 @@ class Write(Attempts):
             return described
         asked = parameters["check"].given(*self._call_for("check")) or {}
         by_value = fingerprint(tool, parameters["check"], asked).identifying
-        probe = as_text(frozenset(by_value.items())) if precheck else None
+        probe = as_text(frozenset(by_value.items())) if self._precheck_is_on else None
         check = name_of(tool.check) + literal_call(parameters["check"], asked)
         return described._replace(check=check, probe=probe)
 
@@ -82,13 +82,15 @@ class Write(Attempts):
     def _enter(self) -> Steps[Held | None]:
         """Waits for any matching call that is under way, each for up to the deadline."""
         waits: dict[str, Any] = {}
-        make = self._claim.make, not self._needs_precheck, self._was_absent
-        while (held := (yield from self._journal(*make))) and held.why is Hold.BUSY:
+        while (held := (yield from self._journal(self._make_claim))) and held.why is Hold.BUSY:
             deadline = self._setup.problem.terms.deadline
             if (pause := next(waits.setdefault(held.by.id, pauses(deadline)), None)) is None:
                 break
             yield pause
         return held
+
+    def _make_claim(self) -> Held | None:
+        return self._claim.make(self._described(), not self._needs_precheck, self._was_absent)
 
     def _held_back(self, held: Held) -> Steps[Any]:
         """Only the very call that has landed can be given a result."""

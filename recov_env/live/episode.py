@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 from recov_env._util.errors import brief, unknown
+from recov_env._util.loops import running_loop
 from recov_env.core.calls.functions import disguised
 from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.tracker import Tracker
@@ -111,7 +112,7 @@ class LiveEpisode(Episode):
                 if raises:
                     raise
                 return f"Error: {error}"
-            if not event_loop.running():  # an async write is best left for the next await
+            if not running_loop():  # an async write is best left for the next await
                 settle(self.tracker, self.tracker.due())
             return reply
 

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
+from recov_env._util.loops import running_loop
 from recov_env.core.outcomes import EpisodeEnded
 from recov_env.policies.agent_thread import interrupt
 
@@ -18,13 +19,6 @@ _lock = threading.Lock()
 _running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
 
-def running() -> asyncio.AbstractEventLoop | None:
-    """The loop that the caller is in."""
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop()
-    return None
-
-
 def settled(result: Any) -> Any:
     """What a user's function has given, once it is done if it is async."""
     return complete(result) if inspect.isawaitable(result) else result
@@ -33,7 +27,7 @@ def settled(result: Any) -> Any:
 def complete_on(loop: asyncio.AbstractEventLoop | None, awaitable: Awaitable[Any]) -> Any:
     """From code that cannot await: on `loop`, which its client may be bound to, if that can be."""
     result: Future[Any] = Future()
-    if running():  # which the caller blocks
+    if running_loop():  # which the caller blocks
         with ThreadPoolExecutor(1) as aside:
             aside.submit(asyncio.run, _deliver(awaitable, result))
     elif loop is None or loop.is_closed():

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from recov_env._util.loops import running_loop
 from recov_env.envs.live.incident import LateWrite
 from recov_env.envs.live.tracker import Tracker
 from recov_env.live import event_loop
@@ -25,7 +26,7 @@ def settle(tracker: Tracker, writes: Sequence[LateWrite]) -> None:
                 result = late.context.run(_start, tracker, late)
                 if inspect.isawaitable(result):
                     event_loop.complete_on(late.loop, result)
-        elif not event_loop.running():  # a loop that is blocked might never finish it
+        elif not running_loop():  # a loop that is blocked might never finish it
             late.done.result()
 
 

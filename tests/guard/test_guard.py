@@ -159,6 +159,12 @@ def test_any_positive_deadline_is_kept(deadline):
     assert (len(bank.calls) > 1, bank.now <= deadline) == (True, True)
 
 
+def test_a_long_deadline_is_used():
+    bank = Bank(*[http(503)] * 50)
+    bank.guard("read", deadline=900, errors="return")("B")
+    assert (len(bank.calls) > 3, bank.now > 600) == (True, True)
+
+
 def test_events_tell_each_calls_story_to_the_caller_the_log_and_the_span(caplog):
     from opentelemetry.sdk.trace import TracerProvider
 

@@ -108,6 +108,21 @@ def test_a_write_that_was_never_sent_leaves_no_doubt(run):
     assert {run(pay(number, uuid.UUID(int=number))) for number in unsent} == {"ok"}
 
 
+def test_a_refresh_that_was_given_up_is_tried_by_a_call_that_has_time_left(run):
+    service, tokens = Service(down_for=70), []
+
+    async def get(item, key):
+        if not tokens:
+            raise http(401)
+        return "ok"
+
+    async def log_in():
+        tokens.append(await service.get(0))
+
+    calls = run(traffic(live.guard(live.Tool(get, "read", reauth=log_in)), range(2), 1 / 50))
+    assert [result == "ok" for result, _, _ in calls] == [False, True]
+
+
 def test_many_401s_on_two_tools_share_one_refresh(run):
     tokens = {"client": 0, "server": 1}
 

@@ -21,7 +21,7 @@ from recov_env.core.classifier.failures import FailureReader, Refusal
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.terms import Terms
 from recov_env.core.noise import Noise
-from recov_env.guard import doubts, health, settling
+from recov_env.guard import doubts, forks, settling
 from recov_env.guard.doubts import Claim, Hold
 from recov_env.guard.driving import Block, Clock, Sleep
 from recov_env.guard.guard import Guard
@@ -226,7 +226,7 @@ class Running:
 
 def play(seeds, monkeypatch):
     for seed in seeds:
-        monkeypatch.setattr(health.JITTER, "random", random.Random(seed).random)
+        monkeypatch.setattr(forks.RANDOM, "random", random.Random(seed).random)
         world = World(seed)
         with closing(world.database):
             world.play()

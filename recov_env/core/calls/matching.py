@@ -88,8 +88,7 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fingerprint:
     """Of a call to the tool, or to a helper with these parameters."""
-    given = {**parameters.defaults, **arguments}.get(tool.key) if tool.key else None
-    key = None if given in (None, "") else str(given)
+    key = key_of(tool, parameters, arguments)
     if tool.same is not None:
         every = {**parameters.defaults, **arguments}
         paths = (path for path in tool.same if path in every or path.partition(".")[0] in every)
@@ -105,6 +104,11 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
                 if rough is not _LOOSE:
                     identifying[path] = rough
     return Fingerprint(values, identifying or _last_resort(values), key)
+
+
+def key_of(tool: Tool, parameters: Parameters, arguments: Arguments) -> str | None:
+    given = arguments.get(tool.key, parameters.defaults.get(tool.key)) if tool.key else None
+    return None if given in (None, "") else str(given)
 
 
 def _by_field(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:

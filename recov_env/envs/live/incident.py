@@ -6,6 +6,7 @@ import functools
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from recov_env._util.loops import running_loop
 from recov_env.core.actions import Action
 from recov_env.core.calls.tool import Tool, helpers_of, name_of
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
@@ -130,6 +131,6 @@ class LateWrite:
     incident: LiveIncident
     call: Call  # with its arguments as they were then
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
-    loop: asyncio.AbstractEventLoop | None = field(default_factory=asyncio._get_running_loop)
+    loop: asyncio.AbstractEventLoop | None = field(default_factory=running_loop)
     is_taken: bool = False  # by the thread or task that runs it
     done: Future[None] = field(default_factory=Future)  # for the others to wait on

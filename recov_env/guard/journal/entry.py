@@ -1,5 +1,6 @@
 """A record of the journal, and the digests that stand in it for a call's arguments."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -15,6 +16,10 @@ VERSION = 1  # of a record. It covers how `Digests` are made, too.
 def digest(salt: bytes, text: str) -> str:
     data = text.encode(errors="surrogatepass")
     return hashlib.blake2b(data, key=salt, digest_size=12).hexdigest()
+
+
+_shape = functools.lru_cache(maxsize=1024)(lambda *parts: json.dumps(parts))
+_parsed = functools.lru_cache(maxsize=1024)(json.loads)
 
 
 class Digests(NamedTuple):
@@ -43,17 +48,17 @@ class Digests(NamedTuple):
     @property
     def shape(self) -> str:
         """The arguments by which the call is indexed: those that identify it, or else all."""
-        return json.dumps([bool(self.identifying), *sorted(self.identifying or self.values)])
+        return _shape(bool(self.identifying), *sorted(self.identifying or self.values))
 
     def anchor(self, shape: str) -> str | None:
         """What a matching call of that shape is indexed by. None if this one lacks an argument."""
-        is_identifying, *names = json.loads(shape)
+        is_identifying, *names = _parsed(shape)
         own = self.identifying if is_identifying else self.values
         return "".join(own[name] for name in names)[:240] if own.keys() >= set(names) else None
 
     def shared_with(self, shape: str) -> list[str]:
         """Digests that a matching call of that shape must have."""
-        is_identifying, *names = json.loads(shape)
+        is_identifying, *names = _parsed(shape)
         anchors = [self.identifying[n] for n in names if is_identifying and n in self.identifying]
         return anchors or [self.values[name] for name in names if name in self.values]
 

@@ -29,14 +29,10 @@ _SCHEMA = (
         ON recov_writes (expires_at) WHERE expires_at IS NOT NULL""",
 )
 _SELECT = f"SELECT version, {', '.join(_FIELDS)} FROM recov_writes"
-# DISTINCT would read every row, where this steps through the index from one shape to the next.
-_SHAPES = """
-    WITH RECURSIVE shapes (shape) AS (
-        SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > ''
-        UNION ALL
-        SELECT (SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > shapes.shape)
-        FROM shapes WHERE shape IS NOT NULL)
-    SELECT shape FROM shapes WHERE shape IS NOT NULL"""
+_INSERT = (
+    f"INSERT INTO recov_writes (version, {', '.join(_FIELDS)}, shape, anchor)"
+    f" VALUES ({', '.join('?' * (len(_FIELDS) + 3))})"
+)
 
 _log = logging.getLogger("recov_env.guard")
 
@@ -159,7 +155,7 @@ class Journal(ABC):
     def candidates(self, scope: str, call: Digests) -> list[Entry]:
         """The entries that may match the call, and few others."""
         found: list[Entry] = []
-        for (shape,) in self._execute(_SHAPES, scope, scope).fetchall():
+        for shape in self._shapes(scope):
             if (anchor := call.anchor(shape)) is not None:
                 tests, values = " AND anchor = ?", [anchor]
             else:
@@ -168,6 +164,12 @@ class Journal(ABC):
             found += self._entries(f"scope = ? AND shape = ?{tests}", scope, shape, *values)
         return found
 
+    def _shapes(self, scope: str) -> Iterator[str]:
+        """DISTINCT would read every row, where this steps through the index."""
+        query, shape = "SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > ?", ""
+        while shape := self._execute(query, scope, shape).fetchall()[0][0]:
+            yield shape
+
     def get(self, id: str) -> Entry | None:
         return next(self._entries("id = ?", id), None)
 
@@ -175,10 +177,7 @@ class Journal(ABC):
         return self._entries("1 = 1 ORDER BY began_at")
 
     def add(self, entry: Entry) -> None:
-        columns = {"version": VERSION, **_columns(vars(entry))}
-        places = ", ".join("?" * len(columns))
-        statement = f"INSERT INTO recov_writes ({', '.join(columns)}) VALUES ({places})"
-        self._execute(statement, *columns.values())
+        self._execute(_INSERT, VERSION, *_columns(vars(entry)).values())
 
     def change(self, id: str, **fields: Any) -> None:
         columns = _columns(fields)

@@ -59,7 +59,9 @@ class FileJournal(Journal):
             self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
+            connection.execute("PRAGMA page_size = 1024")  # each call rewrites several pages
             _use_write_ahead_log(connection)
+            connection.execute("PRAGMA wal_autocheckpoint = 8000")  # pages between syncs to disk
             connection.execute("PRAGMA synchronous = NORMAL")
         except BaseException:
             connection.close()

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import httpx2
 
-from recov_env.guard.health import JITTER
+from recov_env.guard.forks import RANDOM
 from recov_env.live.proxy.http.endpoint import Endpoint, as_line, body_of
 from recov_env.live.proxy.http.headers import SESSION, ProtocolHeaders, own_version
 from recov_env.live.proxy.messages import CANCELLED, Id, Message, as_id
@@ -218,7 +218,7 @@ class HttpPeer:
                     return
                 failures += 1
             pause = max(stream.pause, 0.1) * 2 ** min(failures, 10)
-            await asyncio.sleep(min(pause, _LONGEST_PAUSE) * JITTER.uniform(1, 1.25))
+            await asyncio.sleep(min(pause, _LONGEST_PAUSE) * RANDOM.uniform(1, 1.25))
 
 
 async def _messages_in(response: httpx2.Response, stream: _Stream) -> AsyncIterator[Message]:
