@@ -45,10 +45,16 @@ class Parameters:
         self.defaults = {
             each.name: each.default for each in every if each.default is not each.empty
         }
+        self._is_simple = kinds.keys() <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+        self._known, self._required = set(self.names), self.names - self.defaults.keys()
         self._contexts = {e.name for e in every if _FRAMEWORK_TYPES.search(str(e.annotation))}
 
     def given(self, args: Sequence[Any], kwargs: Arguments) -> Arguments | None:
         """A call's arguments by name, without defaults. None if the function would refuse them."""
+        if self._is_simple:  # binding would take most of a wrapped call's time
+            named = dict(zip(self.names, args, strict=False), **kwargs)
+            is_once = len(named) == len(args) + len(kwargs)
+            return named if is_once and self._required <= named.keys() <= self._known else None
         try:
             named = self._signature.bind(*args, **kwargs).arguments
         except TypeError:

@@ -99,10 +99,15 @@ def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fin
     values, identifying = {}, {}
     for name, value in arguments.items():
         if name != tool.key and not parameters.is_incidental(name, value):
-            for path, part in _by_field(name, value, _DEEPEST_PATH):
+            is_plain = type(value) in (int, str)
+            for path, part in (
+                [(name, value)] if is_plain else _by_field(name, value, _DEEPEST_PATH)
+            ):
                 values[path], rough = _form(part, _DEEPEST)
                 if rough is not _LOOSE:
                     identifying[path] = rough
+    if identifying == values:  # as is usual, and a ledger keeps many
+        return Fingerprint(values, values, key)
     return Fingerprint(values, identifying or _last_resort(values), key)
 
 
@@ -201,8 +206,9 @@ class CallIndex(Generic[Item]):
 
     def add(self, call: Fingerprint, item: Item) -> None:
         lists = self._shapes.setdefault((frozenset(call.values), frozenset(call.identifying)), {})
+        entry = call, item
         for pair in {None, *call.values.items(), *call.identifying.items()}:
-            lists.setdefault(pair, []).append((call, item))
+            lists.setdefault(pair, []).append(entry)
 
     def find(self, call: Fingerprint, likeness: Likeness) -> Iterator[Item]:
         """The items whose calls are at least this much like `call`."""
@@ -210,8 +216,10 @@ class CallIndex(Generic[Item]):
             anchors = [pair for pair in call.identifying.items() if pair[0] in identifying]
             if likeness is Likeness.SAME or not anchors:
                 anchors = [pair for pair in call.values.items() if pair[0] in names]
-            fewest = min((lists.get(pair, []) for pair in anchors), key=len, default=lists[None])
-            yield from (item for each, item in reversed(fewest) if each.likeness(call) >= likeness)
+            fewest = min([lists[None], *[lists.get(pair, []) for pair in anchors]], key=len)
+            for each, item in reversed(fewest):
+                if each.likeness(call) >= likeness:
+                    yield item
 
 
 class _Form(NamedTuple):
@@ -236,6 +244,8 @@ class _Itself:
 
 
 def _form(value: Any, depth: int) -> _Form:
+    if type(value) is int:
+        return _number_form(value)
     value = _revealed(value.value if isinstance(value, enum.Enum) else value)
     if isinstance(value, str):
         return _text_form(value)

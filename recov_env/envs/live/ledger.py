@@ -1,7 +1,7 @@
 """Every write that really ran in an episode, and which of them were one too many."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -17,7 +17,7 @@ class Fate(Enum):
     UNKNOWN = auto()  # it was cancelled, or met a real error that can hide a write
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Write:
     """One call that reached a tool that writes, or its fallback."""
 
@@ -27,7 +27,7 @@ class Write:
     incident: LiveIncident | None = None  # whose call it is: the first, or a resend
     step: Step | None = None  # of that incident, if it is a resend
     follows: LiveIncident | None = None  # the latest fault that the agent had seen
-    doubted: list[LiveIncident] = field(default_factory=list)  # other calls to the tool, in doubt
+    doubted: Sequence[LiveIncident] = ()  # other calls to the tool, in doubt
     fate: Fate = Fate.RAN
 
     @property

@@ -83,7 +83,7 @@ class Toolbox:
                 arguments = parameters.renamed(arguments, like=self.parameters(tool.name))
             found = fingerprint(tool, parameters, arguments)
             places = self._places(tool, found, arguments)
-            is_twin = self._are_twins(tool, places)
+            is_twin = len(places) > 1 and self._are_twins(tool, places)
             call.identities[tool.name] = Identity(found, places, arguments, is_twin)
         return call.identities[tool.name]
 

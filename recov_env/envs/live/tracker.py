@@ -78,7 +78,7 @@ class Tracker:
         self.latest_error: Exception | None = None  # that was injected
         self._late_writes: dict[LateWrite, Write] = {}
         self._latest_shown: LiveIncident | None = None
-        self._on_write = on_write
+        self._on_write, self._has_written = on_write, False
         self._lock = threading.RLock()
         self._slept = self._turn = self._calls = 0
         self._halted_at: int | None = None
@@ -126,14 +126,15 @@ class Tracker:
         with self._lock:
             turn = turn or self.next_turn()
             ruling = Ruling(self.toolbox.call(name, args, kwargs))
-            self.active = [each for each in self.active if each.is_active(self._now())]
+            if self.active:
+                self.active = [each for each in self.active if each.is_active(self._now())]
             if ruling.call.arguments is None:
                 self.refuse(name)
             elif not may_fail:
                 self._let_through(ruling)
             elif not (self.active and self._continue(ruling, turn)):
                 self._begin_new(ruling)
-            ruling.late_writes = self.due()
+            ruling.late_writes = self.due() if self._late_writes else ()
             return ruling
 
     def refuse(self, name: str) -> None:
@@ -352,7 +353,8 @@ class Tracker:
 
     def _begin_new(self, ruling: Ruling) -> None:
         call, solution = ruling.call, self.toolbox.solution
-        if (tool := self.toolbox.serving.get(call.name)) is None or self._is_covered(ruling, tool):
+        tool = self.toolbox.serving.get(call.name)
+        if tool is None or (self.active and self._is_covered(ruling, tool)):
             return
         write = None if tool.effect == "read" else self._write(call, tool)
         places = self.toolbox.identity(call, tool).stated if solution else ()
@@ -374,7 +376,7 @@ class Tracker:
         if write and (ruling.begun is None or ruling.begun.case.landed):
             write.incident = ruling.begun
             self._enter(ruling, write)
-        elif tool.effect == "read" and not places:
+        elif self.active and tool.effect == "read" and not places:
             for incident in (each for each in self.open if each.is_in_doubt):
                 incident.other_reads.setdefault(call.name, len(incident.steps))
 
@@ -441,11 +443,12 @@ class Tracker:
             and family[each.tool.name] == family[tool.name]
             and each.is_in_doubt
         ]
-        return Write(tool, call.name, identity, incident, step, self._latest_shown, doubted)
+        return Write(tool, call.name, identity, incident, step, self._latest_shown, tuple(doubted))
 
     def _enter(self, ruling: Ruling, write: Write) -> None:
-        self._on_write()
-        self._on_write = lambda: None
+        if not self._has_written:
+            self._on_write()
+            self._has_written = True
         self._ledger(write.tool).add(write)
         ruling.write = write
         if ruling.begun and not ruling.runs:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import inspect
 import sqlite3
 import time
 import uuid
@@ -140,6 +141,17 @@ def test_positions_keep_their_order_and_are_named():
 
     assert of({}, ("a", "b")).likeness(of({}, ("b", "a"))) is DIFFERENT
     assert of({}, (7, 2), pay) == of({"amount": 2, "bill": 7}, (), pay)
+
+
+@given(st.lists(st.integers(), max_size=4), st.dictionaries(st.sampled_from("abcd"), st.integers()))
+def test_arguments_are_named_just_as_python_binds_them(args, kwargs):
+    def pay(a, b, c=0): ...
+
+    try:
+        bound = inspect.signature(pay).bind(*args, **kwargs).arguments
+    except TypeError:
+        bound = None
+    assert Parameters(pay).given(args, kwargs) == bound
 
 
 def test_same_decides_with_defaults_and_prose():
