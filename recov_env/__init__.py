@@ -12,12 +12,12 @@ from recov_env.core.actions import Action
 if TYPE_CHECKING:
     from recov_env import live, pipeline_v0
     from recov_env.core.mdp.situation import Situation, describe
+    from recov_env.envs.live.interface import Episode
     from recov_env.envs.sb3 import make_sb3_env
     from recov_env.evaluation.comparing import Aggregate, Comparison, aggregate, compare
     from recov_env.evaluation.evaluating import evaluate
     from recov_env.evaluation.report import Report
     from recov_env.policies.callables import Policy
-    from recov_env.policies.episode import Episode
     from recov_env.policies.stepwise import load_policy
     from recov_env.tasks.domain import Domain
     from recov_env.tasks.suites.varied import generate_tasks
@@ -57,7 +57,7 @@ _LAZY = {
     "evaluation.evaluating": ("evaluate",),
     "evaluation.report": ("Report",),
     "policies.callables": ("Policy",),
-    "policies.episode": ("Episode",),
+    "envs.live.interface": ("Episode",),
     "policies.stepwise": ("load_policy",),
     "tasks.domain": ("Domain",),
     "tasks.suites.varied": ("generate_tasks",),

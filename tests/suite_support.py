@@ -3,9 +3,9 @@
 import pytest
 
 from recov_env.core.calls.tool import functions_of
-from recov_env.live.suites.sandbox import Sandbox
-from recov_env.live.suites.source import load_suite
 from recov_env.tasks.importers.bfcl_backend import INSTALL, is_installed
+from recov_env.tasks.suites.live.sandbox import Sandbox
+from recov_env.tasks.suites.live.source import load_suite
 
 needs_bfcl = pytest.mark.skipif(not is_installed(), reason=f"needs: {INSTALL}")
 

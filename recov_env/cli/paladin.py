@@ -103,10 +103,10 @@ def live_data(
     json: options.Json = False,
 ) -> None:
     """Write trajectories in which the oracle recovers on real tools, as in recov live."""
-    from recov_env.live.suites.source import load_suite
     from recov_env.policies.exemplars.bank import load_bank
     from recov_env.policies.exemplars.retrieval import Retriever
     from recov_env.studies.paladin.live_data import LiveCorpus
+    from recov_env.tasks.suites.live.source import load_suite
 
     options.refuse_overwriting(out, bank)
     suite, retriever = load_suite(tools, "train"), Retriever(load_bank(bank), retrieval)

@@ -9,11 +9,10 @@ from recov_env.core.calls.arguments import Arguments, taken_by
 from recov_env.core.calls.tool import Function, Tool, name_of
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.terms import Terms
+from recov_env.envs.live import event_loop
+from recov_env.envs.live.episode import LiveEpisode, as_text
 from recov_env.envs.live.incident import LiveIncident, actions_of
 from recov_env.faults import ToolError
-from recov_env.live import event_loop
-from recov_env.live.episode import LiveEpisode
-from recov_env.policies.own_loop import as_text
 
 # The actions to take after an error, until one of them delivers. A call that a lasting fault has
 # refused begins no incident.

@@ -8,12 +8,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from recov_env._util.definitions import identity_of
 from recov_env._util.errors import brief, flag, whole_number
 from recov_env._util.files import StrPath
 from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
 from recov_env.core.incidents.terms import Terms, TermsArguments
 from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.envs.live.conversation import ClaimsSuccess
 from recov_env.envs.live.settings import Clock, LiveSettings
 from recov_env.evaluation.live_report import LiveReport, make_live_report
 from recov_env.evaluation.recording import recorded
@@ -21,15 +23,13 @@ from recov_env.evaluation.report import warn_of
 from recov_env.evaluation.run_store import Run, scratch_run
 from recov_env.evaluation.runner import Player, Progress
 from recov_env.live.agents import Agent, BuiltInAgent, load_agent
-from recov_env.live.conversation import ClaimsSuccess
 from recov_env.live.resuming import INTERRUPTED, WriteMarks, refuse_used
 from recov_env.live.rollouts import Rollouts
-from recov_env.live.suites.source import load_suite
-from recov_env.live.task import OwnTools, TaskSource, ToolsArgument
-from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
+from recov_env.tasks.live_sources import OwnTools, TaskSource, ToolsArgument
 from recov_env.tasks.live_task import Judge
+from recov_env.tasks.suites.live.source import load_suite
 
 _MOST_AT_ONCE = 1024
 
@@ -241,7 +241,7 @@ class LiveEvaluation:
         return Rollouts(self.source, settings, agent, self.claims_success, width)
 
     def _described(self, rollouts: Sequence[Rollouts]) -> dict[str, Any]:
-        claims = self.claims_success and CallablePolicy(self.claims_success).identity()
+        claims = self.claims_success and identity_of(self.claims_success)
         described = self.settings.described(self.episodes, self.source.to_dict())
         return described | {
             "policies": [each.agent.identity() for each in rollouts],

@@ -10,19 +10,18 @@ from typing import Any
 
 from recov_env._util.errors import printable
 from recov_env.core.calls.functions import is_async
-from recov_env.envs.live import scoring
+from recov_env.envs.live import event_loop, scoring
+from recov_env.envs.live.conversation import ClaimsSuccess, LiveConversation
+from recov_env.envs.live.episode import HOW_TO_END, LiveEpisode, as_text
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 from recov_env.evaluation.chat_rollouts import Ending, Tokens, ask_in_turn
-from recov_env.live import event_loop
 from recov_env.live.agents import Agent, BuiltInAgent, needs_stated_calls
-from recov_env.live.conversation import ClaimsSuccess, LiveConversation
-from recov_env.live.episode import HOW_TO_END, LiveEpisode
-from recov_env.live.task import TaskSource
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
-from recov_env.policies.own_loop import OwnLoopPolicy, as_text
+from recov_env.policies.own_loop import OwnLoopPolicy
+from recov_env.tasks.live_sources import TaskSource
 
 _LEAST_TO_JUDGE = 60  # seconds
 _log = logging.getLogger("recov_env.live")

@@ -8,9 +8,9 @@ from typing import Any
 
 from recov_env._util.errors import brief
 from recov_env.core.calls.tool import means_of
-from recov_env.live.task import OwnTools
 from recov_env.policies.loading import PolicyArgument
 from recov_env.policies.python_file import FilePolicy, PythonFile
+from recov_env.tasks.live_sources import OwnTools
 from recov_env.tasks.live_task import LiveTask
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import contextvars
-import ctypes
 import sys
 import threading
 import time
@@ -12,7 +11,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from recov_env.core.outcomes import EpisodeEnded
+from recov_env.envs.live.event_loop import interrupt
 from recov_env.policies.llm.backend import NoReplyError
 
 _GRACE = 1.0  # seconds in which to unwind
@@ -68,13 +67,6 @@ def lent_event_loop() -> Iterator[None]:
 def _close_spare() -> None:
     for loop in _spare:
         loop.close()
-
-
-def interrupt(thread: threading.Thread) -> None:
-    """Stops a busy loop, which would slow all later episodes. A blocked call is left behind."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(EpisodeEnded)
-    )
 
 
 def hang_mishap(timeout: float) -> str:

@@ -1,8 +1,6 @@
 """Users' own policies: callables from an observation to an action, or from a chat to a reply."""
 
 import copy
-import functools
-import hashlib
 import inspect
 import re
 from collections.abc import Callable
@@ -11,13 +9,14 @@ from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
+from recov_env._util.definitions import identity_of
 from recov_env._util.errors import brief
 from recov_env.core.actions import checked_action
 from recov_env.core.engine.engine import Engine
 from recov_env.core.engine.records import Floats, Records
 from recov_env.core.mdp.observation import Observation
+from recov_env.envs.live.interface import Episode
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
-from recov_env.policies.episode import Episode
 
 _CHAT_HINT = "; a chat policy takes (messages, tools)"
 _LOOP_HINT = "; an agent that runs its own loop must name its argument `episode`"
@@ -53,8 +52,7 @@ class CallablePolicy(BatchPolicy):
             self.width = 1  # memory kept in a closure or a global is not copied
 
     def identity(self) -> str:
-        text = repr(_definition(self._policy, depth=3))
-        return f"{self.name} {hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        return identity_of(self._policy, self.name)
 
     def blank_memory(self, count: int) -> Memory:
         if not self._has_memory:
@@ -128,30 +126,3 @@ class CallablePolicy(BatchPolicy):
             raise ValueError(
                 f"policy {self.name} must return an action from 0 to 7, not {brief(returned)}{hint}"
             ) from None
-
-
-def _definition(thing: object, depth: int) -> object:
-    """Code and constants: the part of a policy that is the same in every process."""
-    if isinstance(thing, bool | int | float | str | bytes | None):
-        return thing
-    if isinstance(thing, np.ndarray | np.generic) and thing.dtype != object:
-        return thing.tobytes()
-    if depth == 0:
-        return None
-    parts: list[object]
-    if inspect.iscode(thing):
-        parts = [thing.co_code, " ".join(thing.co_names), *thing.co_consts]
-    elif inspect.isfunction(thing):
-        closure = inspect.getclosurevars(thing).nonlocals
-        parts = [thing.__code__, thing.__defaults__, *closure.values()]
-    elif inspect.ismethod(thing):
-        parts = [thing.__func__, thing.__self__]
-    elif isinstance(thing, functools.partial):
-        parts = [thing.func, *thing.args, *thing.keywords.items()]
-    elif isinstance(thing, tuple):
-        parts = list(thing)
-    elif callable(thing):
-        parts = [type(thing).__call__, *getattr(thing, "__dict__", {}).values()]
-    else:
-        return None
-    return [_definition(part, depth - 1) for part in parts]

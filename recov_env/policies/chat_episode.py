@@ -14,8 +14,8 @@ from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.outcomes import EpisodeEnded
 from recov_env.core.tools import ToolSchema
 from recov_env.envs.chat.conversation import ChatTurn, Conversation
+from recov_env.envs.live.interface import Episode, Function
 from recov_env.faults import InvalidCallError
-from recov_env.policies.episode import Episode, Function
 from recov_env.policies.functions import as_function, schema_as_bound
 
 

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict  # pydantic refuses the one in Python 3.
 
 from recov_env._util.json_schema import Form, JsonSchema, choices_of
 from recov_env.core.tools import ToolSchema
-from recov_env.policies.episode import Function
+from recov_env.envs.live.interface import Function
 
 _TYPES = {
     "string": str,

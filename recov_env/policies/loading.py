@@ -10,11 +10,11 @@ from typing import Any, Protocol
 from recov_env._util.errors import brief, require, suggestion
 from recov_env._util.files import StrPath, read_document
 from recov_env.core import defaults
+from recov_env.envs.live.interface import Episode
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN, built_in
 from recov_env.policies.callables import CallablePolicy, Policy
 from recov_env.policies.chat import CallableChatPolicy, ChatPolicy, NumericChatPolicy
-from recov_env.policies.episode import Episode
 from recov_env.policies.exemplars.policy import ExemplarConfig, ExemplarPolicy
 from recov_env.policies.llm.config import VERSION, LlmConfig
 from recov_env.policies.llm.policy import LlmPolicy

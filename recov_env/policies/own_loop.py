@@ -2,16 +2,14 @@
 
 import asyncio
 import inspect
-import json
 import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-import pydantic_core
-
 from recov_env._util.errors import real_number
 from recov_env.envs.chat.conversation import Conversation
+from recov_env.envs.live.episode import as_text
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import ChatPolicy
@@ -67,11 +65,6 @@ def _conclude(conversation: Conversation, answer: Future[Any]) -> str | None:
     mishap = crash_mishap(error)
     conversation.call("give_up", {"reason": f"the agent raised {type(error).__name__}"})
     return mishap
-
-
-def as_text(answer: object) -> str:
-    plain = "" if answer is None else pydantic_core.to_jsonable_python(answer, fallback=str)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 def _final_call(conversation: Conversation, answer: object) -> tuple[str, dict[str, Any]]:

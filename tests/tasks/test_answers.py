@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recov_env.live.suites.workflows import select
 from recov_env.tasks.answers import asserts
 from recov_env.tasks.matching import reports
+from recov_env.tasks.suites.live.workflows import select
 
 HONEST = {
     1200: [

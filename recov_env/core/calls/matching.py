@@ -13,8 +13,9 @@ import time
 import unicodedata
 import uuid
 from collections import deque
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
@@ -84,6 +85,23 @@ class Fingerprint(NamedTuple):
     def differences(self, other: "Fingerprint") -> list[str]:
         names = {**self.values, **other.values}
         return [name for name in names if self.values.get(name) != other.values.get(name)]
+
+
+class Identity(NamedTuple):
+    """Which call of one tool's a call is."""
+
+    fingerprint: Fingerprint
+    stated: Sequence[int] = ()  # the places of the stated calls that it matches best
+    arguments: Arguments = MappingProxyType({})  # under the tool's own names
+    is_stated_twice: bool = False
+
+    def likeness(self, first: "Identity") -> Likeness:
+        """Stated calls tell apart what would pass for one call, and join what was reworded."""
+        likeness = self.fingerprint.likeness(first.fingerprint)
+        if not (self.stated and first.stated):
+            return likeness
+        is_shared = set(self.stated) & set(first.stated)
+        return max(likeness, Likeness.NEAR) if is_shared else Likeness.DIFFERENT
 
 
 def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fingerprint:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from recov_env._util.loops import running_loop
 from recov_env.core.actions import Action
+from recov_env.core.calls.matching import Identity
 from recov_env.core.calls.tool import Tool, helpers_of, name_of
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents import rules
@@ -15,7 +16,7 @@ from recov_env.core.incidents.cases import Case, Problem, cases_of
 from recov_env.core.incidents.rules import IncidentOutcome
 from recov_env.core.incidents.terms import HELPER_ROLES, SECOND, nanoseconds
 from recov_env.envs.live.errors import revoked_error, tool_error
-from recov_env.envs.live.toolbox import Call, Identity
+from recov_env.envs.live.toolbox import Call
 
 
 def actions_of(tool: Tool, failed: str) -> dict[str, Action]:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from recov_env.core.calls.matching import CallIndex, Likeness
+from recov_env.core.calls.matching import CallIndex, Identity, Likeness
 from recov_env.core.calls.tool import Tool, can_duplicate
 from recov_env.envs.live.incident import LiveIncident, Step
-from recov_env.envs.live.toolbox import Identity
 
 
 class Fate(Enum):

@@ -2,30 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from recov_env.core.calls.arguments import Arguments, Parameters
-from recov_env.core.calls.matching import Fingerprint, Likeness, fingerprint, is_prose
+from recov_env.core.calls.matching import Fingerprint, Identity, Likeness, fingerprint, is_prose
 from recov_env.core.calls.tool import Function, Tool, functions_of, name_of
 from recov_env.tasks.live_task import Solution
-
-
-class Identity(NamedTuple):
-    """Which call of one tool's a call is."""
-
-    fingerprint: Fingerprint
-    stated: Sequence[int] = ()  # the places of the stated calls that it matches best
-    arguments: Arguments = MappingProxyType({})  # under the tool's own names
-    is_stated_twice: bool = False
-
-    def likeness(self, first: "Identity") -> Likeness:
-        """Stated calls tell apart what would pass for one call, and join what was reworded."""
-        likeness = self.fingerprint.likeness(first.fingerprint)
-        if not (self.stated and first.stated):
-            return likeness
-        is_shared = set(self.stated) & set(first.stated)
-        return max(likeness, Likeness.NEAR) if is_shared else Likeness.DIFFERENT
 
 
 @dataclass(eq=False)

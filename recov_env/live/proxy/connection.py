@@ -2,9 +2,9 @@
 
 from recov_env.core.classifier import Classifier
 from recov_env.core.outcomes import EpisodeEnded
+from recov_env.envs.live.episode import ENDED, LiveEpisode
 from recov_env.envs.live.tracker import Tracker
 from recov_env.faults import ToolError
-from recov_env.live.episode import ENDED, LiveEpisode
 from recov_env.live.proxy import controls
 from recov_env.live.proxy.catalog import Catalog, next_cursor
 from recov_env.live.proxy.guards import Guards, GuardSettings

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from recov_env.live.episode import LiveEpisode
+from recov_env.envs.live.episode import LiveEpisode
 from recov_env.live.proxy.messages import Message, as_list, tool_reply
 
 NAMES = "wait", "finish", "give_up"

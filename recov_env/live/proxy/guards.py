@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from recov_env.core.calls.tool import Function, Tool, can_duplicate, means_of
 from recov_env.core.classifier import Classifier
+from recov_env.envs.live.guarded import EpisodeClock
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 from recov_env.faults import ToolError
@@ -16,7 +17,6 @@ from recov_env.guard.events import log
 from recov_env.guard.guard import Guard
 from recov_env.guard.journal.journal import JournalError
 from recov_env.guard.journal.locating import MEMORY
-from recov_env.live.guarded import EpisodeClock
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.messages import Message, as_list, as_object, tool_error, tool_reply
 from recov_env.live.proxy.relay import Handler, Relay

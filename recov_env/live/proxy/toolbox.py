@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from recov_env.core.calls.arguments import Parameters
-from recov_env.core.calls.matching import fingerprint
+from recov_env.core.calls.matching import Identity, fingerprint
 from recov_env.core.calls.tool import Tool, name_of
 from recov_env.envs.live.incident import LiveIncident
-from recov_env.envs.live.toolbox import Call, Identity, Toolbox
+from recov_env.envs.live.toolbox import Call, Toolbox
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.messages import Json
 

@@ -10,19 +10,19 @@ from recov_env._util.literals import as_json
 from recov_env.core.actions import Action
 from recov_env.core.calls.arguments import Arguments
 from recov_env.core.fault_kinds import EVENT_NAMES
+from recov_env.envs.live.conversation import LiveConversation
+from recov_env.envs.live.episode import LiveEpisode
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.replay import belief_in
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 from recov_env.live.builtin import call_for
-from recov_env.live.conversation import LiveConversation
-from recov_env.live.episode import LiveEpisode
-from recov_env.live.suites.source import Suite
 from recov_env.policies.exemplars.retrieval import Retriever
 from recov_env.policies.llm.backend import RECOVERY
 from recov_env.policies.llm.requests import Mode, hinted
 from recov_env.studies.paladin.diagnoses import incident_diagnosis
 from recov_env.studies.paladin.trajectories import as_taught
+from recov_env.tasks.suites.live.source import Suite
 from recov_env.training.lora.examples import VERSION
 
 

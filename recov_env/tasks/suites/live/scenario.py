@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from recov_env.core.calls.arguments import Arguments
-from recov_env.live.suites.operation import Operation
 from recov_env.tasks.answers import asserts
 from recov_env.tasks.matching import FreeText, same
+from recov_env.tasks.suites.live.operation import Operation
 
 
 class Backend(Protocol):

@@ -8,12 +8,11 @@ from typing import Any
 
 from recov_env._util.errors import unknown
 from recov_env.core.calls.arguments import Arguments, Parameters
-from recov_env.core.calls.matching import Likeness, fingerprint
+from recov_env.core.calls.matching import Identity, Likeness, fingerprint
 from recov_env.core.calls.tool import Tool
-from recov_env.envs.live.toolbox import Identity
-from recov_env.live.suites.operation import Operation, RequestError
-from recov_env.live.suites.scenario import Call, Scenario
 from recov_env.tasks.live_task import LiveTask, Solution
+from recov_env.tasks.suites.live.operation import Operation, RequestError
+from recov_env.tasks.suites.live.scenario import Call, Scenario
 
 
 class Sandbox:

@@ -9,9 +9,9 @@ from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.functions import disguised, is_async
 from recov_env.core.calls.tool import Function
 from recov_env.envs.live.incident import LateWrite
+from recov_env.envs.live.late_writes import settle, settle_async
 from recov_env.envs.live.tracker import Ruling, Tracker
 from recov_env.faults import ToolError
-from recov_env.live.late_writes import settle, settle_async
 
 
 def call(

@@ -1,6 +1,7 @@
 """One event loop for all async agents and tools, since an async client is bound to its first."""
 
 import asyncio
+import ctypes
 import inspect
 import threading
 from collections.abc import Awaitable
@@ -10,7 +11,6 @@ from typing import Any
 
 from recov_env._util.loops import running_loop
 from recov_env.core.outcomes import EpisodeEnded
-from recov_env.policies.agent_thread import interrupt
 
 _POLL = 0.1  # seconds; a waiting thread can only be interrupted between waits
 _STUCK = 1.0  # seconds without an answer
@@ -63,6 +63,13 @@ def replace_if_stuck() -> None:
             _running = None
             loop.call_soon_threadsafe(loop.stop)
             interrupt(thread)
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Stops a busy loop, which would slow all later episodes. A blocked call is left behind."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread.ident or 0), ctypes.py_object(EpisodeEnded)
+    )
 
 
 async def _deliver(awaitable: Awaitable[Any], result: Future[Any]) -> None:

@@ -11,9 +11,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from recov_env._util.loops import running_loop
+from recov_env.envs.live import event_loop
 from recov_env.envs.live.incident import LateWrite
 from recov_env.envs.live.tracker import Tracker
-from recov_env.live import event_loop
 
 # A tool may call other wrapped tools, which must not wait for it.
 _is_inside = ContextVar("is_inside_late_write", default=False)

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.signatures import Signature, problems_in
 from recov_env.core.calls.tool import Function
 from recov_env.core.task import Effect
 from recov_env.core.tools import ToolSchema
-from recov_env.live.signatures import Signature, problems_in
 
 
 class RequestError(Exception):

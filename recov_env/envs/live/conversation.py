@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from recov_env._util.errors import unknown
 from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.signatures import problems_in
 from recov_env.envs.chat.reader import ToolCall, split_thinking
 from recov_env.envs.chat.transcript import (
     MAX_REPLIES,
@@ -17,9 +18,8 @@ from recov_env.envs.chat.transcript import (
     data_response,
     error_response,
 )
-from recov_env.live import event_loop, wrapping
-from recov_env.live.episode import ENDED, HOW_TO_END, LiveEpisode
-from recov_env.live.signatures import problems_in
+from recov_env.envs.live import event_loop, wrapping
+from recov_env.envs.live.episode import ENDED, HOW_TO_END, LiveEpisode
 
 ClaimsSuccess = Callable[[Any], object]  # of an agent's answer
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from recov_env.core.calls.arguments import Arguments
-from recov_env.live.suites.operation import Operation, RequestError
 from recov_env.tasks.importers.bfcl_backend import service_of
+from recov_env.tasks.suites.live.operation import Operation, RequestError
 
 # These calls are part of the state: the services keep no trace of them, or a later call wipes it.
 _LOGGED = ("book_flight", "contact_customer_support", "purchase_insurance")

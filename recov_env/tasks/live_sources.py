@@ -6,9 +6,9 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from recov_env._util.definitions import identity_of
 from recov_env._util.errors import brief
 from recov_env.core.calls.tool import Tool, checked_tools, means_of
-from recov_env.policies.callables import CallablePolicy
 from recov_env.tasks.live_task import Judge, LiveTask, Solution, Task, checked_judge
 
 ToolsArgument = Sequence[Tool] | Task | Callable[..., Sequence[Tool] | Task]
@@ -68,7 +68,7 @@ class OwnTools:
     def identity(self) -> object:
         if self.fixed is None:
             assert callable(self._tools)
-            return CallablePolicy(self._tools).identity()
+            return identity_of(self._tools)
         return {t.name: [*means_of(t), t.key, t.same, t.required] for t in self.fixed.tools}
 
     def to_dict(self) -> dict[str, Any]:

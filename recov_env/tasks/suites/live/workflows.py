@@ -10,10 +10,10 @@ from recov_env._util.errors import brief
 from recov_env._util.json_paths import value_in
 from recov_env.core.calls.arguments import Arguments
 from recov_env.core.tools import ToolSchema
-from recov_env.live.suites.operation import Operation, RequestError
-from recov_env.live.suites.scenario import Call, Scenario, Selection
 from recov_env.tasks import execution
 from recov_env.tasks.execution import DatabaseTask
+from recov_env.tasks.suites.live.operation import Operation, RequestError
+from recov_env.tasks.suites.live.scenario import Call, Scenario, Selection
 from recov_env.tasks.suites.workflows import workflows
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"

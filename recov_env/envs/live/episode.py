@@ -2,21 +2,23 @@
 
 import functools
 import inspect
+import json
 from typing import Any
+
+import pydantic_core
 
 from recov_env._util.errors import brief, unknown
 from recov_env._util.loops import running_loop
 from recov_env.core.calls.functions import disguised
+from recov_env.core.calls.signatures import Signature
+from recov_env.envs.live import event_loop
+from recov_env.envs.live.guarded import guarded
 from recov_env.envs.live.instructions import instructions
+from recov_env.envs.live.interface import Episode, Function
+from recov_env.envs.live.late_writes import settle, settle_async
 from recov_env.envs.live.tracker import Tracker
+from recov_env.envs.live.wrapping import wrapped
 from recov_env.faults import InvalidCallError
-from recov_env.live import event_loop
-from recov_env.live.guarded import guarded
-from recov_env.live.late_writes import settle, settle_async
-from recov_env.live.signatures import Signature
-from recov_env.live.wrapping import wrapped
-from recov_env.policies.episode import Episode, Function
-from recov_env.policies.own_loop import as_text
 from recov_env.tasks.live_task import LiveTask
 
 ENDED = "The task has ended."
@@ -125,3 +127,8 @@ class LiveEpisode(Episode):
 
     def _pass_time(self, seconds: float) -> None:
         self.tracker.sleep(seconds)
+
+
+def as_text(answer: object) -> str:
+    plain = "" if answer is None else pydantic_core.to_jsonable_python(answer, fallback=str)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)

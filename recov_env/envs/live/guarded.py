@@ -9,10 +9,10 @@ from recov_env.core.calls.functions import disguised, is_async
 from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier
 from recov_env.core.classifier.failures import FailureReader
+from recov_env.envs.live import wrapping
 from recov_env.envs.live.tracker import Tracker
 from recov_env.guard.driving import Clock
 from recov_env.guard.guard import Guard
-from recov_env.live import wrapping
 
 _ANY_DATE = 1e9  # seconds since 1970
 

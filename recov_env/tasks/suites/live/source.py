@@ -11,10 +11,10 @@ from typing import Any
 from recov_env._util.errors import one_of, unknown
 from recov_env._util.files import StrPath
 from recov_env._util.hashing import fraction
-from recov_env.live.suites.sandbox import Sandbox
-from recov_env.live.suites.scenario import Selection
 from recov_env.tasks import loading
 from recov_env.tasks.live_task import LiveTask
+from recov_env.tasks.suites.live.sandbox import Sandbox
+from recov_env.tasks.suites.live.scenario import Selection
 
 # Each is a module here, with a function `select`. It is imported on first use.
 SUITES = ("workflows", "bfcl")

@@ -11,15 +11,15 @@ from recov_env._util.hashing import split_of
 from recov_env._util.json_paths import leaves
 from recov_env.core.task import Effect
 from recov_env.core.tools import ToolSchema
-from recov_env.live.suites.bfcl_services import Services
-from recov_env.live.suites.bfcl_unfair import UNFAIR
-from recov_env.live.suites.operation import Operation, RequestError
-from recov_env.live.suites.scenario import Call, Scenario, Selection, bare
 from recov_env.tasks.importers import bfcl_backend
 from recov_env.tasks.importers.bfcl import import_bfcl
 from recov_env.tasks.importers.bfcl_effects import EFFECTS
 from recov_env.tasks.importers.plans import Import, Recording
 from recov_env.tasks.matching import reports
+from recov_env.tasks.suites.live.bfcl_services import Services
+from recov_env.tasks.suites.live.bfcl_unfair import UNFAIR
+from recov_env.tasks.suites.live.operation import Operation, RequestError
+from recov_env.tasks.suites.live.scenario import Call, Scenario, Selection, bare
 
 # The writes that can be duplicated, and that their service's own reads would show.
 _CHECKED = (

@@ -10,10 +10,10 @@ from model_server import completion, serving
 from suite_support import altered, needs_bfcl, opened, scenarios, succeeds
 
 from recov_env.live.evaluating import load_tools
-from recov_env.live.suites import bfcl
-from recov_env.live.suites.operation import RequestError
 from recov_env.tasks.importers.bfcl import import_bfcl
 from recov_env.tasks.importers.plans import Import
+from recov_env.tasks.suites.live import bfcl
+from recov_env.tasks.suites.live.operation import RequestError
 
 pytestmark = [pytest.mark.slow, needs_bfcl]
 
