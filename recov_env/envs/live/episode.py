@@ -27,8 +27,8 @@ HOW_TO_END = "End with finish or give_up."
 
 class LiveEpisode(Episode):
     def __init__(self, task: LiveTask, tracker: Tracker) -> None:
+        tracker.use(task)
         self.task, self.tracker, settings = task, tracker, tracker.settings
-        tracker.toolbox.use(task.tools, task.solution)
         self.prompt, self.instructions = task.prompt, instructions(settings, task.tools)
         self.answer = ""
         self.guards = {tool.name: guarded(tool, tracker) for tool in task.tools if settings.guarded}

@@ -28,6 +28,7 @@ from recov_env.envs.live.incident import LateWrite, LiveIncident, Step
 from recov_env.envs.live.ledger import Fate, Ledger, Write
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.toolbox import Call, Toolbox
+from recov_env.tasks.live_task import LiveTask
 
 _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopped
 _LONGEST_SLEEP = 1e12  # seconds; far past any deadline
@@ -96,6 +97,9 @@ class Tracker:
     @property
     def open(self) -> list[LiveIncident]:
         return [incident for incident in self.active if incident.is_open]
+
+    def use(self, task: LiveTask) -> None:
+        self.toolbox.use(task.tools, task.solution)
 
     def next_turn(self, takes_time: bool = True) -> int:
         """Calls that share a turn were made together, so none of them saw another's error."""
