@@ -1,0 +1,1 @@
+"""Adapters that put `ToolRecoveryLive-v0` in other frameworks, one module for each."""
