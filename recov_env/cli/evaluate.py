@@ -29,7 +29,6 @@ def evaluate(
     chat: Annotated[bool, Option("--chat", help="Play numeric policies in chat too.")] = False,
     guided: options.Guided = True,
     wait_seconds: options.WaitSeconds = None,
-    agent_timeout: options.AgentTimeout = defaults.AGENT_TIMEOUT,
     aggregate: Annotated[
         bool, Option("--aggregate", help="Add the policies' mean, as over training seeds.")
     ] = False,
@@ -62,7 +61,7 @@ def evaluate(
         resume=resume,
     )
     with display.progress_bar() as bar, results.no_exit():
-        loaded = [load_policy(policy, chat, agent_timeout) for policy in policies]
+        loaded = [load_policy(policy, chat) for policy in policies]
         evaluation = evaluation.suited_to(loaded)
         names = [policy.name for policy in loaded]
         gate = Gate.of(max_err, baseline, out, names, evaluation.described(names, None))

@@ -1,7 +1,7 @@
 """Playing episodes in chat, several at a time, and the form in which they are stored."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -16,12 +16,10 @@ from recov_env.evaluation.rollouts import Episodes
 from recov_env.policies.chat import ChatPolicy, TurnPolicy
 from recov_env.policies.llm.backend import NoReplyError
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
-from recov_env.policies.own_loop import OwnLoopPolicy
 
 Ending = tuple[int, dict[str, Any] | NoReplyError]
 Tokens = Sequence[tuple[int, int] | None]  # of the prompt and the completion, for each turn
 Played = TypeVar("Played", bound=Transcript)
-_Unplayed = Iterator[tuple[int, Conversation]]
 
 
 def converse(
@@ -30,11 +28,8 @@ def converse(
     """Each episode's number as it ends, with its record or with why it is left out."""
     engine = chat_config.settings.engine
     unplayed = ((n, Conversation(chat_config, engine.begin(seed, n))) for n in numbers)
-    assert isinstance(policy, TurnPolicy | OwnLoopPolicy)
-    if isinstance(policy, TurnPolicy):
-        endings = ask_in_turn(policy, unplayed, record_of, policy.width)
-    else:
-        endings = _let_run(policy, unplayed)
+    assert isinstance(policy, TurnPolicy)
+    endings = ask_in_turn(policy, unplayed, record_of, policy.width)
     return while_served(endings, policy.width, "episodes")
 
 
@@ -54,16 +49,6 @@ def ask_in_turn(
 
     with policy.session() as flush:
         yield from run_jobs(((n, play(each)) for n, each in unplayed), width, flush)
-
-
-def _let_run(agent: OwnLoopPolicy, unplayed: _Unplayed) -> Generator[Ending, None, None]:
-    for number, conversation in unplayed:
-        try:
-            mishap = agent.play(conversation)
-        except NoReplyError as error:
-            yield number, error
-        else:
-            yield number, record_of(conversation) | ({"mishap": mishap} if mishap else {})
 
 
 def record_of(conversation: Conversation, tokens: Tokens = ()) -> dict[str, Any]:

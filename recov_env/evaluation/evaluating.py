@@ -34,7 +34,6 @@ def evaluate(
     chat: bool = False,
     guided: bool = True,
     wait_seconds: float | None = None,
-    agent_timeout: float = defaults.AGENT_TIMEOUT,
     out: StrPath | None = None,
     resume: bool = False,
     wandb: bool | str = False,
@@ -46,9 +45,9 @@ def evaluate(
 
     Args:
         policy: A built-in's name, such as "playbook"; a `Policy`; a Stable-Baselines3 model; a
-            function of `(messages, tools)` that gives a reply; a function of `episode`, which is
-            handed an `Episode` and runs its own loop; or the path of a saved model, a .py file or
-            a .yaml language model. Those that read text play in the chat env.
+            function of `(messages, tools)` that gives a reply; or the path of a saved model, a .py
+            file or a .yaml language model. Those that read text play in the chat env. For an agent
+            that runs its own loop, use `live.evaluate`.
         env_id: "ToolRecovery-v0", or "ToolRecoveryHard-v0" for the tasks and observation of that.
         episodes: How many episodes to play.
         seed: Decides the episodes. Policies given the same seed face the same ones.
@@ -59,7 +58,6 @@ def evaluate(
         guided: In chat, list the plan's tools in order.
         wait_seconds: In chat, the seconds that one `WAIT` stands for. By default those that the
             noise was fitted for, or 1.
-        agent_timeout: The seconds with no call, after which an agent's own loop has hung.
         out: A folder that stores the run as it goes. The same call resumes it.
         resume: Trust the episodes that `out` holds. Without this, those of your own code are first
             played again, and must come out the same.
@@ -94,7 +92,7 @@ def evaluate(
         resume=flag("resume", resume),
     )
     stack = None if wrap is None else Stack.made_by(wrap, evaluation.settings)
-    loaded = load_policy(policy, flag("chat", chat), agent_timeout, stack)
+    loaded = load_policy(policy, flag("chat", chat), stack)
     (report,) = evaluation.suited_to([loaded]).run([loaded], out, wandb)
     warn_of([report])
     return report

@@ -7,7 +7,7 @@ from recov_env.live import builtin
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
-from recov_env.policies.loading import PolicyArgument, load_policy
+from recov_env.policies.loading import PolicyArgument, read_policy
 from recov_env.policies.own_loop import OwnLoopPolicy
 from recov_env.policies.python_file import FilePolicy
 
@@ -34,9 +34,9 @@ def load_agent(agent: PolicyArgument, timeout: float) -> Agent:
         return BuiltInAgent(agent, timeout)
     if isinstance(agent, str) and agent in BUILT_IN:
         raise ValueError(f"{agent!r} does not play live; {suggestion(agent, builtin.RECOVERIES)}")
-    loaded = load_policy(agent, agent_timeout=timeout)
-    if isinstance(loaded, OwnLoopPolicy):
-        return loaded
+    loaded = read_policy(agent)
+    if isinstance(loaded, CallablePolicy) and loaded.runs_own_loop:
+        return OwnLoopPolicy(loaded, timeout)
     if isinstance(loaded, TurnPolicy) and not loaded.needs_plan:
         return loaded
     is_function = isinstance(loaded, CallablePolicy) and not isinstance(loaded, FilePolicy)

@@ -19,7 +19,7 @@ from recov_env.envs.live.interface import Episode
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 
 _CHAT_HINT = "; a chat policy takes (messages, tools)"
-_LOOP_HINT = "; an agent that runs its own loop must name its argument `episode`"
+_LOOP_HINT = "; an agent that runs its own loop is scored by live.evaluate, or recov live"
 _OF_AN_EPISODE = {*dir(Episode), *Episode.__annotations__}
 
 

@@ -9,8 +9,6 @@ from typing import Any, Protocol
 
 from recov_env._util.errors import brief, require, suggestion
 from recov_env._util.files import StrPath, read_document
-from recov_env.core import defaults
-from recov_env.envs.live.interface import Episode
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN, built_in
 from recov_env.policies.callables import CallablePolicy, Policy
@@ -18,7 +16,6 @@ from recov_env.policies.chat import CallableChatPolicy, ChatPolicy, NumericChatP
 from recov_env.policies.exemplars.policy import ExemplarConfig, ExemplarPolicy
 from recov_env.policies.llm.config import VERSION, LlmConfig
 from recov_env.policies.llm.policy import LlmPolicy
-from recov_env.policies.own_loop import OwnLoopPolicy
 from recov_env.policies.python_file import FilePolicy, PythonFile
 from recov_env.policies.stepwise import StepwisePolicy
 from recov_env.policies.wrappers.policy import FunctionAgent, WrappedPolicy
@@ -30,29 +27,37 @@ class Sb3Model(Protocol):
 
 
 ChatFunction = Callable[[list[Any], list[Any]], object]  # of the messages and the tools
-OwnLoop = Callable[[Episode], object]
+OwnLoop = Callable[[Any], object]  # of an Episode, which only a live run has
 PolicyArgument = StrPath | Policy | ChatFunction | OwnLoop | Sb3Model | BatchPolicy | ChatPolicy
 
 
 def load_policy(
-    policy: PolicyArgument,
-    chat: bool = False,
-    agent_timeout: float = defaults.AGENT_TIMEOUT,
-    stack: Stack | None = None,
+    policy: PolicyArgument, chat: bool = False, stack: Stack | None = None
 ) -> BatchPolicy | ChatPolicy:
-    """A policy that reads text always plays in chat, and a numeric one does if asked to."""
-    loaded = _load(policy, stack)
+    """For a plan. A policy that reads text always plays in chat, and a numeric one if asked to."""
+    loaded = read_policy(policy, stack)
+    if isinstance(loaded, CallablePolicy) and loaded.runs_own_loop:
+        raise ValueError(
+            f"{loaded.name} runs its own loop, and such an agent is scored on live tools, in any "
+            'order: use live.evaluate(agent, "operations"), or recov live AGENT.py --tools '
+            "operations. In place of that suite's name, live.evaluate takes another's, a Domain, "
+            "or your own tools"
+        )
     if stack is not None and not isinstance(loaded, WrappedPolicy):
         loaded = _function_in(stack, loaded)
-    if isinstance(loaded, CallablePolicy) and loaded.runs_own_loop:
-        return OwnLoopPolicy(loaded, agent_timeout)
-    if isinstance(loaded, CallablePolicy) and loaded.reads_text:
-        return CallableChatPolicy(loaded)
     return NumericChatPolicy(loaded) if chat and isinstance(loaded, BatchPolicy) else loaded
 
 
+def read_policy(policy: PolicyArgument, stack: Stack | None = None) -> BatchPolicy | ChatPolicy:
+    """Wherever it is to play. An agent that runs its own loop is left as a CallablePolicy."""
+    loaded = _load(policy, stack)
+    if isinstance(loaded, CallablePolicy) and loaded.reads_text and not loaded.runs_own_loop:
+        return CallableChatPolicy(loaded)
+    return loaded
+
+
 def _function_in(stack: Stack, policy: BatchPolicy | ChatPolicy) -> BatchPolicy:
-    if not isinstance(policy, CallablePolicy) or policy.reads_text or policy.runs_own_loop:
+    if not isinstance(policy, CallablePolicy):
         raise ValueError(
             f"wrap is for an SB3 model or a function of the observation, and {policy.name} is "
             "neither; without wrap it faces the same episodes"

@@ -1,7 +1,7 @@
 """One episode in chat. The engine decides what happens, and this puts it into words."""
 
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from recov_env._util.hashing import pick
@@ -14,7 +14,6 @@ from recov_env.core.mdp.state import FRESH, HEALTHY, State, ToolState
 from recov_env.core.mdp.tables import rule_tables
 from recov_env.core.mdp.world import Draw, ReadQuality
 from recov_env.core.outcomes import Outcome
-from recov_env.core.tools import ToolSchema
 from recov_env.envs.chat.call_resolver import CallResolver, Slip
 from recov_env.envs.chat.config import ChatConfig, TaskPrompt, packed, tools_as_json
 from recov_env.envs.chat.reader import ToolCall
@@ -60,9 +59,6 @@ class Conversation(Transcript):
         self.resolver = CallResolver(chat_task, chat_config.guided, self._worth)
         self.backend = open_tools(chat_task.task)
         self.turns: list[ChatTurn] = []
-        # Set for an agent that is bound to its first schemas. Drift then renames no argument.
-        self.bound_schema: Callable[[ToolSchema], Mapping[str, Any]] | None = None
-        self.inspected: set[str] = set()  # the tools whose drift has been repaired
         prompt = f"{chat_task.prompt}\n\n{self._task_prompt.briefing}"
         super().__init__(chat_config.system_prompt, prompt)
 
@@ -206,9 +202,6 @@ class Conversation(Transcript):
     def _drift(self, name: str) -> Mapping[str, Any]:
         """Gives the schema that the tool has from now on."""
         resolver = self.resolver
-        self.inspected.add(name)
-        if self.bound_schema:
-            return self.bound_schema(resolver.tool(name))
         resolver.versions[name] = resolver.versions.get(name, 1) + 1
         self._tools = packed(tools_as_json(map(resolver.tool, resolver.chat_task.tools)))
         return resolver.tool(name).schema
