@@ -1,0 +1,44 @@
+"""What can be at stake in a task, and the kinds of tool that tasks are made of.
+
+Both are short lists, so that tasks share the oracle's solves.
+"""
+
+import itertools
+from typing import NamedTuple
+
+from recov_env.core.incidents.terms import Means, Terms
+
+HARMS = (1, 5, 30)
+DEADLINES = (10, 30, 150)  # seconds, in ticks of 1 s, so that every wait counts as it is
+TIME_COSTS = (0.1, 0.8)
+WRITE_DELAYS = (0, 10, 120)  # seconds
+
+
+class Stakes(NamedTuple):
+    """A task's terms, and how late its writes can take effect."""
+
+    terms: Terms
+    settles_within: float  # seconds; 0 where no write is ever late
+
+    def applied_to(self, means: Means) -> Means:
+        """One of TOOL_KINDS, as it is in a task with these stakes."""
+        return means._replace(settles_within=self.settles_within) if means.can_duplicate else means
+
+
+# Each is as likely as any other.
+STAKES = tuple(
+    Stakes(Terms(deadline, time_cost=time_cost, harm=harm), delay)
+    for harm, deadline, time_cost, delay in itertools.product(
+        HARMS, DEADLINES, TIME_COSTS, WRITE_DELAYS
+    )
+)
+
+# With about the share of the calls in `operations` that each kind gets.
+TOOL_KINDS = {
+    Means("read", reauth=True, inspect=True): 0.10,
+    Means("read", fallback=True, reauth=True, inspect=True): 0.10,
+    Means("idempotent", reauth=True, inspect=True): 0.10,
+    Means("keyed", reauth=True, inspect=True): 0.15,
+    Means("write", check=True, reauth=True, inspect=True): 0.40,
+    Means("write", fallback=True, reauth=True, inspect=True): 0.15,
+}
