@@ -88,6 +88,7 @@ for _env_id, _arguments in defaults.PRESETS.items():
         kwargs=dict(_arguments),
     )
 gymnasium.register(defaults.CHAT_ENV_ID, entry_point="recov_env.envs.chat:ToolRecoveryChatEnv")
+gymnasium.register(defaults.LIVE_ENV_ID, entry_point="recov_env.envs.live.env:ToolRecoveryLiveEnv")
 for _version in (0, 1):
     gymnasium.register(
         f"ToolIncident-v{_version}",

@@ -64,8 +64,9 @@ def live(
     from recov_env.cli import display, live_display, results
     from recov_env.evaluation.gate import Gate
     from recov_env.live.agents import load_agent
-    from recov_env.live.evaluating import LiveEvaluation, load_tools
+    from recov_env.live.evaluating import LiveEvaluation
     from recov_env.live.tools_file import FileTools
+    from recov_env.tasks.live_loading import load_tools
 
     if name and len(name) != len(agents):
         raise ValueError(f"give one --name for each agent, not {len(name)} for {len(agents)}")

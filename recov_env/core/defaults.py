@@ -3,7 +3,7 @@
 from recov_env._util.errors import count_in_memory, real_number
 
 ENV_ID, CHAT_ENV_ID = "ToolRecovery-v0", "ToolRecoveryChat-v0"
-INCIDENT_ENV_ID = "ToolIncident-v1"
+INCIDENT_ENV_ID, LIVE_ENV_ID = "ToolIncident-v1", "ToolRecoveryLive-v0"
 HARD_ENV_ID = "ToolRecoveryHard-v0"
 # The numeric envs, each with the arguments in which it differs from ToolRecovery-v0.
 PRESETS: dict[str, dict[str, str]] = {
@@ -25,6 +25,7 @@ AGENT_TIMEOUT = 300  # seconds with no call
 
 LIVE_EPISODES, MOST_LIVE_EPISODES = 100, 10**6
 INJECT = 0.3
+LIVE_SUITE = "operations"
 
 ITEMS = "generated"
 DIFFICULTY = 3

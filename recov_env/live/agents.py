@@ -1,9 +1,8 @@
 """Turns an `agent` argument into a policy that can play live."""
 
-import functools
-
 from recov_env._util.errors import suggestion
-from recov_env.live import builtin
+from recov_env.core.incidents.recoveries import RECOVERIES
+from recov_env.live.builtin import RecoveryAgent
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import TurnPolicy
@@ -14,26 +13,18 @@ from recov_env.policies.python_file import FilePolicy
 Agent = OwnLoopPolicy | TurnPolicy
 
 
-class BuiltInAgent(OwnLoopPolicy):
-    def __init__(self, name: str, timeout: float) -> None:
-        super().__init__(CallablePolicy(functools.partial(builtin.play, name), name), timeout)
-
-    def identity(self) -> str:
-        return self.name
-
-
 def needs_stated_calls(name: str) -> str:
     return (
-        f"the built-in {name!r} must know which calls to make: give a built-in suite, or a "
+        f"{name!r} must know which calls to make: give a built-in suite, or a "
         "live.Task with calls. Or give a function of `episode` that calls your tools"
     )
 
 
 def load_agent(agent: PolicyArgument, timeout: float) -> Agent:
-    if isinstance(agent, str) and agent in builtin.RECOVERIES:
-        return BuiltInAgent(agent, timeout)
+    if isinstance(agent, str) and agent in RECOVERIES:
+        return RecoveryAgent(agent, RECOVERIES[agent], agent, timeout)
     if isinstance(agent, str) and agent in BUILT_IN:
-        raise ValueError(f"{agent!r} does not play live; {suggestion(agent, builtin.RECOVERIES)}")
+        raise ValueError(f"{agent!r} does not play live; {suggestion(agent, RECOVERIES)}")
     loaded = read_policy(agent)
     if isinstance(loaded, CallablePolicy) and loaded.runs_own_loop:
         return OwnLoopPolicy(loaded, timeout)

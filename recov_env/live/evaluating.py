@@ -1,7 +1,6 @@
 """`live.evaluate`: from agents and tools to reports."""
 
 import dataclasses
-import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,21 +14,22 @@ from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
 from recov_env.core.incidents.terms import Terms, TermsArguments
 from recov_env.core.noise_files import NoiseArgument, load_noise
-from recov_env.envs.live.conversation import ClaimsSuccess
+from recov_env.envs.live.conversation import ClaimsSuccess, checked_claims
 from recov_env.envs.live.settings import Clock, LiveSettings
 from recov_env.evaluation.live_report import LiveReport, make_live_report
 from recov_env.evaluation.recording import recorded
 from recov_env.evaluation.report import warn_of
 from recov_env.evaluation.run_store import Run, scratch_run
 from recov_env.evaluation.runner import Player, Progress
-from recov_env.live.agents import Agent, BuiltInAgent, load_agent
+from recov_env.live.agents import Agent, load_agent
+from recov_env.live.builtin import RecoveryAgent
 from recov_env.live.resuming import INTERRUPTED, WriteMarks, refuse_used
 from recov_env.live.rollouts import Rollouts
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
-from recov_env.tasks.live_sources import OwnTools, TaskSource, ToolsArgument
+from recov_env.tasks.live_loading import load_tools
+from recov_env.tasks.live_sources import TaskSource, ToolsArgument
 from recov_env.tasks.live_task import Judge
-from recov_env.tasks.suites.live.source import load_suite
 
 _MOST_AT_ONCE = 1024
 
@@ -143,24 +143,6 @@ def evaluate(
     return report
 
 
-def load_tools(
-    tools: ToolsArgument | StrPath,
-    prompts: Sequence[str] | None = None,
-    split: str | None = None,
-    is_done: Judge | None = None,
-) -> TaskSource:
-    if not isinstance(tools, str | os.PathLike):
-        if split is not None:
-            raise ValueError("split is for a built-in suite: your own tools have none")
-        return OwnTools(tools, prompts, is_done)
-    suite = load_suite(tools, "test" if split is None else split)
-    if prompts is not None:
-        raise ValueError("prompts are for your own tools: a suite's tasks have their own")
-    if is_done is not None:
-        raise ValueError("is_done is for your own tools: a suite has its own judge")
-    return suite
-
-
 @dataclass(frozen=True)
 class LiveEvaluation:
     """The episodes on which agents are measured."""
@@ -177,10 +159,7 @@ class LiveEvaluation:
         whole_number("episodes", self.episodes, 1, defaults.MOST_LIVE_EPISODES)
         if self.concurrency is not None:
             whole_number("concurrency", self.concurrency, 1, _MOST_AT_ONCE)
-        if not (self.claims_success is None or callable(self.claims_success)):
-            raise TypeError(
-                f"claims_success must be a function of the answer, not {brief(self.claims_success)}"
-            )
+        checked_claims(self.claims_success)
 
     def run(
         self,
@@ -232,9 +211,9 @@ class LiveEvaluation:
         return f"{agent.name}, guarded" if self.settings.guarded else agent.name
 
     def _rollouts(self, agent: Agent) -> Rollouts:
-        if self.settings.guarded and isinstance(agent, BuiltInAgent) and agent.name == "oracle":
+        if self.settings.guarded and isinstance(agent, RecoveryAgent) and agent.name == "oracle":
             raise ValueError("the oracle must see each fault from its start, so it takes no guard")
-        is_virtual = isinstance(agent, TurnPolicy | BuiltInAgent) or self.settings.turn_seconds
+        is_virtual = isinstance(agent, TurnPolicy | RecoveryAgent) or self.settings.turn_seconds
         clock = self.settings.clock or ("virtual" if is_virtual else "real")
         settings = dataclasses.replace(self.settings, clock=clock)
         width = self.concurrency or (1 if self.source.shares_state else agent.width)

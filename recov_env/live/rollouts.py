@@ -16,7 +16,8 @@ from recov_env.envs.live.episode import HOW_TO_END, LiveEpisode, as_text
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 from recov_env.evaluation.chat_rollouts import Ending, Tokens, ask_in_turn
-from recov_env.live.agents import Agent, BuiltInAgent, needs_stated_calls
+from recov_env.live.agents import Agent, needs_stated_calls
+from recov_env.live.builtin import RecoveryAgent
 from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
@@ -38,6 +39,8 @@ class Rollouts:
 
     def __call__(self, numbers: Iterable[int]) -> Generator[Ending, None, None]:
         """Each episode's number as it ends, with its record or with why it is left out."""
+        if isinstance(self.agent, RecoveryAgent) and self.source.suite:
+            return ((number, self._in_place(self.agent, number)) for number in numbers)
         if isinstance(self.agent, TurnPolicy):
             max_replies = self.agent.max_replies
             unplayed = ((n, self._conversation(n, max_replies)) for n in numbers)
@@ -51,6 +54,12 @@ class Rollouts:
     def tracker(self, number: int) -> Tracker:
         return Tracker(self.settings, number, functools.partial(self.on_write, number))
 
+    def _in_place(self, agent: RecoveryAgent, number: int) -> scoring.Record:
+        """Neither this agent nor a suite's tools can hang, so they need no thread."""
+        episode = LiveEpisode(self.source.task(self.settings.seed, number), self.tracker(number))
+        agent.policy.for_episode()(episode)
+        return scoring.record_of(episode.tracker, episode.task.id, episode.is_done())
+
     def _conversation(self, number: int, max_replies: int) -> LiveConversation:
         if not (task := self.source.task(self.settings.seed, number)).prompt:
             raise ValueError(f"{self.agent.name} must be told what to do: give prompts")
@@ -59,10 +68,9 @@ class Rollouts:
 
 
 def _chat_record(conversation: LiveConversation, tokens: Tokens) -> scoring.Record:
-    known, episode = [count for count in tokens if count], conversation.episode
+    known = [count for count in tokens if count]
     totals = [sum(each) for each in zip(*known, strict=True)] if len(known) == len(tokens) else None
-    record = scoring.record_of(episode.tracker, episode.task.id, episode.is_done())
-    return record | {"tokens": totals, "messages": conversation.messages()}
+    return conversation.record() | {"tokens": totals}
 
 
 class _OwnLoop:
@@ -129,7 +137,7 @@ class _OwnLoop:
 
     def _start(self) -> Any:
         task = self._rollouts.source.task(self._rollouts.settings.seed, self._number)
-        if isinstance(self._rollouts.agent, BuiltInAgent) and task.solution is None:
+        if isinstance(self._rollouts.agent, RecoveryAgent) and task.solution is None:
             raise ValueError(needs_stated_calls(self._rollouts.agent.name))
         self._episode = LiveEpisode(task, self._tracker)
         if not self._rollouts.claims_success and "finish" in self._episode.controls:

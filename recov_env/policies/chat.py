@@ -5,15 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import cast
 
-from recov_env._util.errors import brief
 from recov_env.core.actions import Action
+from recov_env.envs.chat import echo
 from recov_env.envs.chat.conversation import Conversation
-from recov_env.envs.chat.transcript import MAX_REPLIES, Message, Transcript
+from recov_env.envs.chat.transcript import MAX_REPLIES, Message, Transcript, reply_text
 from recov_env.policies.batch import BatchPolicy, sample_actions
 from recov_env.policies.callables import CallablePolicy
-from recov_env.policies.llm import echo
 from recov_env.policies.llm.backend import Reply
 
 ReplyFn = Callable[[], Future[Reply]]  # asks for the next reply in one conversation
@@ -95,15 +94,8 @@ class CallableChatPolicy(TurnPolicy):
             messages = echo.restored(transcript.messages(), originals)
             with self._policy.blaming():
                 reply = function(messages, transcript.tools())
-                text = self._text(reply)
-            originals.append(json.loads(text) if isinstance(reply, dict) else None)  # a copy
+                text = reply_text(reply, f"the reply of {self.name}")
+            originals.append(None if isinstance(reply, str | list) else json.loads(text))
             return at_once(text)
 
         return ask
-
-    def _text(self, reply: Any) -> str:
-        if isinstance(reply, dict | list):
-            return json.dumps(reply)
-        if not isinstance(reply, str):
-            raise TypeError(f"policy {self.name} must return text or a call, not {brief(reply)}")
-        return reply

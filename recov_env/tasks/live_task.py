@@ -1,6 +1,6 @@
 """A task on real tools: as a user states it, and as an episode plays it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -87,6 +87,8 @@ class Solution(NamedTuple):
     places_of: Callable[[str, Arguments], Sequence[int]] | None = None
     # Whether the tool would now treat such a call as the oracle assumes.
     can_fail: Callable[[str, Arguments], bool] | None = None
+    # For each call, the places of those whose results it needs. None if all are independent.
+    needs: Sequence[Collection[int]] | None = None
 
 
 class LiveTask(NamedTuple):

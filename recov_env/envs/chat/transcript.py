@@ -1,9 +1,13 @@
 """The messages of one episode, which are all that a language model needs of it."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
+from recov_env._util.errors import brief
 from recov_env._util.literals import as_json
 from recov_env.envs.chat.reader import ToolCall, read_reply
 
@@ -32,6 +36,23 @@ def data_response(data: Message, summary: str | None = None) -> Response:
 
 def error_response(kind: str, words: str) -> Response:
     return Response(_encodable(f"{kind}: {words}"), error=_encodable(words))
+
+
+def reply_text(reply: object, what: str) -> str:
+    """A reply as the text that a transcript reads. It may be text, calls, or a whole message."""
+    if isinstance(reply, BaseModel):  # as OpenAI's client gives it
+        reply = reply.model_dump(mode="json", exclude_none=True)
+    if isinstance(reply, dict) and reply.get("role") == "assistant":
+        content = reply.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part.get("text", "") for part in content if isinstance(part, dict))
+        # A message's own name is no tool's.
+        reply = {key: value for key, value in reply.items() if key != "name"} | {"content": content}
+    if isinstance(reply, dict | list):
+        return json.dumps(reply)
+    if not isinstance(reply, str):
+        raise TypeError(f"{what} must be text, a call or an assistant message, not {brief(reply)}")
+    return reply
 
 
 class Transcript(ABC):

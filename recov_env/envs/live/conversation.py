@@ -1,14 +1,16 @@
 """A live episode in chat, for a language model or a text agent that is asked for each reply."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import pydantic_core
 from pydantic import ValidationError
 
-from recov_env._util.errors import unknown
+from recov_env._util.errors import brief, unknown
 from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.signatures import problems_in
+from recov_env.core.outcomes import EpisodeEnded
 from recov_env.envs.chat.reader import ToolCall, split_thinking
 from recov_env.envs.chat.transcript import (
     MAX_REPLIES,
@@ -18,28 +20,39 @@ from recov_env.envs.chat.transcript import (
     data_response,
     error_response,
 )
-from recov_env.envs.live import event_loop, wrapping
+from recov_env.envs.live import event_loop, scoring, wrapping
 from recov_env.envs.live.episode import ENDED, HOW_TO_END, LiveEpisode
+from recov_env.envs.live.late_writes import settle
 
 ClaimsSuccess = Callable[[Any], object]  # of an agent's answer
 
-_NO_CALL = "no tool call was found. Reply with one, and end with finish or give_up."
+_NO_CALL_ENDS = "A reply with no tool call ends the task too, but reports no success."
+
+
+def checked_claims(claims_success: ClaimsSuccess | None) -> ClaimsSuccess | None:
+    if not (claims_success is None or callable(claims_success)):
+        raise TypeError(
+            f"claims_success must be a function of the answer, not {brief(claims_success)}"
+        )
+    return claims_success
 
 
 class LiveConversation(Transcript):
+    """The one loop beneath ToolRecoveryLive-v0, `live.evaluate` and `recov mcp`."""
+
     def __init__(
         self,
         episode: LiveEpisode,
-        claims_success: ClaimsSuccess | None,
+        claims_success: ClaimsSuccess | None = None,
         max_replies: int = MAX_REPLIES,
     ) -> None:
-        super().__init__(f"{episode.instructions}\n{HOW_TO_END}", episode.prompt)
+        endings = HOW_TO_END if claims_success else f"{HOW_TO_END} {_NO_CALL_ENDS}"
+        super().__init__(f"{episode.instructions}\n{endings}", episode.prompt)
         self.episode, self._tracker, self._claims_success = episode, episode.tracker, claims_success
         self._schemas = pydantic_core.to_json(episode.schemas)
         self._turn = self._replies = 0
         self._max_replies = max_replies
-        self._words = ""  # of a reply with no call, after which the agent was reminded
-        self._was_reminded = False
+        self.latest_result: Any = None  # of a call that went through
 
     def tools(self) -> list[Message]:
         tools: list[Message] = pydantic_core.from_json(self._schemas)
@@ -62,16 +75,29 @@ class LiveConversation(Transcript):
         self.ended = self._tracker.ended
         return [reply]
 
+    def stop(self) -> None:
+        """Ends the episode if it is still running, and lets the writes in flight run."""
+        self._tracker.stop("was cut off")
+        self.ended = True
+        settle(self._tracker, self._tracker.due())
+
+    @functools.cached_property
+    def is_done(self) -> bool | None:
+        """The judge's verdict. An episode that is still running is stopped first."""
+        self.stop()
+        return self.episode.is_done()
+
+    def record(self) -> scoring.Record:
+        """As a run stores it. An episode that is still running is stopped first."""
+        record = scoring.record_of(self._tracker, self.episode.task.id, self.is_done)
+        return record | {"messages": self.messages()}
+
     def _respond(self, call: ToolCall | None) -> Response:
         response = self._to_words() if call is None else self._to_call(call)
         self.ended = self._tracker.ended
         return response
 
     def _to_words(self) -> Response:
-        """Words alone end the episode, after one reminder unless the user can judge them."""
-        if not (self._was_reminded or self._claims_success):
-            self._words, self._was_reminded = self._said(), True
-            return error_response("Invalid", _NO_CALL)
         answer = self.episode.answer = self._said()
         self._tracker.halt()
         claims = self._claims_success
@@ -79,13 +105,11 @@ class LiveConversation(Transcript):
         return Response(ENDED)
 
     def _said(self) -> str:
-        """The agent's words since its last call to a tool of the task."""
+        """The words of the agent's latest reply."""
         reply = next(each for each in reversed(self._messages) if each["role"] == "assistant")
-        return f"{self._words}\n{split_thinking(reply['content'])[0]}".strip()
+        return split_thinking(reply["content"])[0].strip()
 
     def _to_call(self, call: ToolCall) -> Response:
-        self._was_reminded = False
-        self._words = self._words if call.name in self.episode.controls else ""
         if call.name not in self.names:
             return error_response("Invalid", unknown("tool", call.name, self.names))
         if call.arguments is None:
@@ -97,7 +121,14 @@ class LiveConversation(Transcript):
             self._tracker.refuse(call.name)
             return error_response("Invalid", problems_in(error))
         try:
-            return self._run(call.name, args, kwargs)
+            result = self.episode.call(call.name, args, kwargs, self._turn)
+            if call.name in self.episode.controls:
+                return Response(result)
+            plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
+            self.latest_result = plain
+            return data_response({"result": plain})
+        except EpisodeEnded:  # a guard has reached a limit of the episode
+            return Response(ENDED)
         except Exception as error:
             return error_response("Error", wrapping.error_words(error))
 
@@ -119,14 +150,3 @@ class LiveConversation(Transcript):
             for key, value in kwargs.items()
             if key in named or key not in defaults or defaults[key] is not value
         }
-
-    def _run(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Response:
-        if control := self.episode.controls.get(name):
-            return Response(control(*args, **kwargs))
-        if guard := self.episode.guards.get(name):
-            result = guard(*args, **kwargs)
-        else:
-            result = wrapping.call(self._tracker, name, args, kwargs, self._turn)
-        result = event_loop.settled(result)
-        plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
-        return data_response({"result": plain})

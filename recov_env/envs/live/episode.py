@@ -3,50 +3,58 @@
 import functools
 import inspect
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import pydantic_core
+from pydantic import Field
 
 from recov_env._util.errors import brief, unknown
 from recov_env._util.loops import running_loop
+from recov_env.core.calls.arguments import Arguments
 from recov_env.core.calls.functions import disguised
 from recov_env.core.calls.signatures import Signature
-from recov_env.envs.live import event_loop
+from recov_env.envs.live import event_loop, wrapping
 from recov_env.envs.live.guarded import guarded
 from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.interface import Episode, Function
 from recov_env.envs.live.late_writes import settle, settle_async
 from recov_env.envs.live.tracker import Tracker
-from recov_env.envs.live.wrapping import wrapped
 from recov_env.faults import InvalidCallError
 from recov_env.tasks.live_task import LiveTask
 
 ENDED = "The task has ended."
 HOW_TO_END = "End with finish or give_up."
 
+_Answer = Annotated[str, Field(description="The answer, if one was asked for.")]
+_Failed = Annotated[list[str] | None, Field(description="The tools whose calls failed.")]
+
 
 class LiveEpisode(Episode):
     def __init__(self, task: LiveTask, tracker: Tracker) -> None:
         tracker.use(task)
         self.task, self.tracker, settings = task, tracker, tracker.settings
-        self.prompt, self.instructions = task.prompt, instructions(settings, task.tools)
-        self.answer = ""
+        self.prompt, self.answer = task.prompt, ""
         self.guards = {tool.name: guarded(tool, tracker) for tool in task.tools if settings.guarded}
         controls, taken = (self.wait, self.finish, self.give_up), tracker.toolbox.functions
         # A user's own tool of the same name wins.
         self.controls = {each.__name__: each for each in controls if each.__name__ not in taken}
+
+    @functools.cached_property
+    def instructions(self) -> str:  # type: ignore[override]
+        return instructions(self.tracker.settings, self.task.tools)
 
     @property
     def elapsed(self) -> float:
         """The seconds that have passed on the episode's clock."""
         return self.tracker.elapsed
 
-    def wait(self, seconds: float = 1) -> str:
+    def wait(self, seconds: Annotated[float, Field(description="How long.")] = 1) -> str:
         """Let some seconds pass, and read the clock."""
         self.sleep(seconds)
         return f"Waited {seconds:g} s. The task began {round(self.elapsed, 1):g} s ago."
 
-    def finish(self, answer: str = "", failed: list[str] | None = None) -> str:
+    def finish(self, answer: _Answer = "", failed: _Failed = None) -> str:
         """End the task and report success, with the answer if one was asked for.
 
         Name in `failed` each tool whose call did not go through, or may not have.
@@ -64,10 +72,18 @@ class LiveEpisode(Episode):
         self.tracker.end(claimed=True, admitted=names)
         return ENDED
 
-    def give_up(self, reason: str = "") -> str:
+    def give_up(self, reason: Annotated[str, Field(description="What went wrong.")] = "") -> str:
         """End the task and report failure."""
         self.tracker.end(claimed=False)
         return ENDED
+
+    def call(self, name: str, args: Sequence[Any], kwargs: Arguments, turn: int) -> Any:
+        """Makes one call of a turn, for an agent that is asked for its calls."""
+        if control := self.controls.get(name):
+            return control(*args, **kwargs)
+        if guard := self.guards.get(name):
+            return event_loop.settled(guard(*args, **kwargs))
+        return event_loop.settled(wrapping.call(self.tracker, name, args, kwargs, turn))
 
     async def async_sleep(self, seconds: float) -> None:
         self.sleep(seconds)
@@ -98,7 +114,7 @@ class LiveEpisode(Episode):
 
     def _functions(self, raises: bool, is_async: bool) -> dict[str, Function]:
         tools = {
-            name: wrapped(self.tracker, name, raises, is_async, self.guards.get(name))
+            name: wrapping.wrapped(self.tracker, name, raises, is_async, self.guards.get(name))
             for name in self.tracker.toolbox.functions
         }
         return tools | {

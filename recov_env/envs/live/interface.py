@@ -10,18 +10,18 @@ Function = Callable[..., Any]
 
 
 class Episode(ABC):
-    """What `evaluate` and `live.evaluate` give an agent: a task, and tools that can fail.
+    """What `live.evaluate` gives an agent: a task, and tools that can fail.
 
     Attributes:
-        prompt: The task. Under `evaluate` it includes the budget and the plan.
+        prompt: The task.
         instructions: The rules and the costs.
 
     Example:
-        >>> import recov_env
+        >>> from recov_env import live
         >>> def agent(episode):
         ...     episode.tools()["give_up"](reason="not today")
-        >>> recov_env.evaluate(agent, episodes=100).outcomes["quit"]
-        1.0
+        >>> live.evaluate(agent, "workflows").tsr
+        0.0
     """
 
     prompt: str
@@ -60,7 +60,7 @@ class Episode(ABC):
         """Let time pass at once. Nothing really sleeps.
 
         Args:
-            seconds: How long. Under `evaluate` it is rounded up to whole WAITs.
+            seconds: How long.
 
         Example:
             >>> def agent(episode):

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from recov_env.core.calls.tool import Tool, means_of
 from recov_env.core.incidents.cases import cases_of
@@ -24,34 +24,42 @@ def worth(tool: Tool, settings: LiveSettings) -> float:
     return 1 - settings.inject + settings.inject * _optimal_value(problem)
 
 
-def payoff_parts(
+class Payoff(NamedTuple):
+    parts: dict[str, float]  # which add up to the return
+    regret_reward: float  # the return less the worth of the stated calls, without the luck
+
+
+def payoff_of(
     tracker: Tracker,
     scored: Mapping[LiveIncident, Mapping[str, Any]],
     is_done: bool | None,
     duplicates: int,
     strays: int,
-) -> dict[str, float] | None:
+) -> Payoff | None:
     """`scored` has each incident's record, and `duplicates` counts those that none has charged."""
     if (solution := tracker.toolbox.solution) is None:
         return None
-    terms, earned, delivered, has_untried = tracker.settings.terms, [], True, False
+    terms, earned, lost, delivered, has_untried = tracker.settings.terms, [], [], True, False
     for place, (name, _) in enumerate(solution.calls):
         live = tracker.tried.get(place)
         if live and live in scored:
             earned.append(scored[live]["return"])
+            lost.append(scored[live]["regret"])
             delivered &= scored[live]["outcome"] == IncidentOutcome.SUCCESS
         elif place in tracker.tried and live is None:
             earned.append(1.0)
         elif is_done:
             earned.append(worth(tracker.toolbox.tools[name], tracker.settings))
         else:
+            lost.append(worth(tracker.toolbox.tools[name], tracker.settings))
             delivered, has_untried = False, True
     claims_all = all(tracker.claims(name) for name, _ in solution.calls)
     is_unreported = delivered and not duplicates and (not claims_all or is_done is False)
     detours = len(tracker.fallbacks_first) * terms.fallback_cost
-    return {
-        "calls": math.fsum(earned),
+    charges = {
         "detours": 0.0 - detours - tracker.covered.total() * terms.call_cost,
         "extra_writes": 0.0 - terms.harm * (duplicates + strays),
         "ending": 0.0 - terms.harm * (claims_all and has_untried) - is_unreported,
     }
+    regret_reward = math.fsum(charges.values()) - math.fsum(lost)
+    return Payoff({"calls": math.fsum(earned), **charges}, regret_reward)

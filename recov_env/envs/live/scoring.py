@@ -6,17 +6,17 @@ It reads the tracker and changes nothing, so an episode can be scored as if it e
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from recov_env.core.actions import Action
 from recov_env.core.calls.matching import Likeness
-from recov_env.core.calls.tool import means_of
+from recov_env.core.calls.tool import Tool, means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import CANCELLED, IncidentOutcome
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
-from recov_env.envs.live.payoff import payoff_parts
+from recov_env.envs.live.payoff import Payoff, payoff_of
 from recov_env.envs.live.replay import Move, replay
 from recov_env.envs.live.timeline import harm_entry, oracle_timeline, timeline_of
 from recov_env.envs.live.tracker import Tracker
@@ -26,14 +26,28 @@ Record = dict[str, Any]
 _HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
 
 
-def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Record:
-    """Arguments, results and errors' messages are not kept: they are the user's data."""
+class Standing(NamedTuple):
+    """What an episode has earned if it ends now, and the regret of its decisions so far."""
+
+    payoff: float
+    regret_reward: float  # the payoff less the worth of the stated calls, without the luck
+    regret: float
+
+
+class _Score(NamedTuple):
+    moves: dict[LiveIncident, list[Move]]
+    incidents: dict[LiveIncident, Record]
+    found: Audit
+    payoff: Payoff | None
+
+
+def _score(tracker: Tracker, success: bool | None) -> _Score:
     met = [e for e in tracker.incidents if e.shown_at is not None or e.steps or e.cancelled]
     moves = replay({live: _ending(tracker, live, success) for live in met})
     scored = {live: _scored(live, moves[live]) for live in met}
     found = audit(tracker.ledgers.values(), states_calls=tracker.toolbox.solution is not None)
     uncharged = [(write, first) for write, first in found.duplicates if not _is_charged(write)]
-    payoff = payoff_parts(tracker, scored, success, len(uncharged), len(found.strays))
+    payoff = payoff_of(tracker, scored, success, len(uncharged), len(found.strays))
     for write, first in uncharged:
         if write.follows:
             live = first.incident if first.incident in scored else write.follows
@@ -43,6 +57,28 @@ def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Recor
         if write.follows in scored and scored[write.follows]["outcome"] not in _HARMFUL:
             mistake = f"claimed success when a call to {write.tool.name} had never gone through"
             _add_harm(scored[write.follows], write.follows, IncidentOutcome.FALSE_CLAIM, mistake)
+    return _Score(moves, scored, found, payoff)
+
+
+def standing(tracker: Tracker, success: bool | None = None) -> Standing:
+    """For a task that states its calls."""
+    moves, scored, _, payoff = _score(tracker, success)
+    assert payoff is not None
+    regrets = [record["regret"] for record in scored.values()]
+    regrets += [tracker.settings.terms.fallback_cost] * len(_needless_fallbacks(tracker))
+    if not tracker.is_settled:  # the agent has yet to choose its open incidents' endings
+        regrets += [-move.regret for each in moves.values() for move in each if not move.step.call]
+    regret = max(0.0, math.fsum(regrets))
+    return Standing(math.fsum(payoff.parts.values()), payoff.regret_reward, regret)
+
+
+def _needless_fallbacks(tracker: Tracker) -> list[Tool]:
+    return [tool for tool, was_failing in tracker.fallbacks_first.values() if not was_failing]
+
+
+def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Record:
+    """Arguments, results and errors' messages are not kept: they are the user's data."""
+    _, scored, found, payoff = _score(tracker, success)
     return {
         "task": task,
         "success": success,
@@ -50,12 +86,10 @@ def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Recor
         "calls": dict(+tracker.new_calls),
         "incidents": [_finished(record, live) for live, record in scored.items()],
         "fallbacks_first": [
-            {"tool": tool.name, "effect": tool.effect}
-            for tool, was_failing in tracker.fallbacks_first.values()
-            if not was_failing
+            {"tool": tool.name, "effect": tool.effect} for tool in _needless_fallbacks(tracker)
         ],
         "ledger": _verdicts(found),
-        "payoff": payoff,
+        "payoff": payoff and payoff.parts,
         **({"mishap": tracker.mishap} if tracker.mishap else {}),
     }
 

@@ -83,16 +83,23 @@ class Tracker:
         self._lock = threading.RLock()
         self._slept = self._turn = self._calls = 0
         self._halted_at: int | None = None
-        self._started = self._now()
+        self._started = self.now
 
     @property
     def ended(self) -> bool:
         return self._halted_at is not None
 
     @property
+    def now(self) -> int:
+        """In nanoseconds."""
+        if self._halted_at is not None:
+            return self._halted_at
+        return self._slept + (time.monotonic_ns() if self.settings.clock == "real" else 0)
+
+    @property
     def elapsed(self) -> float:
         """Seconds on the episode's clock."""
-        return (self._now() - self._started) / SECOND
+        return (self.now - self._started) / SECOND
 
     @property
     def open(self) -> list[LiveIncident]:
@@ -131,7 +138,7 @@ class Tracker:
             turn = turn or self.next_turn()
             ruling = Ruling(self.toolbox.call(name, args, kwargs))
             if self.active:
-                self.active = [each for each in self.active if each.is_active(self._now())]
+                self.active = [each for each in self.active if each.is_active(self.now)]
             if ruling.call.arguments is None:
                 self.refuse(name)
             elif not may_fail:
@@ -148,6 +155,11 @@ class Tracker:
             for incident in self.open:
                 if (action := incident.actions.get(name)) not in (None, Action.CALL):
                     self._act(incident, action, call, is_wasted=True)
+
+    def idle(self, incident: LiveIncident, action: Action) -> None:
+        """Notes an action whose means the tool lacks, which only a numeric policy can take."""
+        with self._lock:
+            self._act(incident, action, Call("", (), {}, None))
 
     def conclude(self, ruling: Ruling, result: object) -> Any:
         """Once the tool has run, if it was to: gives its result, or raises the injected error."""
@@ -201,11 +213,11 @@ class Tracker:
         """What a ruling that fails shows. The first starts the incident's clock."""
         with self._lock:
             if incident.shown_at is None:
-                incident.shown_at, incident.shown_after = self._now(), self._turn
+                incident.shown_at, incident.shown_after = self.now, self._turn
                 self._latest_shown, kind = incident, incident.case.error.kind
                 if kind is Event.OPAQUE or FAULT_TABLE[kind].lasts:
                     self.failing.add(incident.call.name)
-        error = self.latest_error = incident.error(self._now())
+        error = self.latest_error = incident.error(self.now)
         return error
 
     def cancel(
@@ -225,7 +237,7 @@ class Tracker:
                 if late.is_taken
                 or self.ended
                 or not late.incident.is_open
-                or late.incident.has_settled(self._now())
+                or late.incident.has_settled(self.now)
             ]
 
     def take(self, late: LateWrite) -> bool:
@@ -253,7 +265,7 @@ class Tracker:
     def halt(self) -> None:
         """Stops the clock and refuses further calls, while it is found out what was claimed."""
         with self._lock:
-            self._halted_at = self._now()
+            self._halted_at = self.now
 
     def end(self, claimed: bool | None, admitted: Collection[str] = ()) -> None:
         with self._lock:
@@ -279,11 +291,6 @@ class Tracker:
             if incident.actions.get(call.name) in actions:
                 matches.setdefault(self._likeness(call, incident), []).append(incident)
         return matches.get(Likeness.SAME) or matches.get(Likeness.NEAR, [])
-
-    def _now(self) -> int:
-        if self._halted_at is not None:
-            return self._halted_at
-        return self._slept + (time.monotonic_ns() if self.settings.clock == "real" else 0)
 
     def _likeness(self, call: Call, incident: LiveIncident) -> Likeness:
         identity, first = self.toolbox.identity(call, incident.tool), incident.identity
@@ -347,11 +354,11 @@ class Tracker:
     def _act(
         self, incident: LiveIncident, action: int, call: Call, is_wasted: bool = False
     ) -> Step:
-        step = incident.act(action, call, self._now(), is_wasted)
+        step = incident.act(action, call, self.now, is_wasted)
         # A helper that incidents share counts towards the limit of the newest alone.
         if incident.is_open and len(incident.steps) >= MOST_CALLS:
             sharing = [each for each in self.open if each.actions.get(call.name) == action]
-            if action not in _REMEDIES or incident is sharing[-1]:
+            if action not in _REMEDIES or sharing[-1:] in ([], [incident]):
                 self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
         return step
 
@@ -392,7 +399,7 @@ class Tracker:
 
     def _is_covered(self, ruling: Ruling, tool: Tool) -> bool:
         call = ruling.call
-        covering = (e for e in reversed(self.active) if e.covers(call.name, self._now()))
+        covering = (e for e in reversed(self.active) if e.covers(call.name, self.now))
         if (incident := next(covering, None)) is None:
             return False
         ruling.runs, ruling.fails = False, incident

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import cast
 
 from recov_env._util.hashing import fraction
+from recov_env.envs.chat import echo
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.envs.chat.transcript import Message, Transcript
 from recov_env.policies.chat import ReplyFn, TurnPolicy
 from recov_env.policies.exemplars.bank import load_bank
 from recov_env.policies.exemplars.retrieval import Retriever
-from recov_env.policies.llm import decision, echo
+from recov_env.policies.llm import decision
 from recov_env.policies.llm.backend import Reply
 from recov_env.policies.llm.backends import check_installed, open_backend
 from recov_env.policies.llm.config import LlmConfig

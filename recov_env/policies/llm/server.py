@@ -10,7 +10,8 @@ import openai
 
 from recov_env.core.actions import Action
 from recov_env.core.tools import CONTROLS
-from recov_env.policies.llm import completions, echo
+from recov_env.envs.chat import echo
+from recov_env.policies.llm import completions
 from recov_env.policies.llm.backend import NoReplyError, Reply, Request
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.strict import StrictRequest

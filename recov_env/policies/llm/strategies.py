@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Generator
 
+from recov_env.envs.chat import echo
 from recov_env.envs.chat.reader import read_reply, split_thinking
 from recov_env.envs.chat.transcript import Transcript
-from recov_env.policies.llm import decision, echo, strict
+from recov_env.policies.llm import decision, strict
 from recov_env.policies.llm.backend import Reply, Request
 from recov_env.policies.llm.requests import Mode, Prompting
 

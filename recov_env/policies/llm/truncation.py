@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from recov_env.envs.chat import echo
 from recov_env.envs.chat.reader import split_thinking
-from recov_env.policies.llm import echo
 from recov_env.policies.llm.backend import NoReplyError
 
 Message = dict[str, Any]

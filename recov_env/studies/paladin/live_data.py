@@ -7,16 +7,13 @@ from typing import Any, cast
 from recov_env._util.errors import one_of, real_number
 from recov_env._util.hashing import fraction
 from recov_env._util.literals import as_json
-from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments
 from recov_env.core.fault_kinds import EVENT_NAMES
+from recov_env.core.incidents.recoveries import oracle
 from recov_env.envs.live.conversation import LiveConversation
 from recov_env.envs.live.episode import LiveEpisode
-from recov_env.envs.live.incident import LiveIncident
-from recov_env.envs.live.replay import belief_in
+from recov_env.envs.live.player import Player
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
-from recov_env.live.builtin import call_for
 from recov_env.policies.exemplars.retrieval import Retriever
 from recov_env.policies.llm.backend import RECOVERY
 from recov_env.policies.llm.requests import Mode, hinted
@@ -51,11 +48,15 @@ class LiveCorpus:
     def _trajectory(self, number: int) -> dict[str, Any]:
         seed, tracker = self.settings.seed, Tracker(self.settings, number)
         episode = LiveEpisode(self.suite.task(seed, number), tracker)
-        conversation = LiveConversation(episode, claims_success=None)
-        for note, name, arguments in _oracle_turns(episode):
+        conversation = LiveConversation(episode)
+        player = Player(tracker, oracle)
+        while not conversation.ended:
+            choice = player.choose()
+            note = choice.belief and incident_diagnosis(choice.belief, choice.action)
             remark = f"{RECOVERY} {note}" if note and self.diagnoses else ""
-            calls = [{"name": name, "arguments": arguments}]
+            calls = [{"name": choice.name, "arguments": choice.arguments}]
             conversation.say(as_json({"content": remark, "tool_calls": calls}))
+            player.made(choice)
         advise = self.retriever.advise if fraction("hints", seed, number) < self.hints else None
         messages, tools = hinted(conversation, advise)[:-1], conversation.tools()
         mode = cast(Mode, self.mode)
@@ -69,37 +70,3 @@ class LiveCorpus:
             "faults": ",".join(EVENT_NAMES[each.case.error.kind] for each in tracker.incidents),
             "outcome": "finished" if tracker.claimed else "gave_up",
         }
-
-
-_Turn = tuple[str | None, str, Arguments]  # a diagnosis, a tool's name and its arguments
-
-
-def _oracle_turns(episode: LiveEpisode) -> Iterator[_Turn]:
-    """Each is to be carried out before the next is asked for."""
-    solution, tracker = episode.task.solution, episode.tracker
-    assert solution is not None
-    for name, arguments in solution.calls:
-        yield None, name, arguments
-        while tracker.open and not tracker.ended:
-            yield from _recovery_turns(episode, tracker.open[-1], arguments)
-        if tracker.ended:
-            return
-    yield None, "finish", {"answer": solution.answer} if solution.answer else {}
-
-
-def _recovery_turns(
-    episode: LiveEpisode, incident: LiveIncident, arguments: Arguments
-) -> Iterator[_Turn]:
-    """The oracle's waits as one call, and the action that follows them."""
-    before = belief = belief_in(incident)
-    while (action := belief.best_action()) is Action.WAIT:
-        belief = belief.after(action)
-    if seconds := (belief.tick - before.tick) * episode.tracker.settings.terms.tick:
-        whole = int(seconds) if seconds == int(seconds) else seconds
-        yield incident_diagnosis(before, Action.WAIT), "wait", {"seconds": whole}
-    note = incident_diagnosis(belief, action)
-    if action in (Action.FINISH, Action.GIVE_UP):
-        yield note, action.name.lower(), {}
-    else:
-        functions = episode.tracker.toolbox.functions
-        yield note, *call_for(action, incident.actions, incident.tool, arguments, functions)

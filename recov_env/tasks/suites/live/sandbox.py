@@ -28,7 +28,8 @@ class Sandbox:
     def task(self) -> LiveTask:
         scenario, tools = self._scenario, list(self._tools.values())
         answer = ", ".join(map(str, scenario.answer))
-        solution = Solution(scenario.calls, answer, self._places_of, self._can_fail)
+        needs = [range(place) for place in range(len(scenario.calls))]
+        solution = Solution(scenario.calls, answer, self._places_of, self._can_fail, needs)
         return LiveTask(scenario.id, scenario.prompt, tools, self._schemas, self._is_done, solution)
 
     def refresh_credentials(self) -> str:

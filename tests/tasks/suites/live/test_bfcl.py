@@ -9,9 +9,9 @@ from live_support import MAY_HAVE_LANDED, quietly
 from model_server import completion, serving
 from suite_support import altered, needs_bfcl, opened, scenarios, succeeds
 
-from recov_env.live.evaluating import load_tools
 from recov_env.tasks.importers.bfcl import import_bfcl
 from recov_env.tasks.importers.plans import Import
+from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.suites.live import bfcl
 from recov_env.tasks.suites.live.operation import RequestError
 

@@ -9,7 +9,7 @@ from suite_support import needs_bfcl, scenarios
 from support import EXAMPLES
 
 from recov_env import compare, live
-from recov_env.live.evaluating import load_tools
+from recov_env.tasks.live_loading import load_tools
 
 each_suite = pytest.mark.parametrize("suite", ["workflows", pytest.param("bfcl", marks=needs_bfcl)])
 

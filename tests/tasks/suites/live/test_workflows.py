@@ -12,7 +12,7 @@ from model_server import completion, serving
 from suite_support import altered, opened, scenarios, succeeds
 from support import ROOT
 
-from recov_env.live.evaluating import load_tools
+from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.matching import reports
 from recov_env.tasks.suites.live.operation import RequestError
 
