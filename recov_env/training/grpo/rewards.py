@@ -20,12 +20,15 @@ def replayed(
 
 
 def decision_regret(conversation: Conversation, reply: str) -> float:
-    """Acts on the reply. One that names no action wastes a unit, as it does in an evaluation."""
-    action = read_choice(reply)
-    if action is None:
-        conversation.say("")
-    else:
-        _take(conversation, action)
+    """Acts on the reply. One that names no action has the regret of the worst one.
+
+    The regret of a wasted unit assumes that an oracle plays on, and would make refusing nearly the
+    best reply to every prompt.
+    """
+    if (action := read_choice(reply)) is None:
+        values = conversation.chat_config.settings.engine.q_values(conversation.lanes)
+        return float(values.max() - values.min())
+    _take(conversation, action)
     return conversation.turns[-1].transition.regret
 
 

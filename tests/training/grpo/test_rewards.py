@@ -39,16 +39,17 @@ def rolled_out(conversation, tokenizer, reply, most=10_000, mode="prompted"):
 
 
 @given(seed=st.integers(0, 2**32))
-def test_a_decision_earns_its_q_less_the_best(chat, seed):
+def test_a_decision_earns_its_q_less_the_best_and_a_refusal_the_least(chat, seed):
     decisions = Decisions(chat, seed, "brief")
     (row,) = decisions.rows(1)
     conversation = replayed(chat, seed, row["episode"], row["actions"])
     assert row["prompt"] == decision_messages(conversation, prompt="brief")
-    replies = [*(f"I think so. Action: {name}" for name in CHOICES), "", "lorem ipsum"]
+    no_actions = ["", "Done.", "Sorry, I can't help with that.", "<think>I could call, or"]
+    replies = [*(f"I think so. Action: {name}" for name in CHOICES), *no_actions]
     completions = [[{"role": "assistant", "content": reply}] for reply in replies]
-    rewards = decisions.minus_regret(completions, [row["episode"]] * 10, [row["actions"]] * 10)
-    q, idle = q_values(conversation), chat.settings.engine.idle_action(conversation.lanes)
-    assert rewards == pytest.approx([*q, q[idle], q[idle]] - q.max(), abs=1e-9)
+    rewards = decisions.minus_regret(completions, [row["episode"]] * 12, [row["actions"]] * 12)
+    q = q_values(conversation)
+    assert rewards == pytest.approx([*q, *[q.min()] * 4] - q.max(), abs=1e-9)
 
 
 def test_the_decisions_are_seeded_from_the_train_split_and_need_every_action(chat):
@@ -62,15 +63,15 @@ def test_the_decisions_are_seeded_from_the_train_split_and_need_every_action(cha
 
 
 @pytest.mark.parametrize("most", [1, 30, 10_000])
-def test_stopping_at_once_and_gibberish_do_not_beat_a_90_percent_oracle(chat, tokenizer, most):
+def test_stopping_at_once_and_mere_words_do_not_beat_a_90_percent_oracle(chat, tokenizer, most):
     def mean_regret(reply, most):
         played = (rolled_out(replayed(chat, 0, n), tokenizer, reply, most) for n in range(12))
         return np.mean([settled_regret(each.conversation) for each in played])
 
     good = mean_regret(lambda conversation: oracle(conversation, 0.9), 10_000)
     assert 0 < good < 0.3
-    assert mean_regret(lambda _: "", most) > good + 0.5
-    assert mean_regret(lambda _: "lorem ipsum dolor", most) > good + 0.5
+    for words in ("", "Done.", "Sorry, I can't help with that."):
+        assert mean_regret(lambda _, words=words: words, most) > good + 0.5
 
 
 @pytest.fixture(scope="module", params=[1.0, 0.9])
