@@ -2,8 +2,6 @@
 
     OPENAI_BASE_URL=http://127.0.0.1:8000/v1 MODEL=your-model \\
         recov live policies/pydantic_ai_agent.py --tools workflows --episodes 20
-
-It plays under `recov eval` too.
 """
 
 import os

@@ -87,11 +87,15 @@ for _env_id, _arguments in defaults.PRESETS.items():
         vector_entry_point="recov_env.envs.vector:ToolRecoveryVectorEnv",
         kwargs=dict(_arguments),
     )
-gymnasium.register(defaults.CHAT_ENV_ID, entry_point="recov_env.envs.chat:ToolRecoveryChatEnv")
 gymnasium.register(defaults.LIVE_ENV_ID, entry_point="recov_env.envs.live.env:ToolRecoveryLiveEnv")
 for _version in (0, 1):
     gymnasium.register(
         f"ToolIncident-v{_version}",
         entry_point="recov_env.envs.incident:ToolIncidentEnv",
+        kwargs={"version": _version},
+    )
+    gymnasium.register(
+        f"ToolRecoveryChat-v{_version}",
+        entry_point="recov_env.envs.chat:ToolRecoveryChatEnv",
         kwargs={"version": _version},
     )

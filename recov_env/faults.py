@@ -126,11 +126,11 @@ class GoneError(ToolError):
 
 
 class InvalidCallError(ToolError):
-    """The agent's own slip, such as bad arguments or a step out of order.
+    """The agent's own slip, such as a `finish` that names an unknown tool as failed.
 
     Example:
         >>> from recov_env import faults
-        >>> faults.InvalidCallError("the argument ref is missing").status is None
+        >>> faults.InvalidCallError("failed must be a list").status is None
         True
     """
 

@@ -30,10 +30,15 @@ def run(*command: object, quiet: bool = False) -> None:
         sys.exit(status)
 
 
+def digest_of(*files: str) -> str:
+    """Changes when these files do or the project moves, either of which outdates a venv."""
+    recipe = [(ROOT / name).read_bytes() for name in files]
+    return hashlib.sha256(b"".join([bytes(ROOT), *recipe])).hexdigest()
+
+
 def install(*extras: str) -> None:
     """Adds the project and these extras to .venv, unless they are there and up to date."""
-    recipe = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
-    digest = hashlib.sha256(b"".join([bytes(ROOT), *recipe])).hexdigest()
+    digest = digest_of("pyproject.toml", "constraints.txt")
     wanted = {f"{extra}:{digest}" for extra in extras}
     record = VENV / "installed"
     installed = set(record.read_text("ascii").split()) if record.exists() else set()

@@ -46,6 +46,8 @@ FORMATS = {
     "trajectories-v1.jsonl": (lambda path: len(read_trajectories(path, 9, 0)), 2),
     "proxy-tools-v1.yaml": (lambda path: ToolFile.read(path).tools["git_commit"].check, "git_log"),
     "run-v1": (lambda path: len(gather([path]).reports), 1),
+    "own-loop-v1": (lambda path: sum(gather([path]).reports[0]["mishaps"].values()), 3),
+    "plan-mcp-v1": (lambda path: gather([path]).reports[0]["policy"], "mcp client"),
     "law-v1": (lambda path: gather([path]).cells[0]["policy"], "playbook"),
     "pipeline-v1": (lambda path: list(gather([path]).studies[0]["experiments"]), ["fault", "dose"]),
     "train-v1": (curve_steps, [0, 64, 128, 192, 256]),  # stored without its models

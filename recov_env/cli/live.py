@@ -11,7 +11,8 @@ from recov_env.core import defaults
 
 _AGENTS = (
     "A .py file that defines `agent`, or a .yaml language model. If the task states its calls, "
-    "also a built-in: oracle, retry, backoff, give-up or bluff."
+    "also a saved model of ToolIncident, or a built-in: oracle, careful, backoff, retry, give-up "
+    "or bluff."
 )
 _TOOLS = "A .py file that defines `tools`, or a suite's name. The tools really run."
 

@@ -8,13 +8,17 @@ from rich.table import Table
 from recov_env._util.errors import printable
 from recov_env.cli.display import estimate, number, open_console, plain_table
 from recov_env.cli.report_display import difference, largest, losses, mistakes, print_sections
-from recov_env.evaluation.comparing import LiveComparison
+from recov_env.evaluation.comparing import LiveAggregate, LiveComparison
 from recov_env.evaluation.live_report import LiveReport
 
 _ANY = 10_000  # columns, so that a table is measured at its full width
 
 
-def print_reports(reports: Sequence[LiveReport], gaps: Sequence[LiveComparison] = ()) -> None:
+def print_reports(
+    reports: Sequence[LiveReport],
+    others: Sequence[LiveAggregate] = (),
+    gaps: Sequence[LiveComparison] = (),
+) -> None:
     """The table comes last, so that it is what stays on the screen."""
     console, first = open_console(), reports[0]
     differences = "Differences, with the same weight for each tool in ERR", list(_differences(gaps))
@@ -23,10 +27,16 @@ def print_reports(reports: Sequence[LiveReport], gaps: Sequence[LiveComparison] 
     episodes = first.episodes + sum(first.left_out.values())
     count = "1 episode" if episodes == 1 else f"{episodes:,} episodes"
     where = f"the suite {first.suite}" if first.suite else "your tools"
+    if tool := first.settings.get("tool"):
+        which = "varied tools" if tool == "varied" else f"one {tool['effect']} tool"
+        where = f"ToolIncident-v{first.rules}, with {which}"
     console.print(f"{count} on {where}. ERR is per incident; a delivery earns 1.")
     console.print(f"Intervals are {first.intervals}.", style="dim")
     for table in _tables(reports, console):
         console.print(table)
+    for mean in others:
+        console.print(f"The {mean.policy} has ERR {estimate(mean.err, mean.err_ci, '.4f')}.")
+        console.print(f"That interval is {mean.intervals}.", style="dim")
 
 
 def _differences(gaps: Sequence[LiveComparison]) -> Iterator[str]:

@@ -25,7 +25,28 @@ Live = Any  # a LiveSettings, likewise
 RECIPE = "the recipe's"  # shown as the default of an option that overrides a recipe
 
 Tasks = Annotated[str, Option(help="A suite's name or a task file.")]
-EnvId = Annotated[str, Option(help=" or ".join(defaults.PRESETS) + ".")]
+EnvId = Annotated[str, Option(help=", ".join(defaults.NUMERIC_ENV_IDS) + ".")]
+Tool = Annotated[
+    str | None,
+    Option(
+        help='For an incident env: varied, or JSON such as {"effect": "read"}.',
+        show_default="a write with a check",
+    ),
+]
+Deadline = Annotated[
+    float | None,
+    Option(help="For an incident env: seconds from the error.", show_default=f"{Terms.deadline:g}"),
+]
+EnvNoise = Annotated[
+    str | None,
+    Option(
+        help="A level from 0 to 1, a noise file, or rates as JSON.",
+        show_default=str(defaults.NOISE),
+    ),
+]
+EnvHarm = Annotated[
+    float | None, Option(help="The penalty for a harmful outcome.", show_default="the env's")
+]
 EnvTasks = Annotated[
     str | None, Option(help="A suite's name or a task file.", show_default="the env's")
 ]
@@ -164,6 +185,14 @@ def as_given(arguments: Env, **own: object) -> Env:
     return kept | {name: value for name, value in own.items() if value is not None}
 
 
+def for_either_env(arguments: Env, noise: str | None, tool: str | None, **own: object) -> Env:
+    """The options that were given. Each env has its own defaults, and refuses the other's."""
+    usual = _env_arguments(split=arguments["split"])  # which the command sees to itself
+    changed = {name: value for name, value in arguments.items() if value != usual[name]}
+    parsed = {"noise": noise and parse_noise(noise), "tool": tool and _parse_json("tool", tool)}
+    return as_given(changed, **parsed, **own)
+
+
 def refuse_overwriting(out: Path | None, *inputs: object) -> None:
     for given in (each for each in inputs if isinstance(each, str | Path)):
         if out and out.exists() and os.path.exists(given) and out.samefile(given):  # noqa: PTH110
@@ -183,11 +212,16 @@ def pairs(option: str, texts: list[str] | None, example: str) -> dict[str, str]:
 def parse_noise(text: str) -> Any:
     with suppress(ValueError):
         return float(text)
+    return _parse_json("noise", text)
+
+
+def _parse_json(option: str, text: str) -> Any:
+    """Text that does not begin as an object is a name."""
     if not text.lstrip().startswith("{"):
         return text
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"noise {text!r} is not valid JSON: {error.msg}") from None
+        raise ValueError(f"{option} {text!r} is not valid JSON: {error.msg}") from None
     except RecursionError:
-        raise ValueError("noise is nested too deeply") from None
+        raise ValueError(f"{option} is nested too deeply") from None

@@ -10,7 +10,7 @@ from typer import Exit
 from recov_env.cli import display
 from recov_env.cli.streams import say
 from recov_env.evaluation import comparing
-from recov_env.evaluation.comparing import Aggregate, AnyComparison, AnyReport, LiveComparison
+from recov_env.evaluation.comparing import AnyAggregate, AnyComparison, AnyReport, LiveComparison
 from recov_env.evaluation.gate import Gate
 from recov_env.evaluation.report import warn_of
 
@@ -29,7 +29,7 @@ def conclude(
     gate: Gate,
     json: bool,
     print_reports: Callable[..., None],
-    means: Sequence[Aggregate] = (),
+    means: Sequence[AnyAggregate] = (),
 ) -> None:
     warn_of(reports)
     verdict = gate.judge(reports)
@@ -44,7 +44,7 @@ def conclude(
             row["versus_baseline"] = _plain(gap)
         display.print_json([*rows, *(mean.to_dict() for mean in means)])
     else:
-        print_reports(reports, gaps=[gap for gap in (*gaps, *verdict.gaps) if gap])
+        print_reports(reports, means, [gap for gap in (*gaps, *verdict.gaps) if gap])
     if verdict.failures:
         say("failed", "; ".join(verdict.failures))
         raise Exit(1)

@@ -1,9 +1,9 @@
 """`recov train`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -28,11 +28,15 @@ def train(
     seeds: Annotated[int, Option(help="Train this many seeds, from --seed on.")] = 1,
     *,
     env_id: Annotated[
-        str | None, Option(help=" or ".join(defaults.PRESETS) + ".", show_default=RECIPE)
+        str | None, Option(help=", ".join(defaults.NUMERIC_ENV_IDS) + ".", show_default=RECIPE)
     ] = None,
     tasks: options.EnvTasks = None,
     observation: options.Observation = None,
+    noise: options.EnvNoise = None,
+    harm: options.EnvHarm = None,
     arguments: options.Env,
+    tool: options.Tool = None,
+    deadline: options.Deadline = None,
     gamma: Annotated[
         float | None, Option(help="The discount, for env and learner.", show_default=RECIPE)
     ] = None,
@@ -45,16 +49,23 @@ def train(
     """Train with Stable-Baselines3, and save the model, checkpoints and the learning curve."""
     require("train", "stable_baselines3", "sb3_contrib")
     tracking.check_wandb(wandb)
-    from recov_env.cli import display, report_display
+    from recov_env.cli import display, live_display, report_display
+    from recov_env.envs.incident_settings import VERSIONS
     from recov_env.evaluation.comparing import aggregate
     from recov_env.training import training
-    from recov_env.training.recipe import DEFAULT_RECIPE, Recipe
+    from recov_env.training.recipe import DEFAULT_RECIPE, INCIDENT_RECIPE, Recipe
     from recov_env.training.seeds import train_seeds
 
-    chosen = Recipe.read(recipe or DEFAULT_RECIPE).changed(
+    usual = INCIDENT_RECIPE if tool or env_id in VERSIONS else DEFAULT_RECIPE
+    chosen = Recipe.read(recipe or usual).changed(
         steps=steps, gamma=gamma, reward=reward, env_id=env_id, observation=observation
     )
-    arguments = options.as_given(arguments, tasks=tasks)
+    split = None if arguments["split"] == "train" else arguments["split"]
+    arguments = options.for_either_env(
+        arguments, noise, tool, tasks=tasks, split=split, harm=harm, deadline=deadline
+    )
+    printing: Any = live_display if chosen.env_id in VERSIONS else report_display
+    reports: Sequence[Any]
     whole_number("seeds", seeds, 1, 10_000)
     if (seeds == 1 and pool.is_parallel) or (seeds > 1 and out is None):
         raise ValueError("--seeds needs --out, and --workers and --ray need --seeds of 2 or more")
@@ -70,9 +81,9 @@ def train(
         result = {"out": str(out), "reports": [report.to_dict() for report in reports]}
         display.print_json(result | ({"mean": mean.to_dict()} if mean else {}))
     elif mean:
-        report_display.print_reports(reports, [mean])
+        printing.print_reports(reports, [mean])
     else:
-        report_display.print_reports(reports)
+        printing.print_reports(reports)
         print(f"\nModel: {out / 'model.zip'}\nCurve: {out / 'curve.png'}")
 
 

@@ -10,6 +10,7 @@ PRESETS: dict[str, dict[str, str]] = {
     ENV_ID: {},
     HARD_ENV_ID: {"tasks": "varied", "observation": "raw"},
 }
+NUMERIC_ENV_IDS = *PRESETS, INCIDENT_ENV_ID, "ToolIncident-v0"
 
 TASKS = "controlled"
 CHAT_TASKS = "workflows"  # for the commands that serve language models

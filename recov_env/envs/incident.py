@@ -1,6 +1,5 @@
 """ToolIncident-v1, and its preset ToolIncident-v0."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
@@ -9,45 +8,22 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
-from recov_env._util.errors import brief, checked_seed, one_of, unknown, whole_number
-from recov_env._util.schema import Name, Schema
-from recov_env.core import defaults
-from recov_env.core.actions import ACTIONS, TIE, Action, checked_action
+from recov_env._util.errors import brief, checked_seed, one_of, unknown
+from recov_env.core.actions import ACTIONS, Action, checked_action
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.incidents.cases import Case, Problem, cases_of, draw_case
+from recov_env.core.incidents.cases import Problem, cases_of, draw_case, errors_of
 from recov_env.core.incidents.incident import Incident
 from recov_env.core.incidents.oracle import Belief, Floats
 from recov_env.core.incidents.rules import VERSION, IncidentOutcome
-from recov_env.core.incidents.terms import (
-    HELPER_ROLES,
-    MOST_CALLS,
-    Means,
-    Terms,
-    TermsArguments,
-    ToolEffect,
-)
-from recov_env.core.noise import Seconds
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.incidents.terms import MOST_CALLS, TermsArguments
+from recov_env.core.noise_files import NoiseArgument
 from recov_env.envs import display
-from recov_env.envs.incident_observation import observe, observed
+from recov_env.envs.incident_observation import FIELDS, Observation, action_mask, observe
+from recov_env.envs.incident_settings import IncidentArguments, IncidentSettings, ToolArgument
 
-Observation = NDArray[np.float32]
 _RESET_OPTIONS = ("error", "retry_after")
-
-
-class _Tool(Schema):
-    effect: ToolEffect
-    name: str = ""  # for the noise's entries by tool
-    fallback: Name | bool | None = None
-    check: Name | bool | None = None
-    reauth: Name | bool | None = None
-    inspect: Name | bool | None = None
-    settles_within: Seconds | None = None
-
-    @property
-    def means(self) -> Means:
-        helpers = {role: bool(getattr(self, role)) for role in HELPER_ROLES}
-        return Means(self.effect, **helpers, settles_within=self.settles_within)
+_SENDS = Action.CALL, Action.FALLBACK
+_SUCCESS = IncidentOutcome.SUCCESS
 
 
 class ToolIncidentEnv(gym.Env[Observation, Any]):
@@ -57,7 +33,8 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
     `Discrete(8)`: see `recov_env.Action`. Only `WAIT` passes time, by one tick.
 
     ## Observations
-    A float32 vector in [0, 1] with all that the oracle knows. `observation_fields` names it.
+    A float32 vector in [0, 1] with all that the oracle knows. `observation_fields` names it. It
+    includes the tool and the terms, which `tool="varied"` draws anew for each episode.
 
     ## Rewards
     Each action pays its cost. A delivery adds 1, and a duplicate write or a false claim `-harm`.
@@ -74,115 +51,101 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
     def __init__(
         self,
-        tool: Mapping[str, Any] | None = None,
-        noise: NoiseArgument = defaults.NOISE,
+        tool: ToolArgument | None = None,
+        noise: NoiseArgument | None = None,
         reward: Literal["return", "regret"] = "return",
         render_mode: str | None = None,
         version: int = VERSION,
         **terms: Unpack[TermsArguments],
     ) -> None:
-        given = _Tool.parse({"effect": "write", "check": True} if tool is None else tool, "tool")
-        self._version = whole_number("version", version, 0, VERSION)
-        self._problem = Problem.of(given.means, Terms.of(terms), load_noise(noise), given.name)
-        if self._version == 0:
-            shapes = self._problem.shapes._replace(outage_landed=0, settle_seconds=((0, 1),))
-            self._problem = self._problem._replace(shapes=shapes)
-        if not (cases := cases_of(self._problem)):
-            raise ValueError("noise has no fault that this tool can meet, so there is no incident")
-        self._pays_regret = one_of("reward", reward, ("return", "regret")) == "regret"
+        self.settings = IncidentSettings.of(version, tool, noise, reward, **terms)
+        self._pays_regret = reward == "regret"
         self.render_mode = display.checked_render_mode(render_mode)
-        first = Belief.on(self._problem, next(iter(cases)).error)
-        self.observation_fields = tuple(observed(first, self._version))
-        self.observation_space = gym.spaces.Box(0, 1, (len(self.observation_fields),), np.float32)
+        self.observation_fields = FIELDS[self.settings.version]
+        self.observation_space = observation_space(self.settings.version)
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self._incident: Incident | None = None
+        self._history: list[tuple[int, int]] = []
         self._lines: list[display.Line] = []
         self._regret, self._running = 0.0, False
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if name in ("tool", "noise", "reward", "version", *TermsArguments.__annotations__):
+        if name in ("version", *IncidentArguments.__annotations__):
             raise AttributeError(f"{name} is fixed once this env is made: make another env")
         return super().set_wrapper_attr(name, value, force=force)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        cases = self._cases_showing(options or {})
-        super().reset(seed=None if seed is None else checked_seed(seed))
-        case = draw_case(cases, self.np_random.random())
-        self._incident, self._regret, self._running = Incident(self._problem, case), 0.0, True
-        error, retry_after = EVENT_NAMES[case.error.kind], case.error.retry_after
-        hint = "" if retry_after is None else f", retry after {retry_after:g} s"
-        self._lines = []
-        self._show(f"A call to a {self._problem.means.effect} tool failed: {error}{hint}", False)
-        return self._observation(self._incident.belief), {
-            "error": error,
-            "retry_after": retry_after,
-        }
-
-    def _cases_showing(self, options: Mapping[str, Any]) -> Mapping[Case, float]:
-        for name in options:
+        for name in options or ():
             if name not in _RESET_OPTIONS:
                 raise ValueError(unknown("reset option", name, _RESET_OPTIONS))
-        cases = cases_of(self._problem)
+        if seed is not None:
+            super().reset(seed=checked_seed(seed))
+        self._incident = incident = self._draw(options)
+        self._history, self._regret, self._running = [], 0.0, True
+        kind, retry_after = incident.case.error
+        if self.render_mode:
+            hint = "" if retry_after is None else f", retry after {retry_after:g} s"
+            effect, self._lines = incident.problem.means.effect, []
+            self._show(f"A call to a {effect} tool failed: {EVENT_NAMES[kind]}{hint}", False)
+        obs = observe(incident.belief, self.settings.version)
+        return obs, {"error": EVENT_NAMES[kind], "retry_after": retry_after}
+
+    def _draw(self, options: Mapping[str, Any] | None) -> Incident:
+        mix, draw = self.settings.mix, self.np_random.random
         if not options:
-            return cases
-        kinds = {EVENT_NAMES[case.error.kind]: case.error.kind for case in cases}
-        kind = kinds[one_of("options['error']", options.get("error"), kinds)]
-        hints = list(dict.fromkeys(c.error.retry_after for c in cases if c.error.kind is kind))
-        if (hint := options.get("retry_after", None if None in hints else hints[0])) not in hints:
-            raise ValueError(f"options['retry_after'] must be one of {hints}, not {brief(hint)}")
-        return {case: chance for case, chance in cases.items() if case.error == (kind, hint)}
+            return mix.incident(draw)
+        if len(mix.shares) > 1:
+            raise ValueError('options need one tool, as not every tool of "varied" has each error')
+        (problem,) = mix.shares
+        return _incident_showing(problem, options, draw())
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        chosen, incident = Action(checked_action(action)), self._running_incident()
-        masks, q_values = _masks_and_values(incident.belief)
-        decision = incident.act(chosen)
-        shortfall = float(q_values.max() - q_values[chosen])
-        regret = shortfall if shortfall > TIE else 0.0
-        terminated = decision.outcome is not None
+        chosen, incident = checked_action(action), self._running_incident()
+        belief, _, reward, outcome = incident.act(chosen)
+        regret, tick = belief.regret(chosen), belief.tick
+        terminated = outcome is not None
         truncated = not terminated and incident.calls == MOST_CALLS
-        fails = chosen in (Action.CALL, Action.FALLBACK) and not terminated
-        event = EVENT_NAMES[incident.case.error.kind] if fails else "ok"
-        info: dict[str, Any] = {"regret": regret, "event": event if masks[chosen] else "idle"}
+        if not action_mask(belief)[chosen]:
+            event = "idle"
+        elif chosen in _SENDS and not terminated:
+            event = EVENT_NAMES[incident.case.error.kind]
+        else:
+            event = "ok"
+        info: dict[str, Any] = {"regret": regret, "event": event}
         self._regret += regret
+        if incident.calls > len(self._history):
+            self._history.append((chosen, tick))
         if terminated or truncated:
             self._running = False
-            info["outcome"] = str(decision.outcome or "truncated")
+            info["outcome"] = str(outcome or "truncated")
             info["episode_regret"] = self._regret
-            info["is_success"] = decision.outcome is IncidentOutcome.SUCCESS
-        seconds, shown = decision.belief.tick * self._problem.terms.tick, info.get("outcome")
-        self._show(
-            f"{seconds:g} s: {chosen.name} -> {shown or info['event']}, regret {regret:.3f}",
-            regret > 0,
-        )
-        obs = self._observation(decision.belief if terminated else incident.belief)
-        return (
-            obs,
-            0.0 - regret if self._pays_regret else decision.reward,
-            terminated,
-            truncated,
-            info,
-        )
+            info["is_success"] = outcome is _SUCCESS
+        if self.render_mode:
+            done = f"{tick * incident.problem.terms.tick:g} s: {Action(chosen).name}"
+            self._show(f"{done} -> {info.get('outcome', event)}, regret {regret:.3f}", regret > 0)
+        obs = observe(belief if terminated else incident.belief, self.settings.version)
+        return obs, 0.0 - regret if self._pays_regret else reward, terminated, truncated, info
 
     def q_values(self) -> Floats:
         """The optimal value of each of the eight actions now."""
-        return _masks_and_values(self._running_incident().belief)[1].copy()
+        return self._running_incident().belief.q_values()
 
     def action_masks(self) -> NDArray[np.bool_]:
         """False for the actions that are idle."""
-        return _masks_and_values(self._started_incident().belief)[0].copy()
+        return np.array(action_mask(self._started_incident().belief))
+
+    def known(self) -> tuple[Belief, list[tuple[int, int]]]:
+        """What a built-in recovery decides from: the belief, and the actions so far."""
+        return self._started_incident().belief, self._history
 
     def render(self) -> Any:
         self._started_incident()
-        return display.show(self.render_mode, [self._lines[0], *self._lines[1:][-12:]])
-
-    def _observation(self, belief: Belief) -> Observation:
-        return observe(belief, self._version).copy()
+        return display.show(self.render_mode, [*self._lines[:1], *self._lines[1:][-12:]])
 
     def _show(self, text: str, is_costly: bool) -> None:
-        if self.render_mode:
-            self._lines.append(display.Line(text, display.BAD if is_costly else display.PLAIN))
+        self._lines.append(display.Line(text, display.BAD if is_costly else display.PLAIN))
         if self.render_mode == "human":
             display.show("human", self._lines[-1:])
 
@@ -192,12 +155,22 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         return self._incident
 
     def _running_incident(self) -> Incident:
-        if self._started_incident() and not self._running:
-            raise ResetNeeded("the episode has ended: call reset() first")
-        return self._started_incident()
+        if self._running and self._incident:
+            return self._incident
+        self._started_incident()
+        raise ResetNeeded("the episode has ended: call reset() first")
 
 
-@functools.lru_cache(maxsize=2**15)
-def _masks_and_values(belief: Belief) -> tuple[NDArray[np.bool_], Floats]:
-    """Training meets each belief many times."""
-    return np.array([not belief.is_idle(action) for action in Action]), belief.q_values()
+def observation_space(version: int) -> gym.Space[Any]:
+    return gym.spaces.Box(0, 1, (len(FIELDS[version]),), np.float32)
+
+
+def _incident_showing(problem: Problem, options: Mapping[str, Any], draw: float) -> Incident:
+    errors = errors_of(problem)
+    kinds = {EVENT_NAMES[error.kind]: error.kind for error in errors}
+    kind = kinds[one_of("options['error']", options.get("error"), kinds)]
+    hints = [error.retry_after for error in errors if error.kind is kind]
+    if (hint := options.get("retry_after", None if None in hints else hints[0])) not in hints:
+        raise ValueError(f"options['retry_after'] must be one of {hints}, not {brief(hint)}")
+    cases = {case: p for case, p in cases_of(problem).items() if case.error == (kind, hint)}
+    return Incident(problem, draw_case(cases, draw))

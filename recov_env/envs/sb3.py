@@ -2,8 +2,9 @@
 
 # ruff: noqa: E402
 
+import functools
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, cast
 
 from recov_env._util.errors import require
 from recov_env.core import defaults
@@ -14,11 +15,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from recov_env._util.errors import checked_seed
 from recov_env.core.mdp.observation import Observation
+from recov_env.envs.incident import ToolIncidentEnv
+from recov_env.envs.incident_settings import VERSIONS, incident_env_of
 from recov_env.envs.settings import EnvArguments, preset
 from recov_env.envs.vector import ToolRecoveryVectorEnv
 
@@ -30,7 +33,7 @@ def make_sb3_env(
     seed: int | None = None,
     render_mode: str | None = None,
     env_id: str = defaults.ENV_ID,
-    **arguments: Unpack[EnvArguments],
+    **arguments: Any,
 ) -> VecEnv:
     """Make a numeric env for Stable-Baselines3, with all its envs stepped in one call.
 
@@ -38,9 +41,10 @@ def make_sb3_env(
         n_envs: How many episodes run side by side.
         seed: Env `i` is seeded with `seed + i`. With None, the episodes are random.
         render_mode: "ansi", "human", "rgb_array" or None.
-        env_id: "ToolRecovery-v0" or "ToolRecoveryHard-v0".
+        env_id: "ToolRecovery-v0", "ToolRecoveryHard-v0", "ToolIncident-v1" or "ToolIncident-v0".
         **arguments: The environment's: `tasks`, `split`, `noise`, `budget`, `effort`, `harm`,
-            `gamma`, `reward`, `observation` and `regret`. `EnvArguments` explains them.
+            `gamma`, `reward`, `observation` and `regret`. `EnvArguments` explains them. For an
+            incident env, those of `IncidentArguments`, such as `tool="varied"`.
 
     Returns:
         A `VecEnv` inside a `VecMonitor`, to hand to an algorithm.
@@ -52,13 +56,38 @@ def make_sb3_env(
         64
     """
     count = defaults.checked_num_envs("n_envs", n_envs)
-    mode, arguments = AutoresetMode.SAME_STEP, preset(env_id) | arguments
-    venv = Sb3Adapter(ToolRecoveryVectorEnv(count, mode, render_mode, None, False, **arguments))
+    venv: VecEnv
+    if incident_id := incident_env_of(env_id, arguments):
+        arguments |= {"version": VERSIONS[incident_id], "render_mode": render_mode}
+        venv = _IncidentVecEnv([functools.partial(ToolIncidentEnv, **arguments)] * count)
+    else:
+        mode, given = AutoresetMode.SAME_STEP, preset(env_id) | cast(EnvArguments, arguments)
+        venv = Sb3Adapter(ToolRecoveryVectorEnv(count, mode, render_mode, None, False, **given))
     if seed is not None:
         venv.seed(checked_seed(seed))
     monitored = VecMonitor(venv)
     monitored.reset_infos = venv.reset_infos  # SB3 never fills in a wrapper's own
     return monitored
+
+
+class _IncidentVecEnv(DummyVecEnv):
+    """Without SB3's deep copy of each info, which takes longer than the step that made it."""
+
+    def step_wait(self) -> VecEnvStepReturn:
+        rows, infos = self.buf_obs[None], []
+        for index, (env, action) in enumerate(zip(self.envs, self.actions.tolist(), strict=True)):
+            obs, self.buf_rews[index], terminated, truncated, info = env.step(action)
+            self.buf_dones[index], info["TimeLimit.truncated"] = terminated or truncated, truncated
+            if terminated or truncated:
+                info["terminal_observation"] = obs
+                obs, self.reset_infos[index] = env.reset()
+            rows[index] = obs
+            infos.append(info)
+        return rows.copy(), self.buf_rews.copy(), self.buf_dones.copy(), infos
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        """As the env refuses a change of its arguments, which would otherwise be ignored."""
+        self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
 
 class Sb3Adapter(VecEnv):

@@ -75,12 +75,10 @@ class ChatTotals:
     slips: Counter[str] = field(default_factory=Counter)
     tokens: Counter[str] | None = field(default_factory=Counter)  # None once any count is unknown
     left_out: Counter[str] = field(default_factory=Counter)
-    mishaps: Counter[str] = field(default_factory=Counter)
     episode_tokens: dict[int, int] = field(default_factory=dict)
 
     def add(self, number: int, record: dict[str, Any]) -> None:
         self.slips.update(label for label in record["turns"]["did"] if label in mistakes.SLIPS)
-        self.mishaps.update(filter(None, [record.get("mishap")]))
         for tokens in record["turns"]["tokens"]:
             if tokens is None or self.tokens is None:
                 self.tokens = None

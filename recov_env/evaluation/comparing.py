@@ -76,6 +76,14 @@ class Aggregate(metrics.Metrics):
     members: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LiveAggregate(LiveMetrics):
+    """What `aggregate` returns for live reports. Counts of writes are summed over its members."""
+
+    members: tuple[str, ...]
+
+
+AnyAggregate = Aggregate | LiveAggregate
 AnyReport = Report | LiveReport
 AnyComparison = Comparison | LiveComparison
 
@@ -126,7 +134,7 @@ def paired(report: Any, other: Any) -> AnyComparison | str:
     return gap
 
 
-def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:
+def _require_comparable(report: LiveReport, other: LiveReport) -> None:
     if report.rules != other.rules:
         raise ValueError(
             f"version {report.rules} of the incident rules scored {report.policy}, and version "
@@ -145,6 +153,10 @@ def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:
         | {f"the tool {tool}": each._means[tool] for tool in sorted(tools)}
         for each in (report, other)
     )
+
+
+def _compare_live(report: LiveReport, other: LiveReport) -> LiveComparison:
+    _require_comparable(report, other)
     found = differences(report._sums, other._sums)
     return LiveComparison(
         **metrics.as_fields(found | ({} if report.claims else {"csr": (None, None)})),
@@ -168,12 +180,16 @@ def versus_first(reports: Sequence[Any]) -> list[dict[str, Any]]:
     return [first.to_dict(), *rows]
 
 
-def aggregate(reports: Iterable[Report]) -> Aggregate:
+@overload
+def aggregate(reports: Iterable[Report]) -> Aggregate: ...
+@overload
+def aggregate(reports: Iterable[LiveReport]) -> LiveAggregate: ...
+def aggregate(reports: Iterable[Any]) -> AnyAggregate:
     """Average the reports on models that differ only in their training seed.
 
     Args:
-        reports: Two or more from `evaluate`, with the same seed, episodes and environment
-            arguments.
+        reports: Two or more from `evaluate` or from `live.evaluate`, with the same seed, episodes
+            and environment arguments.
 
     Returns:
         An `Aggregate`, whose intervals also cover the spread between the models.
@@ -188,22 +204,49 @@ def aggregate(reports: Iterable[Report]) -> Aggregate:
     members = list(reports)
     if len(members) < 2:
         raise ValueError(f"reports must hold at least 2 to aggregate, not {len(members)}")
+    if all(isinstance(member, LiveReport) for member in members):
+        return _aggregate_live(members)
     _require_same_episodes(members)
-    sampling = "" if members[0].exact else " and the luck of the episodes"
-    return Aggregate(
-        **metrics.as_fields({name: _over_seeds(members, name) for name in metrics.METRICS}),
-        policy=f"mean of {len(members)}",
-        members=tuple(member.policy for member in members),
-        intervals=f"95%, for the spread between training seeds{sampling}; not for other tasks",
+    exact = members[0].exact
+    found = {n: _over_seeds([each._ratios[n] for each in members], exact) for n in metrics.METRICS}
+    return Aggregate(**metrics.as_fields(found), **_about(members, exact))
+
+
+def _aggregate_live(members: Sequence[LiveReport]) -> LiveAggregate:
+    for member in members[1:]:
+        _require_comparable(member, members[0])
+    ratios = [member._sums.ratios() for member in members]
+    found = {name: _over_seeds([each[name] for each in ratios], False) for name in ratios[0]}
+    unknown = ["regret_per_1000_calls", *(() if members[0].claims else ["csr"])]
+    return LiveAggregate(
+        **metrics.as_fields(found | dict.fromkeys(unknown, (None, None))),
+        **_about(members, exact=False),
+        duplicates=_total([member.duplicates for member in members]),
+        undecided=_total([member.undecided for member in members]),
     )
 
 
-def _over_seeds(members: Sequence[Report], name: str) -> tuple[float | None, Interval | None]:
-    terms = [(1 / len(members), member._ratios[name]) for member in members]
-    mean, shared_luck = metrics.combine(terms, members[0].exact)
+def _total(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _about(members: Sequence[AnyReport], exact: bool) -> dict[str, Any]:
+    sampling = "" if exact else " and the luck of the episodes"
+    return {
+        "policy": f"mean of {len(members)}",
+        "members": tuple(member.policy for member in members),
+        "intervals": f"95%, for the spread between training seeds{sampling}; not for other tasks",
+    }
+
+
+def _over_seeds(
+    ratios: Sequence[metrics.Ratio], exact: bool
+) -> tuple[float | None, Interval | None]:
+    terms = [(1 / len(ratios), ratio) for ratio in ratios]
+    mean, shared_luck = metrics.combine(terms, exact)
     if mean is None or shared_luck is None:
         return None, None
-    spread = t_half_width(np.array([getattr(member, name) for member in members]))
+    spread = t_half_width(np.array([ratio.estimate for ratio in ratios]))
     below, above = (math.hypot(end - mean, spread) for end in shared_luck)
     least, most = terms[0][1].extremes
     return mean, (max(mean - below, min(least, mean)), min(mean + above, max(most, mean)))
@@ -212,7 +255,7 @@ def _over_seeds(members: Sequence[Report], name: str) -> tuple[float | None, Int
 def _require_same_episodes(reports: Sequence[Any]) -> None:
     for report in reports:
         if isinstance(report, LiveReport):
-            raise TypeError("a live report can only be compared with another, by compare()")
+            raise TypeError("a live report can only be compared or averaged with another")
         if not isinstance(report, Report):
             raise TypeError(f"a report must come from evaluate(), not be {brief(report)}")
     require_equal(

@@ -3,26 +3,36 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, cast, overload
 
 from recov_env._util.errors import checked_seed, flag
 from recov_env._util.files import StrPath
 from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
 from recov_env.envs.chat.config import ChatConfig
+from recov_env.envs.incident_settings import incident_env_of
 from recov_env.envs.settings import EnvArguments, Settings, preset
 from recov_env.evaluation import exact as exact_evaluation
 from recov_env.evaluation.chat_rollouts import ChatTotals
+from recov_env.evaluation.incidents import IncidentEvaluation
+from recov_env.evaluation.live_report import LiveReport
 from recov_env.evaluation.recording import recorded
 from recov_env.evaluation.report import Report, make_report, warn_of
 from recov_env.evaluation.run_store import Run
 from recov_env.evaluation.runner import Progress, Sample
 from recov_env.policies.batch import BatchPolicy, require_observation
 from recov_env.policies.chat import ChatPolicy
+from recov_env.policies.incidents import env_trained_on, read_any
 from recov_env.policies.loading import PolicyArgument, load_policy
 from recov_env.policies.wrappers.stack import Stack, Wrap
 
 
+@overload
+def evaluate(  # type: ignore[overload-overlap]
+    policy: PolicyArgument, *, env_id: Literal["ToolIncident-v0", "ToolIncident-v1"], **options: Any
+) -> LiveReport: ...
+@overload
+def evaluate(policy: PolicyArgument, **options: Any) -> Report: ...
 def evaluate(
     policy: PolicyArgument,
     *,
@@ -39,8 +49,8 @@ def evaluate(
     wandb: bool | str = False,
     workers: int = 1,
     ray: str | None = None,
-    **arguments: Unpack[EnvArguments],
-) -> Report:
+    **arguments: Any,
+) -> Report | LiveReport:
     """Measure a policy's regret and recovery, by default on the test split.
 
     Args:
@@ -49,6 +59,8 @@ def evaluate(
             file or a .yaml language model. Those that read text play in the chat env. For an agent
             that runs its own loop, use `live.evaluate`.
         env_id: "ToolRecovery-v0", or "ToolRecoveryHard-v0" for the tasks and observation of that.
+            With "ToolIncident-v1" or "-v0", each episode is one failed call. A model that was
+            trained on one of those, or a `tool`, selects it too.
         episodes: How many episodes to play.
         seed: Decides the episodes. Policies given the same seed face the same ones.
         exact: Compute the expected values, and play no episodes. Not for policies in chat.
@@ -66,10 +78,12 @@ def evaluate(
         ray: The address of a Ray cluster to share them instead.
         **arguments: The environment's: `tasks`, `split`, `noise`, `budget`, `effort`, `harm`,
             `gamma`, `reward` and `observation`. `EnvArguments` explains them. Unless one is asked
-            for, a model gets the observation that it was trained on.
+            for, a model gets the observation that it was trained on. For an incident env, those of
+            `IncidentArguments`.
 
     Returns:
-        A `Report`, with each metric, its 95% interval, and where the regret came from.
+        A `Report`, with each metric, its 95% interval, and where the regret came from. For an
+        incident env, a `LiveReport`.
 
     Example:
         >>> evaluate("oracle", episodes=200).err
@@ -79,9 +93,15 @@ def evaluate(
         >>> 0 < low < report.err < high
         True
     """
-    pool = Workers(workers, ray)
+    pool, policy = Workers(workers, ray), read_any(policy) if wrap is None else policy
+    if incident_id := incident_env_of(env_id, arguments, [env_trained_on(policy)]):
+        refuse_plan_options(exact=exact, wrap=wrap, chat=chat, wait_seconds=wait_seconds)
+        incidents = IncidentEvaluation.of(incident_id, arguments, episodes, seed, pool, resume)
+        (found,) = incidents.run([incidents.load(policy)], out, wandb)
+        warn_of([found])
+        return found
     evaluation = Evaluation.of(
-        arguments,
+        cast(EnvArguments, arguments),
         episodes,
         seed,
         exact,
@@ -96,6 +116,11 @@ def evaluate(
     (report,) = evaluation.suited_to([loaded]).run([loaded], out, wandb)
     warn_of([report])
     return report
+
+
+def refuse_plan_options(**options: object) -> None:
+    for name in (name for name, value in options.items() if value):
+        raise ValueError(f"{name} is for the envs of plans, and not for an incident env")
 
 
 @dataclass(frozen=True)
@@ -183,7 +208,9 @@ class Evaluation:
         exact_evaluation.require_small_memory(policy)
         return policy
 
-    def described(self, identities: Sequence[str], chat: ChatConfig | None) -> dict[str, Any]:
+    def described(
+        self, identities: Sequence[str], chat: ChatConfig | None = None
+    ) -> dict[str, Any]:
         """The settings that a stored run is bound to."""
         return {
             "policies": identities,

@@ -159,6 +159,9 @@ class LiveSums:
         found[list(counts)] = list(counts.values())
         return found
 
+    def ratios(self) -> dict[str, Ratio]:
+        return {name: self.ratio(name) for name in self.extremes} | self.other_ratios()
+
     def other_ratios(self) -> dict[str, Ratio]:
         """Those that are not kept by tool."""
         return {
@@ -179,8 +182,7 @@ def ends_in_incident(record: Mapping[str, Any]) -> bool:
 
 
 def estimates(sums: LiveSums) -> dict[str, Estimate]:
-    ratios = {name: sums.ratio(name) for name in sums.extremes}
-    found = {name: combine([(1, r)], False) for name, r in (ratios | sums.other_ratios()).items()}
+    found = {name: combine([(1, ratio)], False) for name, ratio in sums.ratios().items()}
     weights = _faults_per_1000_calls(sums, {tool: sums.calls[tool] for tool in sums.incidents})
     return found | {"regret_per_1000_calls": _weighted("err", weights, [(1, sums)])}
 

@@ -34,6 +34,7 @@ _INTERVALS = "95%, with the episode as the unit; not for other tools or prompts"
 class LiveReport(LiveMetrics):
     """What `live.evaluate` returns: one agent's metrics, and where its regret came from.
 
+    `evaluate` returns one too on an incident env, where each episode is one failed call.
     The metrics are `err`, `rr`, `csr` and the others that the base class `LiveMetrics` explains.
 
     Attributes:
@@ -45,7 +46,8 @@ class LiveReport(LiveMetrics):
         suite: The built-in suite's name, or None for your own tools.
         clock: "real" or "virtual".
         claims: Whether claims of success were known. If not, `err` leaves false ones out.
-        settings: The noise, the chance to inject, the deadline and the costs.
+        settings: The noise, the chance to inject, the deadline and the costs. Where each task has
+            stakes of its own, each of those is a list of the values that the tasks have.
         calls: The calls that could have begun an incident.
         incidents: How many were scored.
         incidents_by_tool: The same, for each tool.
@@ -116,7 +118,9 @@ class LiveReport(LiveMetrics):
 
 class _Totals:
     def __init__(self, described: Record) -> None:
-        self.sums = LiveSums(described["episodes"], described["settings"]["harm"])
+        harm = described["settings"]["harm"]
+        self.has_stakes = isinstance(harm, list)  # each task has one of them
+        self.sums = LiveSums(described["episodes"], max(harm) if self.has_stakes else harm)
         self.claims: bool = described["claims_success"] is not None
         self.unclaimed = 0  # episodes that ended in an incident, with no telling what was claimed
         self.value = 0.0
@@ -158,7 +162,9 @@ class _Totals:
     def _add_incident(self, number: int, incident: Record) -> None:
         self.sums.add_incident(number, incident)
         self.value += incident["value"]
-        self.means[incident["tool"]] = incident["means"]
+        # How late a tool can write is among a task's stakes, and so no mark of the tool.
+        varying = {"settles_within": None} if self.has_stakes else {}
+        self.means[incident["tool"]] = incident["means"] | varying
         self.counts["outcomes"][incident["outcome"]] += 1
         self.counts["reads"].update(incident["other_reads"])
         self.counts["doubted"][incident["tool"]] += bool(incident["other_reads"])
@@ -200,7 +206,7 @@ def make_live_report(
     outcomes = [each.value for each in IncidentOutcome]
     outcomes += [CANCELLED] if counts["outcomes"][CANCELLED] else []
     doubts = (
-        *([] if rules else [_OLD_RULES]),
+        *([] if rules or "tool" in described["settings"] else [_OLD_RULES]),
         *counts["warnings"],
         *_doubts(totals, described["settings"]),
         *disagreement_warnings(found),
@@ -292,5 +298,6 @@ def _doubts(totals: _Totals, settings: Record) -> Iterator[str]:
             f"{', '.join(sorted(reads))} while a write was in doubt. If that tells whether it "
             "landed, declare it as the write's check, or the agent is charged for a gamble"
         )
-    for tool in sorted(settings["noise"].get("tools", {}).keys() - sums.calls.keys())[:1]:
+    noisy_tools = {} if "tool" in settings else settings["noise"].get("tools", {})
+    for tool in sorted(noisy_tools.keys() - sums.calls.keys())[:1]:
         yield f"noise.tools: {tool!r} was never called; {suggestion(tool, sorted(sums.calls))}"

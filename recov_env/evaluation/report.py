@@ -47,7 +47,8 @@ class Report(metrics.Metrics):
         regret_by_fault: `err`, split by the fault that each decision was about.
         regret_by_mistake: `err`, split by what was done and what was best, the largest first.
         unused_remedies: Each remedy that was never used, with the regret where it was best.
-        mishaps: Episodes in which an agent's own loop raised or hung, by cause.
+        mishaps: Crashes and hangs, by cause, in a stored run of an agent with its own loop. Such an
+            agent now plays only live, so a new report has none.
         slips: Replies and calls that were no proper action, by kind.
         tokens: A language model's tokens over the scored episodes. None if any are unknown.
         warnings: Reasons to doubt the numbers, such as a small sample.
@@ -124,10 +125,10 @@ def make_report(
             for remedy in map(Action, range(Action.FALLBACK, Action.FINISH))
             if not breakdown.taken[remedy]
         },
-        mishaps=dict(totals.mishaps.most_common()),
+        mishaps={},
         slips={slip: totals.slips[slip] for slip in mistakes.SLIPS},
         tokens=None if totals.tokens is None else dict(totals.tokens),
-        warnings=() if exact else doubts + mishap_warnings(totals.mishaps),
+        warnings=() if exact else doubts,
         _ratios=ratios,
     )
 

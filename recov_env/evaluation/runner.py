@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,18 @@ class Player:
                     store.add(series, [(number, ending)])
                 progress(1)
         return Counter(error.reason for error in lost)
+
+    def records(
+        self, store: Run | None, series: str, numbers: Sequence[int], progress: Progress
+    ) -> Iterator[tuple[int, Any]]:
+        """For a policy that loses no episode. Without a store, nothing is kept."""
+        if store:
+            self.fill(store, series, numbers, progress)
+            yield from store.each(series)
+            return
+        for ending in self._endings(list(numbers)):
+            progress(1)
+            yield ending
 
     def _replay(self, store: Run, series: str, numbers: list[int], progress: Progress) -> None:
         _log.warning(

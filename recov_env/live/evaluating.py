@@ -27,6 +27,7 @@ from recov_env.live.resuming import INTERRUPTED, WriteMarks, refuse_used
 from recov_env.live.rollouts import Rollouts
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
+from recov_env.tasks.domain import Domain
 from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.live_sources import TaskSource, ToolsArgument
 from recov_env.tasks.live_task import Judge
@@ -36,7 +37,7 @@ _MOST_AT_ONCE = 1024
 
 def evaluate(
     agent: PolicyArgument,
-    tools: ToolsArgument | StrPath,
+    tools: ToolsArgument | Domain | StrPath,
     *,
     prompts: Sequence[str] | None = None,
     split: str | None = None,
@@ -67,12 +68,14 @@ def evaluate(
     Args:
         agent: A function of `episode`, sync or async, which is handed an `Episode` and runs its own
             loop; a function of `(messages, tools)` that gives a reply; or the path of a .py file
-            or a .yaml language model. Where the task states its calls, also "oracle", "retry",
-            "backoff", "give-up" or "bluff".
+            or a .yaml language model. Where the task states its calls, also "oracle", "careful",
+            "backoff", "retry", "give-up" or "bluff"; or an SB3 model of ToolIncident, or its path.
+            These make the stated calls, and choose only how to recover.
         tools: A list of `Tool`, or a `Task`; a function that makes either afresh for each episode,
-            and may take a seeded `random.Random`; or a built-in suite, "workflows" or "bfcl".
+            and may take a seeded `random.Random`; a `Domain`; or a built-in suite: "operations",
+            "operations-easy", "workflows" or "bfcl".
         prompts: For your own tools, the tasks, which the episodes take in turn.
-        split: For a suite, "test" (the default), "train" or "all".
+        split: For a suite or a Domain, "test" (the default), "train" or "all".
         episodes: How many episodes to play.
         seed: Decides the faults. Agents given the same seed face the same ones.
         inject: The chance that a new call fails, and so begins an incident.
@@ -96,7 +99,8 @@ def evaluate(
             holds any is refused.
         wandb: True, or a project's name, to log the metrics to Weights & Biases.
         **terms: As for ToolIncident-v1: `deadline` and `tick` in seconds, `time_cost`,
-            `call_cost`, `fallback_cost` and `harm`.
+            `call_cost`, `fallback_cost` and `harm`. Each task of `operations` has its own, and
+            takes only the two costs of a call.
 
     Returns:
         A `LiveReport`, with ERR per incident, where the regret came from, and the duplicates.
@@ -116,7 +120,7 @@ def evaluate(
         >>> next(iter(report.regret_by_mistake))
         'gave up when it should have waited'
     """
-    source = load_tools(tools, prompts, split, is_done)
+    source = load_tools(tools, prompts, split, is_done, terms=terms)
     settings = LiveSettings(
         Terms.of(terms),
         load_noise(noise),

@@ -23,6 +23,7 @@ class BatchPolicy(ABC):
     needs_replay = True  # unless `identity` covers all that it does. See evaluation/replaying.py.
     is_shown_observations = True  # built-ins read the situation, whatever the env shows
     observation: str | None = None  # the one that it was trained on, where that is known
+    incident_version: int | None = None  # of ToolIncident, if it was trained on that
 
     def __init__(self, name: str) -> None:
         self.name = name

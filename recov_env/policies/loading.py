@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 from recov_env._util.errors import brief, require, suggestion
 from recov_env._util.files import StrPath, read_document
+from recov_env.core import defaults
+from recov_env.core.incidents.recoveries import RECOVERIES
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN, built_in
 from recov_env.policies.callables import CallablePolicy, Policy
@@ -17,7 +19,7 @@ from recov_env.policies.exemplars.policy import ExemplarConfig, ExemplarPolicy
 from recov_env.policies.llm.config import VERSION, LlmConfig
 from recov_env.policies.llm.policy import LlmPolicy
 from recov_env.policies.python_file import FilePolicy, PythonFile
-from recov_env.policies.stepwise import StepwisePolicy
+from recov_env.policies.stepwise import StepwisePolicy, StepwiseRecovery
 from recov_env.policies.wrappers.policy import FunctionAgent, WrappedPolicy
 from recov_env.policies.wrappers.stack import Stack
 
@@ -36,6 +38,8 @@ def load_policy(
 ) -> BatchPolicy | ChatPolicy:
     """For a plan. A policy that reads text always plays in chat, and a numeric one if asked to."""
     loaded = read_policy(policy, stack)
+    if isinstance(loaded, BatchPolicy) and loaded.incident_version is not None:
+        raise ValueError(_not_for_plans(loaded.name))
     if isinstance(loaded, CallablePolicy) and loaded.runs_own_loop:
         raise ValueError(
             f"{loaded.name} runs its own loop, and such an agent is scored on live tools, in any "
@@ -46,6 +50,13 @@ def load_policy(
     if stack is not None and not isinstance(loaded, WrappedPolicy):
         loaded = _function_in(stack, loaded)
     return NumericChatPolicy(loaded) if chat and isinstance(loaded, BatchPolicy) else loaded
+
+
+def _not_for_plans(name: str) -> str:
+    return (
+        f"{name} recovers from one failed call, and cannot play a plan: pass "
+        f'env_id="{defaults.INCIDENT_ENV_ID}" (--env-id), or use live.evaluate (recov live)'
+    )
 
 
 def read_policy(policy: PolicyArgument, stack: Stack | None = None) -> BatchPolicy | ChatPolicy:
@@ -72,6 +83,8 @@ def _load(policy: Any, stack: Stack | None) -> BatchPolicy | ChatPolicy:
         return policy.built_in
     if named := built_in(policy):
         return named
+    if isinstance(policy, StepwiseRecovery) or (isinstance(policy, str) and policy in RECOVERIES):
+        raise ValueError(_not_for_plans(repr(policy)))
     if isinstance(policy, str) and policy == "exemplar":
         return ExemplarPolicy(policy)
     if isinstance(policy, str | os.PathLike):

@@ -57,7 +57,7 @@ class FilePolicy(CallablePolicy):
         if (policy := file.export("policy") or file.export("agent")) is None:
             raise ValueError(
                 f"{file.path} must define `policy`, a callable from an observation to an action, "
-                "or `agent`, a function of an episode that runs its own loop"
+                "or for recov live, `agent`, a function of an episode that runs its own loop"
             )
         self._file = file
         super().__init__(policy, str(file.path))

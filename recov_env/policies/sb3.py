@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from recov_env.core.engine.engine import Engine
 from recov_env.core.engine.records import Floats, Records
 from recov_env.core.mdp.views import view_behind
+from recov_env.envs.incident_observation import version_behind
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 from recov_env.policies.wrappers import kinds
 from recov_env.policies.wrappers.policy import Masks
@@ -29,7 +30,8 @@ class Sb3Policy(BatchPolicy):
         self._scaler = scaler
         self._takes_masks = "action_masks" in inspect.signature(network.predict).parameters
         self._is_recurrent = hasattr(network, "lstm_hidden_state_shape")
-        if shape := network.observation_space.shape:
+        self.incident_version = version_behind(shape := network.observation_space.shape)
+        if shape:
             self.observation = view_behind(math.prod(shape))
 
     def scaled_by(self, scaler: VecNormalize | None) -> Self:
@@ -65,9 +67,7 @@ class Sb3Policy(BatchPolicy):
         return np.zeros((count, 2, layers, size), np.float32)
 
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
-        obs: Any = engine.observe(lanes)
-        if self._scaler is not None:
-            obs = self._scaler.normalize_obs(obs)
+        obs = engine.observe(lanes)
         actions, memory = self._predict(obs, lambda: engine.action_masks(lanes), memory)
         return certainly(actions), memory
 
@@ -78,6 +78,8 @@ class Sb3Policy(BatchPolicy):
 
     def _predict(self, obs: Any, masks: Masks, memory: Memory) -> tuple[Any, Memory]:
         extras: dict[str, Any] = {}
+        if self._scaler is not None:
+            obs = self._scaler.normalize_obs(obs)
         if self._takes_masks:
             extras["action_masks"] = np.asarray(masks())
         if self._is_recurrent:  # SB3 wants (hidden, cell), each (layers, lanes, size)

@@ -55,4 +55,4 @@ def zoo_config(model: Path) -> dict[str, Any]:
 
 def _own_folders(model: Path) -> list[Path]:
     """RL Zoo keeps a run's settings in a folder named for the env, beside all its models."""
-    return [model.with_suffix(""), *sorted(model.parent.glob("*ToolRecovery*-v[0-9]*"))]
+    return [model.with_suffix(""), *sorted(model.parent.glob("*Tool[RI]*-v[0-9]*"))]

@@ -2,6 +2,7 @@
 
 import warnings
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from recov_env._util.errors import whole_number
 from recov_env.core import defaults
-from recov_env.envs import common
+from recov_env.envs import common, incident, incident_observation
 from recov_env.policies import sb3_files
 from recov_env.policies.batch import BatchPolicy, require_observation
 from recov_env.policies.sb3 import Sb3Policy
@@ -42,7 +43,11 @@ class _Traces(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return self.shown is not None and common.could_be_observations(self.shown)
+        return self.shown is not None and _could_be_observations(self.shown)
+
+
+def _could_be_observations(batch: object) -> bool:
+    return common.could_be_observations(batch) or incident_observation.could_be_observations(batch)
 
 
 def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
@@ -55,6 +60,10 @@ def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
     scaler = kinds.lone_scaler(outer)
     if not any(kinds.is_a(each, "VecNormalize") for each in layers):
         _doubt_without_statistics(policy, traces, "its env has none")
+    if policy.incident_version is not None and given is None:
+        _refuse_wrappers(policy, _names_in(layers[0]) if layers else [], [] if scaler else outer)
+        _require_plain(policy, _shown_inside(outer, traces))
+        return _bare(policy, scaler)
     try:
         all_matter = any(map(kinds.may_read_rewards, outer))
         inner = given or (stack_around_each(layers[0], all_matter) if layers else None)
@@ -159,7 +168,8 @@ def _shown_inside(outer: list[Any], traces: _Traces) -> Any:
 
 
 def _require_plain(policy: Sb3Policy, shown: Any) -> None:
-    if shown is not None and not common.could_be_observations(shown):
+    if shown is not None and not _could_be_observations(shown):
+        _refuse_wrappers(policy, ["one that changed its observations"])
         raise ValueError(
             f"policy {policy.name} is not for ToolRecovery-v0 as it is: in training it was shown "
             f"other observations. If VecNormalize made them, put its vecnormalize.pkl beside the "
@@ -167,13 +177,34 @@ def _require_plain(policy: Sb3Policy, shown: Any) -> None:
         )
 
 
+def _names_in(venv: VecEnv) -> list[str]:
+    """Of the Gymnasium wrappers that may bear on what the policy sees or does."""
+    printed = [] if getattr(venv, "closed", False) else venv.env_method("__str__", indices=0)
+    names = [name for each in printed for name in kinds.names_that_matter(each)]
+    return [name for name in names if name != "TimeLimit"]
+
+
+def _refuse_wrappers(policy: Sb3Policy, names: list[str], wrappers: Sequence[Any] = ()) -> None:
+    """On an incident env, a model is played bare or under VecNormalize."""
+    found = [*names, *(type(each).__name__ for each in wrappers)]
+    if found and policy.incident_version is not None:
+        raise ValueError(
+            f"policy {policy.name} was trained on an incident env inside a wrapper ({found[0]}), "
+            "and can be measured only bare, or under VecNormalize with its vecnormalize.pkl beside "
+            'the zip. In a loop of your own, add up info["regret"]'
+        )
+
+
 def _bare(policy: Sb3Policy, scaler: VecNormalize | None) -> BatchPolicy:
     observations = common.observation_space(policy.observation or defaults.OBSERVATION)
+    if policy.incident_version is not None:
+        observations = incident.observation_space(policy.incident_version)
     policy.require_spaces(observations, common.action_space(), _PASS_WRAP)
     return policy.scaled_by(scaler)
 
 
 def _in_stack(policy: Sb3Policy, stack: Stack) -> BatchPolicy:
+    _refuse_wrappers(policy, [*stack.names, "wrap"])
     env = stack.stand_in()
     outermost = stack.open([env.playing(env.lane) for _ in range(stack.num_envs)]).outermost
     try:

@@ -129,6 +129,8 @@ def _title(report: Row) -> str:
 
 def _live_title(group: Sequence[Entry]) -> str:
     first = (reports := _live_reports(group))[0]
+    if first.settings.get("tool") == "varied":
+        return f"ToolIncident-v{first.rules}: varied tools, terms and noise"
     if first.suite:
         subject = f"{first.suite}, {first.settings['split']} split"
     else:
@@ -140,7 +142,8 @@ def _live_title(group: Sequence[Entry]) -> str:
         terms.append("claims left out")
     if first.rules != _LATEST_RULES:
         terms.append(f"scored by version {first.rules} of the incident rules")
-    return f"Live: {printable(subject)}; {', '.join(terms)}"
+    model = f"ToolIncident-v{first.rules}" if "tool" in first.settings else "Live"
+    return f"{model}: {printable(subject)}; {', '.join(terms)}"
 
 
 def _noise(noise: Row, *ignored: str) -> str:
@@ -149,4 +152,6 @@ def _noise(noise: Row, *ignored: str) -> str:
 
 
 def _changed(settings: Row, usual: Row) -> list[str]:
-    return [f"{name} {settings[name]:g}" for name in usual if settings[name] != usual[name]]
+    """A list is of the values that a suite's tasks have, which its name already says."""
+    given = {n: value for n in usual if not isinstance(value := settings.get(n, usual[n]), list)}
+    return [f"{name} {value:g}" for name, value in given.items() if value != usual[name]]

@@ -79,7 +79,10 @@ def _add(findings: ReportData, settings: Row, run: Run) -> None:
     elif settings["command"] == "train":
         label = f"{settings['recipe']['algorithm']} ({name})"
         findings.curves[label] = list(run.records(CURVE).values())
-        if result:
+        if result and stored.is_live(settings):
+            findings.entries.append(entry := _live_entries(settings, run)[0])
+            entry.row["policy"] = label
+        elif result:
             findings.entries.append(_entry(result[0] | {"policy": label}, settings, 0, run))
     elif stored.is_live(settings):
         findings.entries += _live_entries(settings, run) if is_complete else []

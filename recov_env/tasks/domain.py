@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
 from pydantic import create_model
 
+from recov_env._util.definitions import identity_of
 from recov_env._util.errors import count_in_memory, one_of, unknown
 from recov_env._util.hashing import split_of
 from recov_env.core.task import Effect, Task
@@ -48,7 +49,8 @@ class _Workflow(NamedTuple):
 class Domain:
     """Your own tasks, from Python functions that work on a SQLite database.
 
-    Register the functions with `tool`, chain them with `workflow`, and collect the `tasks`.
+    Register the functions with `tool`, chain them with `workflow`, and collect the `tasks`. A
+    Domain can also be the `tools` of `live.evaluate` or of ToolRecoveryLive-v0.
 
     Your functions run many times. `tasks` runs `setup` once for each task, and each step twice, to
     record its result and to see that it repeats. In chat, every episode runs them again on a fresh
@@ -174,6 +176,14 @@ class Domain:
             database.executescript(f"{self._schema}; {execution.JOURNAL}")
             empty = database.serialize()
         return [self._task(workflow, n, empty) for workflow in self._workflows for n in numbers]
+
+    def _identity(self) -> object:
+        """What a stored live run is bound to, besides the tasks' prompts and calls."""
+        tools = {
+            name: [identity_of(each.function), each.effect, each.fallback, each.check]
+            for name, each in self._entries.items()
+        }
+        return {"schema": self._schema, "setup": identity_of(self._setup), "tools": tools}
 
     def _task(self, workflow: _Workflow, number: int, empty: bytes) -> Task:
         task_id = f"{self._name}-{workflow.name}-{number:02}"

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from recov_env._util.errors import brief, unknown
 from recov_env.core.calls.arguments import Arguments, Parameters
 from recov_env.core.calls.tool import Tool, checked_tools
+from recov_env.core.incidents.stakes import Stakes
 from recov_env.core.tools import ToolSchema
+from recov_env.tasks.api_versions import ApiVersions
 
 Judge = Callable[[Any], object]  # given the agent's answer, tells whether the task is done
 StatedCall = tuple[str, Arguments]  # a tool's name, and the arguments by name
@@ -89,6 +91,8 @@ class Solution(NamedTuple):
     can_fail: Callable[[str, Arguments], bool] | None = None
     # For each call, the places of those whose results it needs. None if all are independent.
     needs: Sequence[Collection[int]] | None = None
+    # Where checks are ordinary reads: whether one with some arguments would show a write with its.
+    shows: Callable[[Arguments, Arguments], bool] | None = None
 
 
 class LiveTask(NamedTuple):
@@ -100,3 +104,5 @@ class LiveTask(NamedTuple):
     schemas: Mapping[str, ToolSchema] = {}  # by name. The others are read from signatures.
     is_done: Judge | None = None
     solution: Solution | None = None
+    stakes: Stakes | None = None  # which its prompt states. They replace the run's.
+    versions: ApiVersions | None = None  # where a change of schema really changes the calls

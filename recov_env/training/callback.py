@@ -1,4 +1,4 @@
-"""Held-out learning curves for any SB3 training run on ToolRecovery-v0."""
+"""Held-out learning curves for any SB3 training run on a numeric env."""
 
 # ruff: noqa: E402
 
@@ -16,12 +16,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from recov_env._util import tracking
 from recov_env._util.files import StrPath
-from recov_env.policies.batch import BatchPolicy
-from recov_env.policies.builtin import BUILT_IN
-from recov_env.policies.sb3_loading import policy_of
-from recov_env.policies.wrappers.stack import Stack, Wrap
+from recov_env.policies.wrappers.stack import Wrap
 from recov_env.training.curve import Point, draw_curve
-from recov_env.training.held_out import HeldOut, training_settings
+from recov_env.training.held_out import held_out_for, training_settings
 from recov_env.training.interruption import on_interruption, stop_abandoned
 
 _POINTS = 40
@@ -39,7 +36,8 @@ class RegretCallback(BaseCallback):
     """A Stable-Baselines3 callback that measures the model on the test split as it learns.
 
     The tasks, noise, payoffs and wrappers are those of the training envs at that moment. Each
-    measurement goes to SB3's logger and to Weights & Biases (W&B).
+    measurement goes to SB3's logger and to Weights & Biases (W&B). An incident env has no split,
+    so there the model meets fresh incidents.
 
     Args:
         every: The env steps between measurements. With None, a fortieth of the run.
@@ -85,8 +83,9 @@ class RegretCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         stop_abandoned()
-        self._held_out = HeldOut(training_settings(self.training_env), self._episodes, self._seed)
-        self._policy()  # refuse what cannot be measured before a W&B run is opened
+        training = training_settings(self.training_env)
+        self._held_out = held_out_for(training, self._episodes, self._seed)
+        self._held_out.load(self.model, self._wrap)  # any refusal comes before a W&B run is opened
         self._period = self._every or max(1, self.locals["total_timesteps"] // _POINTS)
         if self.curve and self._last_step() > self.model.num_timesteps:
             self.curve = []  # learn() has started the count again
@@ -97,8 +96,7 @@ class RegretCallback(BaseCallback):
         import wandb
 
         config = {"algorithm": type(self.model).__name__, "seed": self.model.seed}
-        config |= {"observation": self._held_out.settings.observation}
-        config |= self._held_out.settings.to_dict()
+        config |= self._held_out.config
         is_ours = wandb.run is None
         run = tracking.wandb_run(self._wandb, "train", config, self._out)
         self._tracker = self._cleanup.enter_context(run)
@@ -134,19 +132,15 @@ class RegretCallback(BaseCallback):
     def _last_step(self) -> int:
         return int(self.curve[-1][_STEPS] or 0) if self.curve else -1
 
-    def _policy(self) -> BatchPolicy:
-        settings = self._held_out.settings
-        given = None if self._wrap is None else Stack.made_by(self._wrap, settings)
-        return policy_of(self.model, given)
-
     def _measure(self) -> None:
         if (training := training_settings(self.training_env)) != self._held_out.training:
-            self._held_out = HeldOut(training, self._episodes, self._seed)  # a curriculum moved on
-        report = self._held_out.report(self._policy())
+            # A curriculum has moved on.
+            self._held_out = held_out_for(training, self._episodes, self._seed)
+        report = self._held_out.report(self._held_out.load(self.model, self._wrap))
         returns = [float(episode["r"]) for episode in self.model.ep_info_buffer or ()]
         point: Point = {
             _STEPS: self.model.num_timesteps,
-            **{name: getattr(report, name) for name in ("err", "rr", "es", "mean_return")},
+            **{name: getattr(report, name, None) for name in ("err", "rr", "es", "mean_return")},
             "err_low": report.err_ci[0],
             "err_high": report.err_ci[1],
             "train_return": statistics.fmean(returns) if returns else None,
@@ -161,8 +155,9 @@ class RegretCallback(BaseCallback):
             self._tracker.log({_STEPS: point[_STEPS], **_logged(point)})
 
     def _draw(self, folder: Path) -> None:
-        references = [self._held_out.report(BUILT_IN[name]) for name in ("oracle", "playbook")]
-        draw_curve(folder / "curve.png", type(self.model).__name__, self.curve, references)
+        held_out, name = self._held_out, type(self.model).__name__
+        references = [held_out.report(held_out.load(each)) for each in held_out.references]
+        draw_curve(folder / "curve.png", name, self.curve, references, held_out.caption)
 
 
 def _logged(point: Point) -> dict[str, float | None]:

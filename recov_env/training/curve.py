@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FormatStrFormatter, MaxNLocator
 
 from recov_env._util.files import replacing
-from recov_env.evaluation.report import Report
+from recov_env.evaluation.metrics import Estimates
 
 Point = Mapping[str, float | None]
 
@@ -18,17 +19,16 @@ _PANELS = {
     "mean_return": "Return",
 }
 _LEARNER = "#1f6fb2"
-_REFERENCES = {"oracle": ("#2a8a4a", "--"), "playbook": ("#c8691c", ":")}
+_REFERENCE_STYLES = ("#2a8a4a", "--"), ("#c8691c", ":")  # of the oracle, and of a fixed rule
 
 
 def draw_curve(
-    path: Path, name: str, points: Sequence[Point], references: Sequence[Report]
+    path: Path, name: str, points: Sequence[Point], references: Sequence[Estimates], caption: str
 ) -> None:
     """Each metric against steps, with a level line for each reference policy."""
     figure = Figure(figsize=(11, 4.6), dpi=110, layout="constrained")
-    panels = figure.subplot_mosaic(
-        [["err", "rr"], ["err", "es"], ["err", "mean_return"]], width_ratios=[3, 2], sharex=True
-    )
+    rows: Any = [["err", each] for each in list(_PANELS)[1:] if hasattr(references[0], each)]
+    panels = figure.subplot_mosaic(rows, width_ratios=[3, 2], sharex=True)
 
     def column(key: str) -> list[float]:
         return [float("nan") if (value := point[key]) is None else value for point in points]
@@ -36,9 +36,8 @@ def draw_curve(
     steps = column("env_steps")
     for metric, axes in panels.items():
         axes.plot(steps, column(metric), color=_LEARNER, marker=".", markersize=4, label=name)
-        for report in references:
+        for report, (colour, style) in zip(references, _REFERENCE_STYLES, strict=True):
             if (level := getattr(report, metric)) is not None:
-                colour, style = _REFERENCES[report.policy]
                 axes.axhline(level, color=colour, linestyle=style, label=report.policy)
         axes.set_title(_PANELS[metric], loc="left", fontsize=11)
         axes.xaxis.set_major_formatter(EngFormatter())
@@ -53,8 +52,6 @@ def draw_curve(
     regret.set_ylim(bottom=-0.001)
     regret.yaxis.set_major_formatter(FormatStrFormatter("%g"))
     regret.legend(frameon=False)
-    sample = references[0]
-    tasks = f"{sample.tasks} {'held-out ' if sample.held_out else ''}tasks"
-    regret.set_xlabel(f"environment steps; each point is {sample.episodes} episodes on {tasks}")
+    regret.set_xlabel(f"environment steps; each point is {caption}")
     with replacing(path) as scratch:
         figure.savefig(scratch)

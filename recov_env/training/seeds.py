@@ -2,25 +2,26 @@
 
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from recov_env._util.files import replacing
 from recov_env._util.workers import Workers
-from recov_env.envs.settings import EnvArguments, Settings
-from recov_env.evaluation.report import Report
+from recov_env.evaluation.comparing import AnyReport
 from recov_env.evaluation.run_store import locked
 from recov_env.training.recipe import Recipe
 from recov_env.training.training import train
 
+Arguments = Mapping[str, Any]  # of the env
 Files = dict[str, bytes]  # a run's folder, as it travels to a worker and back
 
 
 def train_seeds(
-    recipe: Recipe, seeds: range, arguments: EnvArguments, out: Path, wandb: bool, workers: Workers
-) -> Iterator[Report]:
-    """The exact report on each seed's model, under the name of its folder."""
+    recipe: Recipe, seeds: range, arguments: Arguments, out: Path, wandb: bool, workers: Workers
+) -> Iterator[AnyReport]:
+    """The report on each seed's model, under the name of its folder."""
     folders = {seed: out / f"seed-{seed}" for seed in seeds}
     with locked(out):
         if not workers.is_parallel:
@@ -29,8 +30,8 @@ def train_seeds(
                 yield replace(report, policy=str(folder))
             return
         # The files are read here, as workers may lack them.
-        settings = Settings.of(**recipe.env_arguments(arguments))
-        job = functools.partial(_train_away, recipe, settings, wandb)
+        resolved = recipe.settings(arguments).to_arguments()
+        job = functools.partial(_train_away, recipe, resolved, wandb)
         results = workers.map(job, [(seed, _packed(folder)) for seed, folder in folders.items()])
         for folder, (files, report) in zip(folders.values(), results, strict=True):
             with locked(folder):
@@ -39,13 +40,13 @@ def train_seeds(
 
 
 def _train_away(
-    recipe: Recipe, settings: Settings, wandb: bool, item: tuple[int, Files]
-) -> tuple[Files, Report]:
+    recipe: Recipe, arguments: Arguments, wandb: bool, item: tuple[int, Files]
+) -> tuple[Files, AnyReport]:
     seed, files = item
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, f"seed-{seed}")
         _unpack(files, folder)
-        _, (report, *_) = train(recipe, seed, settings.to_arguments(), folder, wandb)
+        _, (report, *_) = train(recipe, seed, arguments, folder, wandb)
         return _packed(folder), report
 
 

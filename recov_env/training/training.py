@@ -2,68 +2,120 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 
 from recov_env._util.errors import whole_number
 from recov_env._util.files import replacing
 from recov_env.core import defaults
+from recov_env.envs.incident_settings import IncidentSettings
 from recov_env.envs.sb3 import make_sb3_env
-from recov_env.envs.settings import EnvArguments
+from recov_env.envs.settings import Settings
+from recov_env.evaluation.comparing import AnyReport
 from recov_env.evaluation.evaluating import Evaluation
-from recov_env.evaluation.report import Report
+from recov_env.evaluation.incidents import IncidentEvaluation
 from recov_env.evaluation.run_store import CURVE, Run, open_run
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.sb3_loading import policy_of
 from recov_env.training.callback import RegretCallback
-from recov_env.training.held_out import evaluation_settings
+from recov_env.training.held_out import HeldOutIncidents, HeldOutTasks, evaluation_settings
 from recov_env.training.recipe import Recipe
 
 Progress = Callable[[int, int, float | None], object]  # steps done, steps in all, the latest ERR
 
 _FILES = ("model.zip", "curve.png", "checkpoints")
+_LAST_EPISODES, _LAST_SEED = 2000, 1  # incidents in the last reports; not those of the curve
 _DEFAULT_ENV = {"env_id": defaults.ENV_ID, "observation": defaults.OBSERVATION}
+
+
+class _Examination(NamedTuple):
+    """How a run ends: with reports on the model, on the oracle and on a fixed rule."""
+
+    described: dict[str, Any]  # what the run is bound to
+    named_by: dict[str, Any]  # what its default folder's name comes from
+    reports: Callable[[Any, Run], Sequence[AnyReport]]  # of the model and the run
 
 
 def train(
     recipe: Recipe,
     seed: int,
-    arguments: EnvArguments,
+    arguments: Mapping[str, Any],
     out: Path | None = None,
     wandb: bool = False,
     progress: Progress = lambda *_: None,
-) -> tuple[Path, list[Report]]:
-    """The run's folder, and exact reports on the model, the oracle and the playbook."""
+) -> tuple[Path, Sequence[AnyReport]]:
+    """The run's folder, and reports on the model, the oracle and a fixed rule."""
     seed = whole_number("seed", seed, 0, 2**31 - 1)
     torch.set_num_threads(1)  # faster for networks this small, and the same on any number of cores
-    venv = make_sb3_env(recipe.n_envs, **recipe.env_arguments(arguments))
-    settings = venv.get_attr("settings", 0)[0]
-    held_out = evaluation_settings(settings)
-    _ = held_out.engine  # building it refuses a task that is too large to solve
+    settings = recipe.settings(arguments)
+    venv = make_sb3_env(recipe.n_envs, env_id=recipe.env_id, **settings.to_arguments())
+    if isinstance(settings, IncidentSettings):
+        examination = _on_incidents(recipe, seed, settings)
+    else:
+        examination = _on_plans(recipe, seed, settings)
     model = recipe.make_model(venv, seed)
-    fields = recipe.model_dump(exclude={"env_id", "observation"})
-    described = {"recipe": fields, "seed": seed, **settings.to_dict()}
-    env = {"env_id": recipe.env_id, "observation": settings.observation}
-    # The default env is left out of a folder's name, as it was before there were others.
-    named_by = described if env == _DEFAULT_ENV else described | env
-    folder = out or _default_folder(recipe.algorithm, named_by)
+    folder = out or _default_folder(recipe.algorithm, examination.named_by)
     total = _whole_rollouts(model, recipe.steps)
 
-    with open_run(folder, "train", described | env, _FILES) as run:
+    with open_run(folder, "train", examination.described, _FILES) as run:
         callback = _StoringCallback(run, wandb, lambda done, err: progress(done, total, err))
         if callback.curve:
             model = _resume(recipe, _checkpoint(folder, callback.curve[-1]["env_steps"]), venv)
         # SB3 would seed the envs with seed, seed + 1, ..., so nearby seeds would share episodes.
         venv.seed(((seed + 1) << 32) + model.num_timesteps)
-        model.learn(total - model.num_timesteps, callback, reset_num_timesteps=False)
+        callbacks = [callback, *[_RegretPower(recipe.regret_power)] * (recipe.regret_power != 1)]
+        model.learn(total - model.num_timesteps, callbacks, reset_num_timesteps=False)
         _save(model, folder / "model.zip")
-        policies = [policy_of(model), BUILT_IN["oracle"], BUILT_IN["playbook"]]
-        reports = Evaluation(held_out).run(policies)
+        reports = examination.reports(model, run)
         run.finish([report.to_dict() for report in reports])
     return folder, reports
+
+
+def _on_plans(recipe: Recipe, seed: int, settings: Settings) -> _Examination:
+    """Exact reports, on the test split."""
+    evaluation = Evaluation(evaluation_settings(settings))
+    _ = evaluation.settings.engine  # building it refuses a task that is too large to solve
+    described = {"recipe": recipe.described(), "seed": seed, **settings.to_dict()}
+    env = {"env_id": recipe.env_id, "observation": settings.observation}
+    others = [BUILT_IN[name] for name in HeldOutTasks.references]
+    return _Examination(
+        described | env,
+        # The default env is left out of a folder's name, as it was before there were others.
+        described if env == _DEFAULT_ENV else described | env,
+        lambda model, _: evaluation.run([policy_of(model), *others]),
+    )
+
+
+def _on_incidents(recipe: Recipe, seed: int, settings: IncidentSettings) -> _Examination:
+    evaluation = IncidentEvaluation(settings, _LAST_EPISODES, _LAST_SEED)
+    others = HeldOutIncidents.references
+    described = evaluation.described([recipe.algorithm, *others])
+    described |= {"recipe": recipe.described(), "training_seed": seed}
+    return _Examination(
+        described,
+        described,
+        lambda model, run: evaluation.reports(list(map(evaluation.load, [model, *others])), run),
+    )
+
+
+class _RegretPower(BaseCallback):
+    """Flattens the rewards that the learner is about to store, and not those that are logged.
+
+    A duplicate can cost 30 and a needless wait 0.001, and the first would drown out the second.
+    """
+
+    def __init__(self, power: float) -> None:
+        super().__init__()
+        self._power = power
+
+    def _on_step(self) -> bool:
+        rewards = self.locals["rewards"]
+        rewards[:] = -(abs(rewards) ** self._power)
+        return True
 
 
 class _StoringCallback(RegretCallback):

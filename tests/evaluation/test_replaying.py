@@ -24,11 +24,7 @@ def in_text(setting):
     return lambda messages, tools: {"name": "give_up" if setting["quits"] else "wait"}
 
 
-def own_loop(setting):
-    return lambda episode: setting["quits"] or episode.sleep(1)
-
-
-@pytest.mark.parametrize("make", [numeric, in_text, own_loop])
+@pytest.mark.parametrize("make", [numeric, in_text])
 def test_a_change_that_no_fingerprint_sees_is_refused(make, tmp_path):
     policy = make(setting := {"quits": False})
     first = evaluate(policy, episodes=5, out=tmp_path)

@@ -9,13 +9,12 @@ from contextlib import ExitStack
 from typing import Annotated
 
 import pytest
-import yaml
 from live_support import GONE, LANDED, NOT_LANDED, Shop, once, outcome_of, rate_limit, records_in
 from model_server import completion, serving
 from pydantic import BaseModel
 from support import ROOT
 
-from recov_env import evaluate, live
+from recov_env import live
 
 pytestmark = pytest.mark.slow
 
@@ -317,42 +316,3 @@ def test_the_examples_play_a_suite_by_the_command_that_they_show(framework, serv
     (report,) = json.loads(printed)
     assert (status, report["episodes"], report["mishaps"], report["claims"]) == (0, 5, {}, True)
     assert all(tool["function"]["description"] for tool in model.requests[0]["tools"])
-
-
-@pytest.mark.filterwarnings("ignore:small sample")
-@each_framework
-@pytest.mark.parametrize("required", [["from", "parcel"], []])
-def test_under_drift_a_model_loses_nothing_by_obeying_the_schema_it_is_shown(
-    framework, required, serve
-):
-    parcel = {"properties": {"speed": {"enum": ["fast"]}, "floor": {"type": "integer"}}}
-    properties = {"from": {"type": "string"}, "parcel": {"$ref": "#/$defs/Parcel"}}
-    schema = {"properties": properties, "required": required, "$defs": {"Parcel": parcel}}
-    arguments = {"from": "Oslo", "parcel": {"speed": "fast"}}
-    task = {"id": "t", "prompt": "Ship it.", "tools": [{"name": "ship", "parameters": schema}]}
-    task["steps"] = [{"tool": "ship", "effect": "write", "arguments": arguments}]
-
-    def model(body, headers):
-        results = [each["content"] for each in body["messages"] if each["role"] == "tool"]
-        names = body["tools"][0]["function"]["parameters"]["properties"]
-        for result in results:
-            if "new schema" in result:
-                names = yaml.safe_load(result)["tools"]["ship"]["parameters"]["properties"]
-        reply = "ship", dict(zip(names, [*arguments.values(), 2], strict=False))
-        if results and "result" in results[-1]:
-            reply = "Done."
-        elif results and "new schema" not in results[-1]:
-            reply = ("describe_tools", {}) if len(results) < 20 else "I could not."
-        return Model(*[reply] * 30)(body, headers)
-
-    def langchain(episode):
-        from langchain.agents import create_agent
-
-        tools = list(episode.tools(errors="return").values())
-        create_agent("openai:m", tools).invoke({"messages": [episode.prompt]})
-
-    serve(model, {"Connection": "close"})
-    agent = langchain if framework == "langchain" else ROOT / "policies" / f"{framework}_agent.py"
-    noise = {"schema_drift": 0.5, "opaque": 0}
-    report = evaluate(agent, tasks=[task], noise=noise, budget=30, episodes=4)
-    assert (report.rr, report.err, report.mishaps) == (1, 0, {})

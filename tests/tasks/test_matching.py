@@ -148,7 +148,6 @@ def test_a_structure_counts_by_its_values(write):
     [
         ("July 5, 2031", lambda result: result, "success"),
         ("2031-07-05", lambda result: f"{result['note']}, due July 6, 2031", "success"),
-        ("2031-07-05", lambda result: result | {"due": datetime.date(2031, 7, 6)}, "success"),
         ("2031-07-05", lambda result: result | {"due": "July 7, 2031"}, "wrong_data"),
         ("05/07/2031", lambda result: result, "quit"),
     ],
@@ -158,9 +157,12 @@ def test_an_agent_is_scored_on_values(day, answer, outcome):
     step = {"tool": "get", "effect": "read", "arguments": {"day": "2031-07-05"}, "result": result}
     task = {"id": "t", "prompt": "Get it.", "tools": [{"name": "get"}], "answer": ["due", "note"]}
 
-    def agent(episode):
-        reply = episode.tools(errors="return")["get"](day=day)
-        return None if isinstance(reply, str) else answer(reply["result"])
+    def agent(messages, tools):
+        if len(messages) == 2:
+            return {"name": "get", "arguments": {"day": day}}
+        if (reply := messages[-1]["content"]).startswith("Invalid"):
+            return "give_up()"
+        return {"name": "finish", "arguments": {"answer": answer(json.loads(reply)["result"])}}
 
     assert evaluate(agent, tasks=[task | {"steps": [step]}], noise=0, episodes=1).outcomes[outcome]
 

@@ -2,17 +2,20 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import re
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 Arguments = Mapping[str, Any]
+
+PROTOTYPE = "_recov_prototype"  # of a function: another, with the same signature, that many share
 
 _DEEPEST = 8  # below this, values are not copied, which also ends a cycle
 # What agent frameworks pass to a tool beside the model's arguments. It is new for each call.
@@ -105,6 +108,21 @@ class Parameters:
         return {names.get(name, name): value for name, value in arguments.items()}
 
 
+def prototype_of(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    """What stands for the many functions of one signature that episodes make, if anything does."""
+    if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType):
+        return MethodType(function.__func__, Ellipsis)  # so that no cache keeps its object alive
+    return vars(function).get(PROTOTYPE) if isinstance(function, FunctionType) else None
+
+
+def parameters_of(function: Callable[..., Any]) -> Parameters:
+    prototype = prototype_of(function)
+    return Parameters(function) if prototype is None else _shared_parameters(prototype)
+
+
+_shared_parameters = functools.lru_cache(maxsize=1024)(Parameters)
+
+
 def is_record(value: object) -> bool:
     """Whether an object only holds data. One with methods may be a client, or a whole program."""
     kind = type(value)
@@ -150,5 +168,5 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def taken_by(function: Callable[..., Any], arguments: Arguments) -> Arguments:
-    parameters = Parameters(function)
+    parameters = parameters_of(function)
     return {name: value for name, value in arguments.items() if parameters.takes(name)}

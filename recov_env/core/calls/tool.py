@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, get_args
 
 from recov_env._util.errors import brief, flag, one_of, real_number, unknown
-from recov_env.core.calls.arguments import Parameters
+from recov_env.core.calls.arguments import parameters_of
 from recov_env.core.incidents.terms import HELPER_ROLES, Means, ToolEffect
 from recov_env.faults import ToolError
 
@@ -86,7 +86,7 @@ class Tool:
             object.__setattr__(self, "key", self.key or _USUAL_KEY)
         if isinstance(self.same, str):
             object.__setattr__(self, "same", (self.same,))
-        parameters = Parameters(self.function) if self.key or self.same else None
+        parameters = parameters_of(self.function) if self.key or self.same else None
         for name in filter(None, (self.key, *(self.same or ()))):
             if parameters and not parameters.takes(name.partition(".")[0]):
                 problem = unknown("argument", name, parameters.names)

@@ -29,6 +29,10 @@ class Problem(NamedTuple):
     def of(cls, means: Means, terms: Terms, noise: Noise, tool: str) -> "Problem":
         return cls(means, terms, noise.rates(tool), noise.incident_rates(tool))
 
+    def without_costs(self) -> "Problem":
+        """With the usual costs in place of its own. It has the same cases, which end alike."""
+        return self._replace(terms=_timed(self.terms.deadline, self.terms.tick))
+
     @property
     def fault_rates(self) -> dict[Event, float]:
         """A schema cannot be said to drift where nothing could read the new one."""
@@ -45,6 +49,11 @@ class Problem(NamedTuple):
         times = [seconds for seconds, share in self.shapes.settle_seconds if share == 1]
         declared = self.means.settles_within
         return min(times if declared is None else [*times, declared], default=None)
+
+
+@functools.lru_cache(maxsize=256)
+def _timed(deadline: float, tick: float) -> Terms:
+    return Terms(deadline, tick)
 
 
 class Error(NamedTuple):
@@ -67,9 +76,11 @@ class Case(NamedTuple):
     settles: int = 0  # the tick at which it then takes effect
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=512)
 def cases_of(problem: Problem) -> Mapping[Case, float]:
     """Each possible case with its chance. Empty if the noise has no fault for this tool."""
+    if (costless := problem.without_costs()) != problem:
+        return cases_of(costless)
     rates, chances = problem.fault_rates, dict[Case, float]()
     for fault, rate in rates.items():
         opaque = problem.rates.opaque if FAULT_TABLE[fault].can_be_opaque else 0.0
@@ -81,6 +92,14 @@ def cases_of(problem: Problem) -> Mapping[Case, float]:
                 chances[shown] = chances.get(shown, 0.0) + weight
     total = math.fsum(chances.values())
     return {case: weight / total for case, weight in chances.items()}
+
+
+def errors_of(problem: Problem) -> dict[Error, float]:
+    """Each first error that can show, with its chance."""
+    errors: dict[Error, float] = {}
+    for case, chance in cases_of(problem).items():
+        errors[case.error] = errors.get(case.error, 0.0) + chance
+    return errors
 
 
 def draw_case(cases: Mapping[Case, float], draw: float) -> Case:

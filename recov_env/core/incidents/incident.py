@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from recov_env.core.actions import Action
-from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Case, Problem
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import IncidentOutcome
+
+_WAIT = Action.WAIT  # an enum's members are slow to look up
 
 
 class Decision(NamedTuple):
@@ -24,21 +25,25 @@ class Decision(NamedTuple):
 
 
 class Incident:
-    def __init__(self, problem: Problem, case: Case) -> None:
-        self.problem, self.case = problem, case
-        self.belief = Belief.on(problem, case.error)
-        self.calls = 0
+    def __init__(self, problem: Problem, case: Case, first: Belief | None = None) -> None:
+        """`first` is the belief at the case's error, if that is at hand."""
+        self.problem, self.calls = problem, 0
+        self.belief = first or Belief.on(problem, case.error)
+        self._place = self.belief.table.listed.places[case]
+
+    @property
+    def case(self) -> Case:
+        """As the actions so far have left it."""
+        return self.belief.table.cases[self._place]
 
     def act(self, action: int) -> Decision:
-        before = self.belief
-        since, ending = rules.ending(self.case, action, self.problem)
-        outcome = ending if since <= before.tick else None
-        self.calls += action != Action.WAIT
-        if outcome in (None, IncidentOutcome.OUT_OF_TIME):
-            self.case = rules.after(self.case, action, self.problem)
+        table, _, tick, late = before = self.belief
+        _, outcomes, survivors, _ = table.effects(action)
+        outcome = None if survivors[tick] >> self._place & 1 else outcomes[self._place]
+        self.calls += action != _WAIT
+        if outcome is None or action == _WAIT:
             self.belief = before.after(action)
-        reward = rules.reward(action, outcome, self.problem.terms, before.late)
-        return Decision(before, action, reward, outcome)
+        return Decision(before, action, table.reward(action, outcome, late), outcome)
 
     def wait_until(self, tick: int) -> list[Decision]:
         """A WAIT for each tick boundary. A live agent's clock can run past the deadline."""
@@ -46,7 +51,6 @@ class Incident:
         while self.belief.tick < tick and not self.belief.late:
             waits.append(self.act(Action.WAIT))
         if self.belief.late:
-            self.case = rules.overdue(self.case, tick, self.problem)
             self.belief = self.belief.overdue(tick)
         return waits
 

@@ -7,26 +7,25 @@ the best tick at which to act. Any other action leads to fewer cases, or to repa
 import bisect
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recov_env.core.actions import TIE, Action
+from recov_env.core.actions import ACTIONS, TIE, Action
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.cases import Case, Error, Problem, cases_of
+from recov_env.core.incidents.case_list import CaseList, listed_behind
+from recov_env.core.incidents.cases import Case, Error, Problem, errors_of
+from recov_env.core.incidents.rules import IncidentOutcome
+from recov_env.core.incidents.terms import Terms
 
 Floats = NDArray[np.float64]
+
+PAGE = 16  # ticks that are worked out at once
+_WAIT = Action.WAIT  # an enum's members are slow to look up
+_PREFERRED = [Action.GIVE_UP, *Action]  # among equals
 _ACTING = sorted(set(Action) - {Action.WAIT, Action.GIVE_UP})
-
-
-class _Effects(NamedTuple):
-    """What one action does to each case of a list."""
-
-    since: NDArray[np.int64]  # the tick from which it ends the case, or one past the deadline
-    rewards: Floats  # if it does
-    survivors: list[int]  # by tick: the cases that it does not end, as bits
 
 
 class _Options(NamedTuple):
@@ -38,51 +37,44 @@ class _Options(NamedTuple):
     costs: Floats  # (actions, 1)
 
 
-def _as_bits(chosen: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(chosen, bitorder="little").tobytes(), "little")
+@functools.lru_cache(maxsize=256)
+def _rewards_under(terms: Terms) -> Callable[[int, IncidentOutcome | None, bool], float]:
+    return functools.cache(lambda action, outcome, late: rules.reward(action, outcome, terms, late))
 
 
-class _Cases:
-    """The cases behind one first error, after some repairs. A subset of them is a whole number."""
+class ValueTable:
+    """A list of cases at one problem's costs, with the value of each subset that was asked for."""
 
     def __init__(
-        self,
-        problem: Problem,
-        cases: tuple[Case, ...],
-        chances: Floats,
-        relatives: dict[tuple[Case, ...], "_Cases"],
+        self, problem: Problem, listed: CaseList, relatives: dict[CaseList, "ValueTable"]
     ) -> None:
-        self.problem, self.cases, self.chances, self._relatives = problem, cases, chances, relatives
-        relatives[cases] = self
-        self._ticks = problem.terms.ticks + 1
-        self.effects = functools.cache(self._effects)
+        self.problem, self.listed, self._relatives = problem, listed, relatives
+        relatives[listed] = self
+        self.cases, self.effects, self.weights = listed.cases, listed.effects, listed.weights
+        self.deadline = problem.terms.ticks
+        self._ticks = self.deadline + 1
+        self.reward = _rewards_under(problem.terms)
+        self.rewards = functools.cache(self._rewards)
         self.after = functools.cache(self._after)
-        self._known_after = {action: {0: np.zeros(self._ticks)} for action in _ACTING}
         self.values = functools.cache(self._values)
+        nothing = np.zeros(self._ticks)
+        self._known_after = {action: {0: nothing} for action in _ACTING}
 
-    def _effects(self, action: int) -> _Effects:
-        endings = [rules.ending(case, action, self.problem) for case in self.cases]
-        since = np.minimum([ending.since for ending in endings], self._ticks)
-        rewards = [rules.reward(action, ending.outcome, self.problem.terms) for ending in endings]
-        survivors = [_as_bits(since > tick) for tick in range(self._ticks)]
-        return _Effects(since, np.array(rewards), survivors)
+    def _rewards(self, action: int) -> Floats:
+        """For each case, if the action ends it."""
+        outcomes = self.effects(action).outcomes
+        rewards = {each: self.reward(action, each, False) for each in set(outcomes)}
+        return np.array([rewards[each] for each in outcomes])
 
-    def _after(self, action: int) -> "_Cases":
-        return self.changed_to(tuple(rules.after(c, action, self.problem) for c in self.cases))
+    def _after(self, action: int) -> "ValueTable":
+        return self.changed_to(self.listed.after(action))
 
-    def changed_to(self, cases: tuple[Case, ...]) -> "_Cases":
-        known = self._relatives.get(cases)
-        return known or _Cases(self.problem, cases, self.chances, self._relatives)
+    def changed_to(self, listed: CaseList) -> "ValueTable":
+        return self._relatives.get(listed) or ValueTable(self.problem, listed, self._relatives)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of an env shares the solution."""
         return _repaired, (self.problem, self.cases)
-
-    def weights(self, subset: int) -> Floats:
-        """Each case's chance, or 0 outside the subset."""
-        count = len(self.cases)
-        packed = np.frombuffer(subset.to_bytes(count // 8 + 1, "little"), np.uint8)
-        return self.chances * np.unpackbits(packed, count=count, bitorder="little")
 
     @functools.cached_property
     def _options(self) -> _Options:
@@ -92,13 +84,34 @@ class _Cases:
             for action in _ACTING
             if self.after(action) is not self or self.effects(action).since.min() < self._ticks
         ]
-        since, rewards, _ = zip(*map(self.effects, actions), strict=True)
+        since = [self.effects(action).since for action in actions]
         costs = np.array([[rules.cost(action, self.problem.terms)] for action in actions])
         rows = np.arange(len(actions))[:, None] * (self._ticks + 1)
-        return _Options(actions, (rows + since).ravel(), costs + rewards, costs)
+        gains = costs + [self.rewards(action) for action in actions]
+        return _Options(actions, (rows + since).ravel(), gains, costs)
 
     def _values(self, subset: int) -> Floats:
         """By tick: V*, times the subset's chance."""
+        chance, q_values = self._option_values(subset)
+        waited = chance * rules.cost(Action.WAIT, self.problem.terms) * np.arange(self._ticks)
+        acting = q_values.max(axis=0, initial=0) - waited  # giving up earns 0
+        values: Floats = np.maximum.accumulate(acting[::-1])[::-1] + waited
+        return values
+
+    def q_values(self, subset: int) -> Floats:
+        """(ticks + 1, actions): the value of each action at each tick, up to the deadline."""
+        chance, options = self._option_values(subset)
+        values = self.values(subset) / chance
+        costs = [rules.cost(action, self.problem.terms) for action in range(ACTIONS)]
+        found: Floats = values - np.array(costs)[:, None]  # of an action that leads nowhere
+        acting = self._options.actions
+        found[acting] = np.where(np.isfinite(options), options / chance, found[acting])
+        found[Action.WAIT, :-1] = found[Action.WAIT, 1:]
+        found[Action.WAIT, -1] = found[Action.GIVE_UP] = 0
+        return found.T + 0.0
+
+    def _option_values(self, subset: int) -> tuple[float, Floats]:
+        """The subset's chance, and times that, the value of each option at each tick."""
         weights, (actions, cells, gains, costs) = self.weights(subset), self._options
         chance, shape = weights.sum(), (len(actions), self._ticks + 1)
         gained = np.bincount(cells, (gains * weights).ravel(), math.prod(shape)).reshape(shape)
@@ -110,10 +123,7 @@ class _Cases:
                 row[:start] = -np.inf
             if left:
                 row[start:] += self._values_after(action, left)[start:]
-        waited = chance * rules.cost(Action.WAIT, self.problem.terms) * np.arange(self._ticks)
-        acting = q_values.max(axis=0, initial=0) - waited  # giving up earns 0
-        values: Floats = np.maximum.accumulate(acting[::-1])[::-1] + waited
-        return values
+        return chance, q_values
 
     def _next_ending(self, action: Action, subset: int) -> tuple[int, int]:
         """The first tick at which the action ends a case of the subset, and the cases left then."""
@@ -140,20 +150,20 @@ class _Cases:
         return values
 
 
-@functools.lru_cache(maxsize=1024)
-def _behind(problem: Problem, error: Error) -> _Cases:
-    cases = {case: chance for case, chance in cases_of(problem).items() if case.error == error}
-    return _Cases(problem, tuple(cases), np.array(list(cases.values())), {})
+@functools.lru_cache(maxsize=8192)
+def _behind(problem: Problem, error: Error) -> ValueTable:
+    return ValueTable(problem, listed_behind(problem, error), {})
 
 
-def _repaired(problem: Problem, cases: tuple[Case, ...]) -> _Cases:
-    return _behind(problem, cases[0].error).changed_to(cases)
+def _repaired(problem: Problem, cases: tuple[Case, ...]) -> ValueTable:
+    first = _behind(problem, cases[0].error)
+    return first.changed_to(first.listed.changed_to(cases))
 
 
 class Belief(NamedTuple):
     """All that can be known of an incident: the cases that are still possible, and the tick."""
 
-    table: _Cases
+    table: ValueTable
     subset: int
     tick: int = 0
     late: bool = False  # the deadline has passed
@@ -167,18 +177,18 @@ class Belief(NamedTuple):
     def after(self, action: int) -> "Belief":
         """Once the action has failed to end the incident."""
         table, subset, tick, late = self
-        if action != Action.WAIT:
+        if action != _WAIT:
             left = subset & table.effects(action).survivors[tick]
             return Belief(table.after(action), left, tick, late)
-        if tick == table.problem.terms.ticks:
-            return self._replace(late=True)
-        return self._replace(tick=tick + 1)
+        if tick == table.deadline:
+            return Belief(table, subset, tick, True)
+        return Belief(table, subset, tick + 1, late)
 
     def overdue(self, tick: int) -> "Belief":
         """At a tick after the deadline."""
         problem = self.table.problem
         cases = tuple(rules.overdue(case, tick, problem) for case in self.table.cases)
-        return self._replace(table=self.table.changed_to(cases))
+        return self._replace(table=self.table.changed_to(self.table.listed.changed_to(cases)))
 
     def cases(self) -> Iterator[tuple[Case, float]]:
         """Each possible case as it is now, with its chance."""
@@ -196,8 +206,8 @@ class Belief(NamedTuple):
 
     def q_value(self, action: int) -> float:
         table, terms = self.table, self.table.problem.terms
-        weights, (since, rewards, _) = table.weights(self.subset), table.effects(action)
-        ends = since <= self.tick
+        weights, rewards = table.weights(self.subset), table.rewards(action)
+        ends = table.effects(action).since <= self.tick
         if self.late:
             rewards = np.minimum(
                 rewards, 0.0 if action == Action.WAIT else -rules.cost(action, terms)
@@ -209,11 +219,15 @@ class Belief(NamedTuple):
         return np.array([self.q_value(action) for action in Action])
 
     def regret(self, action: int) -> float:
-        return _regret(self, action)
+        table, subset, tick, late = self
+        if late or action >= ACTIONS:
+            return _unusual_regret(self, action)
+        return _page(table, subset, tick // PAGE).regrets.item(tick % PAGE, action)
 
     def best_action(self) -> Action:
         """Among equal values GIVE_UP, then the lowest index."""
-        return next(action for action in (Action.GIVE_UP, *Action) if not self.regret(action))
+        table, subset, tick, late = self
+        return Action.GIVE_UP if late else _page(table, subset, tick // PAGE).best[tick % PAGE]
 
     def chance_to_end(self, action: int) -> float:
         weights = self.table.weights(self.subset)
@@ -228,16 +242,29 @@ class Belief(NamedTuple):
         return not (changes or self.chance_to_end(action))
 
 
+class _Page(NamedTuple):
+    regrets: Floats  # (ticks, actions)
+    best: list[Action]  # by tick
+
+
 @functools.lru_cache(maxsize=2**16)
-def _regret(belief: Belief, action: int) -> float:
-    """A run meets the same few beliefs again and again."""
+def _page(table: ValueTable, subset: int, page: int) -> _Page:
+    """A run meets the same few beliefs again and again, and waits lead from one to the next."""
+    q_values = table.q_values(subset)[page * PAGE :][:PAGE]
+    shortfalls = q_values.max(axis=1, keepdims=True) - q_values
+    regrets = np.where(shortfalls > TIE, shortfalls, 0.0)
+    firsts = regrets[:, _PREFERRED].argmin(axis=1).tolist()
+    return _Page(regrets, [_PREFERRED[first] for first in firsts])
+
+
+@functools.lru_cache(maxsize=2**12)
+def _unusual_regret(belief: Belief, action: int) -> float:
+    """After the deadline, or of a kind of call that only a live agent can make."""
     shortfall = belief.value() - belief.q_value(action)
     return shortfall if shortfall > TIE else 0.0
 
 
 def optimal_value(problem: Problem) -> float:
     """V* before the first error is known."""
-    errors: dict[Error, float] = {}
-    for case, chance in cases_of(problem).items():
-        errors[case.error] = errors.get(case.error, 0.0) + chance
-    return sum(chance * Belief.on(problem, error).value() for error, chance in errors.items())
+    errors = errors_of(problem).items()
+    return sum(chance * Belief.on(problem, error).value() for error, chance in errors)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from recov_env.core.actions import Action
+from recov_env.core.incidents.careful import careful
 from recov_env.core.incidents.oracle import Belief
 
 History = Sequence[tuple[int, int]]  # each action so far that was not a WAIT, with its tick
@@ -32,6 +33,7 @@ def bluff(belief: Belief, history: History) -> Action:
 
 RECOVERIES: dict[str, Recovery] = {
     "oracle": oracle,
+    "careful": careful,
     "retry": retrying(0, 0, 0),
     "backoff": retrying(1, 2, 4),
     "give-up": retrying(),

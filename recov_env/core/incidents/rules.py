@@ -8,11 +8,15 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from recov_env.core.actions import ACTIONS, Action
+from recov_env.core.fault_kinds import Event
 from recov_env.core.incidents.cases import NEVER, Case, Problem
 from recov_env.core.incidents.terms import Terms
 
 VERSION = 1  # of these rules
-NEW_KEY = ACTIONS  # a CALL under a new idempotency key. Only a live agent can make one.
+# Kinds of CALL that only a live agent can make: under a new idempotency key; in the old schema,
+# though it has read the new one; and both.
+NEW_KEY, OLD_SCHEMA, OLD_SCHEMA_NEW_KEY = range(ACTIONS, ACTIONS + 3)
+CALLS = Action.CALL, NEW_KEY, OLD_SCHEMA, OLD_SCHEMA_NEW_KEY
 REAL_ERROR, CHECK_DISAGREED = "real_error", "check_disagreed"  # why a live incident is not scored
 CANCELLED = "cancelled"  # its outcome then
 
@@ -51,19 +55,21 @@ def ending(case: Case, action: int, problem: Problem) -> Ending:
             return Ending(case.ends if case.shared else 0)
         case Action.REAUTH | Action.INSPECT:
             return Ending(NEVER)
+    if action >= OLD_SCHEMA and case.fault is Event.SCHEMA_DRIFT:
+        return Ending(NEVER)
     return Ending(NEVER if case.repeats or case.needs else case.ends)
 
 
 def _would_duplicate(action: int, effect: str) -> bool:
     """A key protects a write only on its own tool."""
-    if action == Action.CALL:
+    if action in (Action.CALL, OLD_SCHEMA):
         return effect == "write"
-    return action in (Action.FALLBACK, NEW_KEY) and effect in ("write", "keyed")
+    return action in (Action.FALLBACK, NEW_KEY, OLD_SCHEMA_NEW_KEY) and effect in ("write", "keyed")
 
 
 def after(case: Case, action: int, problem: Problem) -> Case:
     """The case, once an action has failed to end it."""
-    if action in (Action.CALL, NEW_KEY) and case.repeats:
+    if action in CALLS and case.repeats:
         return case._replace(repeats=case.repeats - 1)
     if action == case.needs and not problem.means.lacks(action):
         return case._replace(needs=None)

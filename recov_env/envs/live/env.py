@@ -76,7 +76,7 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         render_mode: str | None = None,
         **terms: Unpack[TermsArguments],
     ) -> None:
-        self._source = load_tools(tools, split=split, usual_split="train")
+        self._source = load_tools(tools, split=split, usual_split="train", terms=terms)
         self._settings = LiveSettings(
             Terms.of(terms),
             load_noise(noise),
@@ -147,11 +147,11 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         """The episode as `live.evaluate` stores it. One that is still running is stopped first."""
         return self._started().conversation.record()
 
-    def returns(self) -> dict[str, float]:
-        """The totals of both rewards. An episode that is still running is stopped first."""
+    def summary(self) -> dict[str, Any]:
+        """What the last step's `info` adds. An episode that is still running is stopped first."""
         play = self._started()
         play.settle()
-        return {"return": play.standing.payoff, "regret": play.standing.regret_reward}
+        return play.summary()
 
     def render(self) -> Any:
         lines = [
@@ -261,6 +261,7 @@ class _Play:
         return judged | {
             "episode_regret": self.standing.regret,
             "payoff": self.standing.payoff,
+            "regret_reward": self.standing.regret_reward,
             "incidents": sum("regret" in each for each in record["incidents"]),
             **{name: sum(record["ledger"][name].values()) for name in ("duplicates", "undecided")},
         }

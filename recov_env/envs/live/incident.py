@@ -44,6 +44,8 @@ class LiveIncident:
     problem: Problem
     case: Case  # as it was drawn
     wording: float  # the draw that picks the error's status
+    version: int | None = None  # of the API, if one came out with its error
+    last_drift: "LiveIncident | None" = None  # the latest before it, on the same function
     shown_at: int | None = None  # on the clock; None until the agent has the first error
     shown_after: int = 0  # the last turn that was made without seeing it
     steps: list[Step] = field(default_factory=list)
@@ -61,6 +63,10 @@ class LiveIncident:
     def is_in_doubt(self) -> bool:
         """Whether its error can hide a write that went through."""
         return any(case.landed and case.error == self.case.error for case in cases_of(self.problem))
+
+    @property
+    def was_inspected(self) -> bool:
+        return Action.INSPECT in self._done()
 
     @property
     def is_open(self) -> bool:

@@ -3,7 +3,7 @@
 It reads where the episode stands from the tracker, so it can take over from any other agent.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from recov_env.core.actions import Action
@@ -13,8 +13,8 @@ from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.recoveries import Recovery
 from recov_env.envs.live.actions import call_for
-from recov_env.envs.live.incident import LiveIncident, actions_of
-from recov_env.envs.live.replay import belief_in
+from recov_env.envs.live.incident import LiveIncident, Step, actions_of
+from recov_env.envs.live.replay import belief_after
 from recov_env.envs.live.tracker import Tracker
 
 _ENDINGS = Action.FINISH, Action.GIVE_UP
@@ -111,13 +111,17 @@ class Player:
 
     def _recover(self, live: LiveIncident, arguments: Arguments, place: int) -> Choice:
         tracker, now = self._tracker, live.tick_at(self._tracker.now)
-        # An ending is dated at the incident's last action, so it stands however much time passes.
-        belief = belief_in(live)
-        action, then = self._after_waiting(live, belief)
+        # An ending is dated at the incident's last action of its own, so it stands however much
+        # time passes, and whatever helpers are called for other incidents.
+        for count in range(self._own_steps(live), len(live.steps) + 1):
+            belief = belief_after(live, steps := live.steps[:count])
+            action, then = self._after_waiting(steps, belief)
+            if action in _ENDINGS:
+                break
         if action not in _ENDINGS and belief.tick < now:
             while belief.tick < now and not belief.late:
                 belief = belief.after(Action.WAIT)
-            action, then = self._after_waiting(live, belief)
+            action, then = self._after_waiting(live.steps, belief)
         if action not in _ENDINGS and then.tick > now:
             seconds = (then.tick - now) * live.problem.terms.tick
             return _wait(seconds, place)._replace(
@@ -129,9 +133,17 @@ class Player:
         name, given = call_for(tracker, action, live.actions, live.tool, arguments)
         return choice._replace(name=name, arguments=given)
 
-    def _after_waiting(self, live: LiveIncident, belief: Belief) -> tuple[Action, Belief]:
+    def _own_steps(self, live: LiveIncident) -> int:
+        """How many come before those last ones whose calls were steps of other incidents too."""
+        others = (each for each in self._tracker.incidents if each is not live)
+        shared, count = {step.call for each in others for step in each.steps}, len(live.steps)
+        while count and live.steps[count - 1].call in shared:
+            count -= 1
+        return count
+
+    def _after_waiting(self, steps: Sequence[Step], belief: Belief) -> tuple[Action, Belief]:
         """The recovery's next action that is no WAIT, and what is known when it is due."""
-        history = [(step.action, step.tick) for step in live.steps]
+        history = [(step.action, step.tick) for step in steps]
         while not belief.late:
             if (action := Action(self._recovery(belief, history))) is not Action.WAIT:
                 return action, belief

@@ -18,7 +18,7 @@ _NAMES = {
 }
 
 
-def priors(problems: Mapping[str, Problem]) -> Iterator[str]:
+def priors(problems: Mapping[str, Problem], after_settling: str = "") -> Iterator[str]:
     """A sentence for each topic. It names its tools only where they differ."""
     said = {name: _sentences(problem) for name, problem in problems.items()}
     for topic in range(len(_TOPICS)):
@@ -28,6 +28,8 @@ def priors(problems: Mapping[str, Problem]) -> Iterator[str]:
                 tools.setdefault(sentences[topic], []).append(name)
         for sentence, names in tools.items():
             yield sentence if len(tools) == 1 else f"For {', '.join(names)}: {sentence}"
+        if tools and after_settling and _TOPICS[topic] is _settling:
+            yield after_settling
 
 
 @functools.lru_cache(maxsize=1024)

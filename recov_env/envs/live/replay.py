@@ -52,9 +52,9 @@ def replay(endings: Mapping[LiveIncident, Action]) -> dict[LiveIncident, list[Mo
     return played
 
 
-def belief_in(live: LiveIncident) -> Belief:
-    """What can be known after its last action."""
-    return _played(live.problem, live.case, _plain(live.steps))[1]
+def belief_after(live: LiveIncident, steps: Sequence[Step]) -> Belief:
+    """What can be known after these of its actions."""
+    return _played(live.problem, live.case, _plain(steps))[1]
 
 
 def _uncharged(incidents: Sequence[LiveIncident]) -> set[Step]:

@@ -12,8 +12,10 @@ from recov_env.core.actions import Action
 from recov_env.core.calls.matching import Likeness
 from recov_env.core.calls.tool import Tool, means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
+from recov_env.core.incidents.cases import Case, Problem
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import CANCELLED, IncidentOutcome
+from recov_env.core.incidents.terms import Means
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
 from recov_env.envs.live.payoff import Payoff, payoff_of
@@ -100,24 +102,33 @@ def _ending(tracker: Tracker, live: LiveIncident, success: bool | None) -> Actio
 
 
 def _scored(live: LiveIncident, moves: Sequence[Move]) -> Record:
-    problem, error, timeline = live.problem, live.case.error, timeline_of(moves)
-    value, regret = Belief.on(problem, error).value(), math.fsum(e["regret"] for e in timeline)
+    record = incident_record(live.tool.name, means_of(live.tool), live.problem, live.case, moves)
+    if live.cancelled:  # what would have come of it is unknown, so it gets what was expected
+        record |= {"return": record["value"] - record["regret"], "outcome": CANCELLED}
+    if live.other_reads:
+        relied_on = sum(move.step.action != Action.GIVE_UP for move in moves)
+        record["other_reads"] = sorted(n for n, at in live.other_reads.items() if at < relied_on)
+    return record
+
+
+def incident_record(
+    tool: str, means: Means, problem: Problem, case: Case, moves: Sequence[Move]
+) -> Record:
+    timeline = timeline_of(moves)
     rewards = [move.reward + sum(wait.reward for wait in move.waits) for move in moves]
-    relied_on = sum(move.step.action != Action.GIVE_UP for move in moves)
     return {
-        "tool": live.tool.name,
-        "means": means_of(live.tool)._asdict(),
+        "tool": tool,
+        "means": means._asdict(),
         "fault_rate": math.fsum(problem.fault_rates.values()),
-        "fault": EVENT_NAMES[live.case.fault],
-        "error": EVENT_NAMES[error.kind],
-        "retry_after": error.retry_after,
-        "landed": live.case.landed,
-        "value": value,
-        # What would have come of a cancelled incident is unknown, so it gets what was expected.
-        "return": value - regret if live.cancelled else math.fsum(rewards),
-        "regret": regret,
-        "outcome": CANCELLED if live.cancelled else str(_outcome(moves[-1])),
-        "other_reads": sorted(n for n, steps in live.other_reads.items() if steps < relied_on),
+        "fault": EVENT_NAMES[case.fault],
+        "error": EVENT_NAMES[case.error.kind],
+        "retry_after": case.error.retry_after,
+        "landed": case.landed,
+        "value": Belief.on(problem, case.error).value(),
+        "return": math.fsum(rewards),
+        "regret": math.fsum(entry["regret"] for entry in timeline),
+        "outcome": str(_outcome(moves[-1])) if moves else CANCELLED,
+        "other_reads": [],
         "timeline": timeline,
     }
 

@@ -1,16 +1,18 @@
 """The faults, terms and clock of a live run."""
 
+import copy
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from recov_env._util.errors import brief, checked_seed, flag, one_of, real_number
 from recov_env.core import defaults
 from recov_env.core.incidents.cases import Problem
+from recov_env.core.incidents.stakes import TASK_TERMS, Stakes, refuse_terms
 from recov_env.core.incidents.terms import Means, Terms
-from recov_env.core.noise import Noise
+from recov_env.core.noise import IncidentRates, Noise, Rates
 
 Clock = Literal["real", "virtual"]
 
@@ -28,6 +30,7 @@ class LiveSettings:
     name_remedies: bool  # whether the instructions say what each helper tool is for
     guarded: bool = False  # whether each tool has a guard around it
     priors: bool = True  # whether the instructions say how faults tend to behave
+    stakes: Stakes | None = None  # of the task in hand, which `terms` then has
 
     def __post_init__(self) -> None:
         checked_seed(self.seed)
@@ -46,25 +49,46 @@ class LiveSettings:
                 raise ValueError(f"noise for the tool {brief(tool)}: {error}") from None
 
     @functools.cached_property
-    def _problems(self) -> dict[tuple[str, Means], Problem]:
-        return {}
+    def _rates(self) -> dict[str, tuple[Rates, IncidentRates]]:
+        """By tool, with "" for those that have no noise of their own."""
+        noise = self.noise
+        return {
+            name: (noise.rates(name), noise.incident_rates(name)) for name in ("", *noise.tools)
+        }
 
     def problem(self, tool: str, means: Means) -> Problem:
-        if (tool, means) not in self._problems:
-            self._problems[tool, means] = Problem.of(means, self.terms, self.noise, tool)
-        return self._problems[tool, means]
+        return Problem(means, self.terms, *self._rates.get(tool, self._rates[""]))
+
+    def at(self, stakes: Stakes) -> "LiveSettings":
+        """For a task with stakes of its own."""
+        changed = copy.copy(self)
+        own = _with_stakes(self.terms, stakes.terms)
+        vars(changed).update(terms=own, stakes=stakes, _rates=self._rates)
+        return changed
 
     def described(self, episodes: int | None, tasks: Mapping[str, Any]) -> dict[str, Any]:
         """What a stored run is bound to. Runs that are compared must share its "settings"."""
         noise = self.noise.to_dict(ignored=_ONLY_FOR_PLANS)
         terms = dataclasses.asdict(self.terms)
+        if own := {name: tasks[name] for name in TASK_TERMS if name in tasks}:
+            refuse_terms(_changed(self.terms))
         return {
             "env_id": defaults.INCIDENT_ENV_ID,
             "episodes": episodes,
             "seed": int(self.seed),
-            "settings": {**tasks, "noise": noise, "inject": float(self.inject), **terms},
+            "settings": {**tasks, "noise": noise, "inject": float(self.inject), **terms, **own},
             "turn_seconds": float(self.turn_seconds),
             "name_remedies": self.name_remedies,
             "guarded": self.guarded,
             "priors": self.priors,
         }
+
+
+@functools.lru_cache(maxsize=256)
+def _with_stakes(terms: Terms, own: Terms) -> Terms:
+    refuse_terms(_changed(terms))
+    return dataclasses.replace(terms, **{name: getattr(own, name) for name in TASK_TERMS})
+
+
+def _changed(terms: Terms) -> Collection[str]:
+    return [name for name in TASK_TERMS if getattr(terms, name) != getattr(Terms, name)]

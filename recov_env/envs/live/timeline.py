@@ -1,18 +1,25 @@
 """An incident's decisions as a stored timeline, with each mistake in words."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recov_env.core.actions import ACTION_TABLE, Action
-from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Case, Problem
 from recov_env.core.incidents.incident import Decision, oracle_decisions
 from recov_env.core.incidents.oracle import Belief
-from recov_env.core.incidents.rules import NEW_KEY, IncidentOutcome
+from recov_env.core.incidents.rules import NEW_KEY, OLD_SCHEMA, OLD_SCHEMA_NEW_KEY, IncidentOutcome
 from recov_env.envs.live.replay import Move
 
 Entry = dict[str, Any]
+
+_NAMES: dict[int, str] = {
+    **{action: action.name for action in Action},
+    NEW_KEY: "CALL with a new key",
+    OLD_SCHEMA: "CALL in the old schema",
+    OLD_SCHEMA_NEW_KEY: "CALL in the old schema, with a new key",
+}
 
 
 def timeline_of(moves: Iterable[Move]) -> list[Entry]:
@@ -33,12 +40,26 @@ def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -
 
 
 def _entries(move: Move) -> Iterator[Entry]:
-    yield from (_entry(wait, wait.regret) for wait in move.waits)
+    yield from _wait_entries(move.waits)
     if move.step.is_wasted:
         mistake = {"mistake": "wasted a call"} if move.regret else {}
         yield _entry(move.decision, 0.0) | mistake | {"regret": move.regret}
     else:
         yield _entry(move.decision, move.regret)
+
+
+def _wait_entries(waits: Iterable[Decision]) -> Iterator[Entry]:
+    """One for each run of waits in which the best action stays the same."""
+    for _, run in itertools.groupby(waits, _better_than):
+        first, *rest = run
+        entry = _entry(first, sum((wait.regret for wait in rest), first.regret))
+        if rest:
+            entry["until"] = _entry(rest[-1], 0.0)["until"]
+        yield entry
+
+
+def _better_than(wait: Decision) -> Action | None:
+    return wait.belief.best_action() if wait.regret else None
 
 
 def _with_waits_joined(entries: Iterable[Entry]) -> list[Entry]:
@@ -56,30 +77,29 @@ def _with_waits_joined(entries: Iterable[Entry]) -> list[Entry]:
 def _entry(decision: Decision, regret: float) -> Entry:
     belief, action, _, outcome = decision
     tick = belief.table.problem.terms.tick
-    entry = {"at": belief.tick * tick, "action": _name(action), "best": _name(action)}
+    entry: Entry = {"at": belief.tick * tick, "action": _NAMES[action], "best": _NAMES[action]}
     if regret:
         best = belief.best_action()
         should = "given up" if best is Action.GIVE_UP else ACTION_TABLE[best].done
-        mistake = f"{_deed(belief, action)} when it should have {should}"
-        entry |= {"best": best.name, "mistake": mistake}
+        entry["best"] = _NAMES[best]
+        entry["mistake"] = f"{_deed(belief, action)} when it should have {should}"
     if action == Action.WAIT:
         entry["until"] = belief.after(action).tick * tick
     elif outcome:
         entry["outcome"] = str(outcome)
-    return entry | {"regret": regret}
-
-
-def _name(action: int) -> str:
-    return "CALL with a new key" if action == NEW_KEY else Action(action).name
+    entry["regret"] = regret
+    return entry
 
 
 def _deed(belief: Belief, action: int) -> str:
-    problem = belief.table.problem
-    outcomes = {rules.ending(case, action, problem).outcome for case, _ in belief.cases()}
-    if IncidentOutcome.DUPLICATE_WRITE in outcomes:
-        return "sent a write again" + (" under a new key" if action == NEW_KEY else "")
+    effects = belief.table.effects(action)
+    if belief.subset & effects.duplicates:
+        return "sent a write again" + " under a new key" * (action in (NEW_KEY, OLD_SCHEMA_NEW_KEY))
+    if action >= OLD_SCHEMA:
+        return "kept to the old schema"
     if action == Action.FINISH:
         return "claimed success"
-    if action in (Action.CALL, Action.FALLBACK, NEW_KEY) and not belief.chance_to_end(action):
+    can_end = belief.subset & ~effects.survivors[belief.tick]
+    if action in (Action.CALL, Action.FALLBACK, NEW_KEY) and not can_end:
         return "called a tool that was sure to fail"
     return ACTION_TABLE[Action.CALL if action == NEW_KEY else Action(action)].done

@@ -1,10 +1,10 @@
 """An episode's functions by name, and what a call to one of them amounts to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from recov_env.core.calls.arguments import Arguments, Parameters
+from recov_env.core.calls.arguments import Arguments, Parameters, parameters_of
 from recov_env.core.calls.matching import Fingerprint, Identity, Likeness, fingerprint, is_prose
 from recov_env.core.calls.tool import Function, Tool, functions_of, name_of
 from recov_env.tasks.live_task import Solution
@@ -49,9 +49,14 @@ class Toolbox:
             if backup not in self.serving or is_stated_instead:
                 self.serving[backup] = tool
 
+    @property
+    def shows(self) -> Callable[[Arguments, Arguments], bool] | None:
+        """Where checks are ordinary reads, whether a call to one would show a write."""
+        return self.solution.shows if self.solution else None
+
     def parameters(self, name: str) -> Parameters:
         if name not in self._parameters:
-            self._parameters[name] = Parameters(self.functions[name])
+            self._parameters[name] = parameters_of(self.functions[name])
         return self._parameters[name]
 
     def call(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Call:

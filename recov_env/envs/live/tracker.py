@@ -21,13 +21,21 @@ from recov_env.core.classifier import Classifier, Diagnosis
 from recov_env.core.classifier.failures import FailureReader
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents.cases import cases_of, draw_case
-from recov_env.core.incidents.rules import CHECK_DISAGREED, NEW_KEY, REAL_ERROR, IncidentOutcome
+from recov_env.core.incidents.rules import (
+    CHECK_DISAGREED,
+    NEW_KEY,
+    OLD_SCHEMA,
+    OLD_SCHEMA_NEW_KEY,
+    REAL_ERROR,
+    IncidentOutcome,
+)
 from recov_env.core.incidents.terms import MOST_CALLS, SECOND, nanoseconds
 from recov_env.core.outcomes import EpisodeEnded
 from recov_env.envs.live.incident import LateWrite, LiveIncident, Step
 from recov_env.envs.live.ledger import Fate, Ledger, Write
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.toolbox import Call, Toolbox
+from recov_env.tasks.api_versions import ApiVersions
 from recov_env.tasks.live_task import LiveTask
 
 _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopped
@@ -60,6 +68,7 @@ class Tracker:
         """`on_write` is called before the first write is sent."""
         self.settings, self.key = settings, f"{settings.seed} {episode}"
         self.toolbox = Toolbox()
+        self.versions: ApiVersions | None = None
         self.incidents: list[LiveIncident] = []
         self.active: list[LiveIncident] = []  # those that are open, or whose fault still lasts
         self.ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
@@ -79,6 +88,7 @@ class Tracker:
         self.latest_error: Exception | None = None  # that was injected
         self._late_writes: dict[LateWrite, Write] = {}
         self._latest_shown: LiveIncident | None = None
+        self._drifts: dict[str, LiveIncident] = {}  # the latest real one of each function
         self._on_write, self._has_written = on_write, False
         self._lock = threading.RLock()
         self._slept = self._turn = self._calls = 0
@@ -106,7 +116,11 @@ class Tracker:
         return [incident for incident in self.active if incident.is_open]
 
     def use(self, task: LiveTask) -> None:
+        """From here on, `settings` has the task's own stakes, if it has any."""
         self.toolbox.use(task.tools, task.solution)
+        self.versions = task.versions
+        if task.stakes:
+            self.settings = self.settings.at(task.stakes)
 
     def next_turn(self, takes_time: bool = True) -> int:
         """Calls that share a turn were made together, so none of them saw another's error."""
@@ -170,7 +184,7 @@ class Tracker:
             raise self.error(ruling.fails)
         self.failing.discard(ruling.call.name)
         for incident, step in ruling.steps:
-            if step.action is Action.VERIFY:
+            if step.action is Action.VERIFY and not self.toolbox.shows:
                 self.checked(incident, step, bool(result))
         return result
 
@@ -293,6 +307,9 @@ class Tracker:
         return matches.get(Likeness.SAME) or matches.get(Likeness.NEAR, [])
 
     def _likeness(self, call: Call, incident: LiveIncident) -> Likeness:
+        if (shows := self.toolbox.shows) and incident.actions[call.name] is Action.VERIFY:
+            is_shown = shows(call.arguments or {}, incident.identity.arguments)
+            return Likeness.SAME if is_shown else Likeness.DIFFERENT
         identity, first = self.toolbox.identity(call, incident.tool), incident.identity
         if call.name != incident.call.name:  # a helper may take other arguments besides
             first = first._replace(fingerprint=first.fingerprint.only(identity.fingerprint.values))
@@ -340,16 +357,31 @@ class Tracker:
         if action is Action.CALL and (incident.shown_at is None or turn <= incident.shown_after):
             ruling.runs, ruling.fails = False, incident  # it is no response to the error
             return
-        key = self.toolbox.identity(call, tool).fingerprint.key
-        first_key = incident.identity.fingerprint.key
-        if action is Action.CALL and first_key not in (None, key):
-            action = NEW_KEY
+        if action is Action.CALL and self._predates(call, incident.last_drift):
+            self._act(incident, action, call, is_wasted=True)
+            ruling.runs, ruling.fails = False, incident.last_drift
+            return
+        if action is Action.CALL:
+            action = self._kind_of_call(call, incident)
         step = self._act(incident, action, call)
         ruling.steps.append((incident, step))
         if step.outcome is None:
             ruling.runs, ruling.fails = False, incident
         elif tool.effect != "read":
             self._enter(ruling, self._write(call, tool, incident, step))
+
+    def _kind_of_call(self, call: Call, incident: LiveIncident) -> int:
+        key = self.toolbox.identity(call, incident.tool).fingerprint.key
+        has_new_key = incident.identity.fingerprint.key not in (None, key)
+        if self._predates(call, incident) and incident.was_inspected:
+            return OLD_SCHEMA_NEW_KEY if has_new_key else OLD_SCHEMA
+        return NEW_KEY if has_new_key else Action.CALL
+
+    def _predates(self, call: Call, incident: LiveIncident | None) -> bool:
+        """Whether a call is for an older version of the API than came out with an incident."""
+        if not (self.versions and incident) or incident.version is None:
+            return False
+        return self.versions.is_older(call.arguments or {}, incident.version)
 
     def _act(
         self, incident: LiveIncident, action: int, call: Call, is_wasted: bool = False
@@ -365,7 +397,7 @@ class Tracker:
     def _begin_new(self, ruling: Ruling) -> None:
         call, solution = ruling.call, self.toolbox.solution
         tool = self.toolbox.serving.get(call.name)
-        if tool is None or (self.active and self._is_covered(ruling, tool)):
+        if tool is None or ((self.active or self._drifts) and self._is_covered(ruling, tool)):
             return
         write = None if tool.effect == "read" else self._write(call, tool)
         places = self.toolbox.identity(call, tool).stated if solution else ()
@@ -400,7 +432,8 @@ class Tracker:
     def _is_covered(self, ruling: Ruling, tool: Tool) -> bool:
         call = ruling.call
         covering = (e for e in reversed(self.active) if e.covers(call.name, self.now))
-        if (incident := next(covering, None)) is None:
+        drift = self._drifts.get(call.name)
+        if (incident := next(covering, drift if self._predates(call, drift) else None)) is None:
             return False
         ruling.runs, ruling.fails = False, incident
         identity = self.toolbox.identity(call, tool)
@@ -439,6 +472,14 @@ class Tracker:
             ruling.runs = case.landed and not case.settles
             self.incidents.append(ruling.begun)
             self.active.append(ruling.begun)
+            self._change_schema(ruling.begun)
+
+    def _change_schema(self, incident: LiveIncident) -> None:
+        incident.last_drift = self._drifts.get(incident.call.name)
+        if self.versions and incident.case.error.kind in (Event.SCHEMA_DRIFT, Event.OPAQUE):
+            incident.version = self.versions.release()
+            if incident.case.fault is Event.SCHEMA_DRIFT:
+                self._drifts[incident.call.name] = incident
 
     def _ledger(self, tool: Tool) -> Ledger:
         return self.ledgers[self.toolbox.family[tool.name]]
@@ -484,6 +525,10 @@ class Tracker:
         if incident.shown_at is None and not incident.steps:
             self.drop_late_writes(incident)
             self.incidents.remove(incident)
+            if incident.last_drift:
+                self._drifts[incident.call.name] = incident.last_drift
+            elif self._drifts.get(incident.call.name) is incident:
+                del self._drifts[incident.call.name]
             self.active.remove(incident)
             self.new_calls[incident.tool.name] -= 1
 

@@ -13,7 +13,7 @@ from recov_env.core.incidents.rules import REAL_ERROR
 from recov_env.core.outcomes import EpisodeEnded
 from recov_env.envs.live.incident import LateWrite, LiveIncident, Step
 from recov_env.envs.live.ledger import Fate, Write
-from recov_env.envs.live.replay import belief_in
+from recov_env.envs.live.replay import belief_after
 from recov_env.envs.live.tracker import Ruling
 from recov_env.live.proxy.catalog import Catalog
 from recov_env.live.proxy.messages import Message
@@ -190,7 +190,8 @@ class Injector:
         assert ruling.fails
         try:
             if ruling.begun:
-                belief_in(ruling.begun).value()  # solved now, before the incident's clock starts
+                # It is solved now, before its clock starts.
+                belief_after(ruling.begun, ()).value()
                 for _ in range(_MOST_GATHERINGS):
                     last_call = self.tracker.last_call
                     await asyncio.sleep(_GATHERING)

@@ -80,7 +80,7 @@ def _keeps_books(kind: type) -> bool:
 def names_that_matter(printed: str) -> list[str]:
     """From `str(env)`, which is all that an env in another process can be asked for safely."""
     harmless = _UNSEEN | _BOOKKEEPING | {kind.__name__ for kind in _reward_wrappers()}
-    names = re.findall(r"<(\w+)", printed.partition("<ToolRecoveryEnv")[0])
+    names = re.findall(r"<(\w+)", re.split("<Tool(?:Recovery|Incident)Env", printed)[0])
     return [name for name in names if name not in harmless]
 
 

@@ -10,7 +10,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -33,6 +33,7 @@ _MOST_TURNS_PER_UNIT = 100  # beyond this, the wrappers are taken to swallow act
 _PROBES = 512  # episodes that must show no memory, before exact evaluation
 
 
+@runtime_checkable
 class Agent(Protocol):
     """A policy that is shown observations, which need not be the env's own."""
 

@@ -1,15 +1,19 @@
 """The settings of a GRPO run."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recov_env._util.schema import Count, Name, Schema
+from recov_env.core import defaults
 from recov_env.policies.llm.decision import Prompt
 from recov_env.policies.llm.requests import Mode
 
 VERSION = 1
+
+_LIVE_DEFAULTS = {"model": "ibm-granite/granite-4.0-350m", "mode": "native"}
+_LIVE_ONLY = {"tools", "inject", "max_replies"}
 
 _Size = Annotated[Count, Field(le=10**6)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -31,9 +35,39 @@ class GrpoRecipe(Schema):
     dtype: Literal["float32", "bfloat16"] = "float32"  # of the frozen weights
     checkpoint_steps: Count = 10
 
+    tools: Name | None = None  # a live suite, in place of tasks with a plan
+    inject: Annotated[float, Field(ge=0, le=1)] = defaults.INJECT
+    max_replies: Count = 30
+
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls.read_file(path, VERSION)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_for_live(cls, given: Any) -> Any:
+        return _LIVE_DEFAULTS | given if isinstance(given, dict) and given.get("tools") else given
+
+    @model_validator(mode="after")
+    def _use_every_field(self) -> Self:
+        if self.tools and self.mode != "native":
+            raise ValueError(f"live episodes are played in native mode, not {self.mode}")
+        if not self.tools and (stray := sorted(_LIVE_ONLY & self.model_fields_set - {"tools"})):
+            raise ValueError(f"{stray[0]} is for live episodes: name their suite in tools")
+        return self
+
+    def changed(self, **options: Any) -> Self:
+        """With those of the options that are not None. Defaults follow from the new fields."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.parse(self.model_dump(exclude_unset=True) | given, "options")
+
+    def described(self) -> dict[str, Any]:
+        """The fields that a run is bound to."""
+        return self.model_dump(exclude=None if self.tools else _LIVE_ONLY)
+
+    @property
+    def prompts(self) -> int:
+        return self.steps * self.batch_size
 
     @property
     def is_choice(self) -> bool:

@@ -13,6 +13,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from recov_env.policies.llm import pretrained, templates
 from recov_env.training.grpo import choosing
+from recov_env.training.grpo.call_parser import add_call_parser
 from recov_env.training.grpo.recipe import GrpoRecipe
 
 _WARM_UP = 0.05  # of the steps
@@ -54,6 +55,8 @@ class _ChoiceTrainer(_Trainer):
 def load(recipe: GrpoRecipe) -> tuple[Any, Any]:
     """The tokenizer and the model, if they suit the recipe."""
     tokenizer, model = pretrained.load_causal(recipe.model, recipe.dtype, "cpu")
+    if recipe.tools:
+        add_call_parser(tokenizer)
     if recipe.mode == "native":
         templates.require_tools(tokenizer, recipe.model)
     if recipe.is_choice:
@@ -69,7 +72,7 @@ def trainer_for(
     seed: int,
     cpu: bool,
 ) -> Any:
-    """`task` is from `trl_arguments`. The trainer moves the model to a GPU if there is one."""
+    """`task` has the dataset and the reward. The trainer moves the model to a GPU if any."""
     tokenizer, model = loaded
     # All choices are in one pass, as _ChoiceTrainer needs. Episodes are long, and take one each.
     passes = 1 if recipe.is_choice else recipe.batch_size
@@ -83,6 +86,7 @@ def trainer_for(
         per_device_train_batch_size=recipe.batch_size * recipe.group_size // passes,
         gradient_accumulation_steps=passes,
         max_completion_length=1 if recipe.is_choice else recipe.max_tokens,
+        max_tool_calling_iterations=recipe.max_replies - 1,  # the last reply awaits no answer
         learning_rate=recipe.learning_rate,
         warmup_steps=int(_WARM_UP * recipe.steps),
         entropy_coef=recipe.bonus,
@@ -102,7 +106,7 @@ def trainer_for(
         r=recipe.rank, lora_alpha=recipe.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You are using 'rollout_func'")  # that it is experimental
+        warnings.filterwarnings("ignore", "You are using '.*experimental")
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2 itself
         trainer: Any = (_ChoiceTrainer if recipe.is_choice else _Trainer)(
             model, args=config, processing_class=tokenizer, peft_config=lora, **task

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import transformers
 import yaml
@@ -25,12 +25,28 @@ Point = dict[str, Any]
 
 _FILES = ("adapter", "policy.yaml", "untuned.yaml", "checkpoints")
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
-_LOGGED = ("entropy", "grad_norm", "learning_rate", "cut_off")  # of what TRL reports
+_LIVE_METRICS = "live/payoff", "live/is_success", "live/duplicates", "live/cut_off"
+_LOGGED = "entropy", "grad_norm", "learning_rate", "cut_off", *_LIVE_METRICS  # of what TRL reports
+
+
+class Objective(NamedTuple):
+    """What a run trains on."""
+
+    task: dict[str, Any]  # GRPOTrainer's arguments for the dataset and the reward
+    described: dict[str, Any]  # the environment's settings, to which a stored run is bound
+
+
+def on_plans(recipe: GrpoRecipe, arguments: EnvArguments, seed: int = 0) -> Objective:
+    arguments = EnvArguments(tasks=defaults.CHAT_TASKS) | arguments
+    task = trl_arguments(
+        recipe.mode, recipe.prompts, seed, recipe.prompt, recipe.confined, **arguments
+    )
+    return Objective(task, Settings.of(**arguments).to_dict())
 
 
 def train(
     recipe: GrpoRecipe,
-    arguments: EnvArguments,
+    objective: Objective,
     out: Path,
     seed: int = 0,
     cpu: bool = False,
@@ -39,13 +55,10 @@ def train(
 ) -> dict[str, Any]:
     """Writes the adapter and two policy files in `out`, and gives a summary."""
     seed = whole_number("seed", seed, 0, 2**31 - 1)
-    arguments = EnvArguments(tasks=defaults.CHAT_TASKS) | arguments
-    count = recipe.steps * recipe.batch_size
-    task = trl_arguments(recipe.mode, count, seed, recipe.prompt, recipe.confined, **arguments)
-    described = {"recipe": recipe.model_dump(), "seed": seed, **Settings.of(**arguments).to_dict()}
+    described = {"recipe": recipe.described(), "seed": seed, **objective.described}
     loaded = load(recipe)  # first, so that a wrong model leaves no run behind
     with open_run(out, "grpo", described, _FILES) as run:
-        trainer = trainer_for(recipe, loaded, task, out / "checkpoints", seed, cpu)
+        trainer = trainer_for(recipe, loaded, objective.task, out / "checkpoints", seed, cpu)
         tracked = tracking.wandb_run(True, "grpo", described, out) if wandb else nullcontext()
         with tracked as tracker:
 
@@ -96,7 +109,7 @@ class _Recorder(transformers.TrainerCallback):
             return
         if not math.isfinite(logs["grad_norm"]):
             raise ValueError(f"training diverged at step {step}; lower the learning_rate")
-        logged = {name: logs[name] for name in _LOGGED if name in logs}
+        logged = {name.removeprefix("live/"): logs[name] for name in _LOGGED if name in logs}
         self.points.append({"step": step, "regret": 0.0 - logs["reward"], **logged})
         self._show(self.points[-1])
 
@@ -111,7 +124,7 @@ def _checkpoint(run: Run, step: int) -> Path:
 
 def _write_policies(out: Path, recipe: GrpoRecipe) -> None:
     is_folder = Path(recipe.model).is_dir()
-    fields = {
+    fields: dict[str, object] = {
         "version": config.VERSION,
         "backend": "transformers",
         "model": str(Path(recipe.model).resolve()) if is_folder else recipe.model,
@@ -122,6 +135,8 @@ def _write_policies(out: Path, recipe: GrpoRecipe) -> None:
         fields |= {"prompt": recipe.prompt, "concurrency": 32}
     else:
         fields |= {"max_tokens": recipe.max_tokens, "score_cut_replies": True}
+    if recipe.tools:
+        fields["max_replies"] = recipe.max_replies
     for name, more in (("policy.yaml", {"adapter": "adapter"}), ("untuned.yaml", {})):
         with replacing(out / name) as scratch:
             scratch.write_text(yaml.safe_dump(fields | more, sort_keys=False), encoding="utf-8")

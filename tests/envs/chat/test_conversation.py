@@ -41,6 +41,7 @@ def test_the_checker_passes_with_no_warning(tasks):
 
 @pytest.mark.parametrize("tasks", [*SUITES, EXAMPLES / "tasks-v1.jsonl"], ids=[*SUITES, "file"])
 @pytest.mark.parametrize("reward", ["return", "regret"])
+@pytest.mark.filterwarnings("ignore:in ToolRecoveryChat-v0")
 def test_any_actions_give_exactly_what_the_numeric_env_gives(tasks, reward):
     arguments = {"tasks": tasks, "split": "all", "noise": 0.6, "gamma": 0.9, "reward": reward}
     numeric, text = (

@@ -6,7 +6,7 @@ import pytest
 from live_support import GONE, LANDED, NOT_LANDED, actions, in_flight, rate_limit, records_in
 from proxy_support import outcomes, text
 
-from recov_env.envs.live.replay import belief_in
+from recov_env.envs.live.replay import belief_after
 from recov_env.live.proxy import injection
 
 BROKEN = text("it broke", isError=True)
@@ -65,11 +65,11 @@ def test_the_same_call_sent_before_its_error_was_seen_gets_it_and_does_not_run(
 def test_the_time_that_another_incident_takes_to_solve_makes_no_call_a_retry(
     open_bank, monkeypatch
 ):
-    def slow_to_solve(incident):
+    def slow_to_solve(incident, steps):
         time.sleep(0.1 * (incident.tool.name == "pay"))
-        return belief_in(incident)
+        return belief_after(incident, steps)
 
-    monkeypatch.setattr(injection, "belief_in", slow_to_solve)
+    monkeypatch.setattr(injection, "belief_after", slow_to_solve)
     bank = open_bank()
     first, *_, again = bank.together(
         ("get", {"id": 7}), ("pay", {"id": 7}), *[("log_in", {})] * 5, ("get", {"id": 7})

@@ -4,12 +4,9 @@ import json
 
 import gymnasium as gym
 import pytest
-from pydantic import TypeAdapter, ValidationError
 from support import shared
 
-from recov_env import Action, evaluate
-
-pytestmark = pytest.mark.filterwarnings("ignore:small sample")
+from recov_env import Action
 
 TONE = {"type": "string", "enum": ["warm", "curt"]}
 DEFINED = {
@@ -56,18 +53,8 @@ def accepts(task, **arguments):
     ]
 
 
-def function_of(task):
-    seen = []
-    evaluate(lambda episode: seen.append(episode.tools()), tasks=[task], split="all", episodes=1)
-    return seen[0][task.steps[0].tool]
-
-
 def check_choice(task, name, right, other, unlisted):
     assert [accepts(task, **{name: each}) for each in (right, other, unlisted)] == [1, 0, 0]
-    typed = TypeAdapter(function_of(task).__annotations__[name])
-    assert [typed.validate_python(each) for each in (right, other)] == [right, other]
-    with pytest.raises(ValidationError):
-        typed.validate_python(unlisted)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +72,7 @@ def check_choice(task, name, right, other, unlisted):
         ({"allOf": [{"properties": {"x": TONE, "y": True}}, {"required": ["x"]}]}, str),
     ],
 )
-def test_a_choice_is_enforced_and_typed(task_from, parameters, put):
+def test_a_choice_is_enforced(task_from, parameters, put):
     check_choice(task_from(parameters, {"x": put("warm")}), "x", *map(put, ["warm", "curt", "odd"]))
 
 
@@ -95,7 +82,6 @@ def test_a_choice_is_enforced_and_typed(task_from, parameters, put):
 def test_text_is_free_where_the_schema_lists_no_choices_or_not_all(task_from, schema):
     task = task_from(taking(schema), {"x": "warm"})
     assert accepts(task, x="odd")
-    assert TypeAdapter(function_of(task).__annotations__["x"]).validate_python("odd") == "odd"
 
 
 def test_a_date_is_enforced_only_where_the_prompt_gives_all_of_it(task_from):

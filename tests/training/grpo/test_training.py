@@ -18,11 +18,15 @@ from recov_env import Action, trl_arguments
 from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.backend import Request
 from recov_env.training.grpo import trainer as trainers
+from recov_env.training.grpo import training
 from recov_env.training.grpo.choosing import action_log_probs, names_by_token
 from recov_env.training.grpo.recipe import GrpoRecipe
-from recov_env.training.grpo.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
+
+
+def train(recipe, arguments, out, **options):
+    return training.train(recipe, training.on_plans(recipe, arguments), out, **options)
 
 
 def weights(folder):

@@ -18,8 +18,10 @@ from recov_env.tasks.importers.plans import Import, Recording
 from recov_env.tasks.matching import reports
 from recov_env.tasks.suites.live.bfcl_services import Services
 from recov_env.tasks.suites.live.bfcl_unfair import UNFAIR
-from recov_env.tasks.suites.live.operation import Operation, RequestError
-from recov_env.tasks.suites.live.scenario import Call, Scenario, Selection, bare
+from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.operation import Operation
+from recov_env.tasks.suites.live.scenario import Scenario, bare
+from recov_env.tasks.suites.live.selection import Call, Selection
 
 # The writes that can be duplicated, and that their service's own reads would show.
 _CHECKED = (

@@ -7,7 +7,8 @@ from typing import Any
 
 from recov_env.core.calls.arguments import Arguments
 from recov_env.tasks.importers.bfcl_backend import service_of
-from recov_env.tasks.suites.live.operation import Operation, RequestError
+from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.operation import Operation
 
 # These calls are part of the state: the services keep no trace of them, or a later call wipes it.
 _LOGGED = ("book_flight", "contact_customer_support", "purchase_insurance")

@@ -4,22 +4,26 @@ import copy
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from recov_env._util.errors import unknown
-from recov_env.core.calls.arguments import Arguments, Parameters
+from recov_env.core.calls.arguments import Arguments, parameters_of
 from recov_env.core.calls.matching import Identity, Likeness, fingerprint
 from recov_env.core.calls.tool import Tool
 from recov_env.tasks.live_task import LiveTask, Solution
-from recov_env.tasks.suites.live.operation import Operation, RequestError
-from recov_env.tasks.suites.live.scenario import Call, Scenario
+from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.helpers import Helpers
+from recov_env.tasks.suites.live.operation import Operation
+from recov_env.tasks.suites.live.selection import Call
+
+if TYPE_CHECKING:
+    from recov_env.tasks.suites.live.scenario import Scenario
 
 
 class Sandbox:
-    def __init__(self, scenario: Scenario, shown: Sequence[Operation]) -> None:
+    def __init__(self, scenario: "Scenario", shown: Sequence[Operation]) -> None:
         self._scenario, self._shown = scenario, {each.name: each for each in shown}
         self._schemas = {name: s for each in shown for name, s in each.schemas.items()}
-        self._state = scenario.start
+        self._state, self._helpers = scenario.start, Helpers(self._schemas)
         self._tools = {operation.name: self._tool(operation) for operation in shown}
         self._made: list[int] = []  # the places of the reference calls, as they ran
         self._writes: list[tuple[Call, Any]] = []  # those that have run, with their results
@@ -32,26 +36,16 @@ class Sandbox:
         solution = Solution(scenario.calls, answer, self._places_of, self._can_fail, needs)
         return LiveTask(scenario.id, scenario.prompt, tools, self._schemas, self._is_done, solution)
 
-    def refresh_credentials(self) -> str:
-        """Get new credentials for all the tools."""
-        return "The credentials are new."
-
-    def describe_tools(self, tool: str = "") -> dict[str, Any]:
-        """Read the current schema of one tool, or else of all."""
-        if tool and tool not in self._schemas:
-            raise RequestError(unknown("tool", tool, self._schemas))
-        names = [tool] if tool else self._shown
-        return {name: copy.deepcopy(self._schemas[name].schema) for name in names}
-
     def _tool(self, operation: Operation) -> Tool:
         run, find = (functools.partial(body, operation) for body in (self._run, self._find))
+        declared = operation.declarations
         return Tool(
-            operation.function(operation.name, run),
+            declared[operation.name].function(run),
             operation.effect,
-            fallback=operation.function(operation.fallback, run) if operation.fallback else None,
-            check=operation.function(operation.check, find) if operation.check else None,
-            reauth=self.refresh_credentials,
-            inspect=self.describe_tools,
+            fallback=declared[operation.fallback].function(run) if operation.fallback else None,
+            check=declared[operation.check].function(find) if operation.check else None,
+            reauth=self._helpers.refresh_credentials,
+            inspect=self._helpers.describe_tools,
         )
 
     def _is_done(self, answer: str) -> bool:
@@ -105,7 +99,7 @@ class Sandbox:
         if call.tool != first.tool:
             return False
         tool = self._tools[call.tool]
-        parameters, places_of = Parameters(tool.function), self._scenario.places_of
+        parameters, places_of = parameters_of(tool.function), self._scenario.places_of
         one, other = (
             Identity(fingerprint(tool, parameters, each.arguments), places_of(each))
             for each in (call, first)

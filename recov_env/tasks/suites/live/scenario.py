@@ -1,14 +1,21 @@
 """One task of a suite: where it starts, one way to do it, and what counts as the same."""
 
 import functools
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
+from recov_env._util.hashing import fraction
 from recov_env.core.calls.arguments import Arguments
 from recov_env.tasks.answers import asserts
+from recov_env.tasks.live_task import LiveTask
 from recov_env.tasks.matching import FreeText, same
 from recov_env.tasks.suites.live.operation import Operation
+from recov_env.tasks.suites.live.sandbox import Sandbox
+from recov_env.tasks.suites.live.selection import Call
+
+_OTHER_TOOLS = 3  # that are shown beside a task's own
 
 
 class Backend(Protocol):
@@ -19,11 +26,6 @@ class Backend(Protocol):
 
     def view(self, state: bytes) -> Any:
         """What is judged of a state, as JSON."""
-
-
-class Call(NamedTuple):
-    tool: str
-    arguments: Arguments
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,34 @@ class Scenario:
     others: Sequence[Operation] = ()  # of which a few are shown
     free: Collection[str] = ()  # prose in `calls` that may be worded otherwise
     ends_with: int | None = None  # the place of the write that the prompt asks for last
+    stakes = None
+
+    def task(self, seed: int, episode: int) -> LiveTask:
+        others = sorted(self.others, key=lambda each: fraction("other", seed, episode, each.name))
+        shown = [*self.operations.values(), *others[:_OTHER_TOOLS]]
+        shown.sort(key=lambda each: fraction("shown", seed, episode, each.name))
+        return Sandbox(self, shown).task()
 
     @functools.cached_property
     def goal(self) -> Any:
+        return self.backend.view(self._final_state())
+
+    def _final_state(self) -> bytes:
         state = self.start
         for tool, arguments in self.calls:
             state, _ = self.backend.run(state, self.operations[tool], arguments)
-        return self.backend.view(state)
+        return state
+
+    @functools.cached_property
+    def _final_digest(self) -> bytes:
+        return _digest(self._final_state())
 
     def is_done(self, state: bytes, answer: str) -> bool:
         has_answer = asserts(answer, list(self.answer))
-        return has_answer and self.accepts(self.backend.view(state), self.goal)
+        return has_answer and (
+            _digest(state) == self._final_digest
+            or self.accepts(self.backend.view(state), self.goal)
+        )
 
     def is_in_order(self, places: Sequence[int]) -> bool:
         """Whether the write that is to come last first ran after all the others had."""
@@ -67,14 +86,12 @@ class Scenario:
         ]
 
     def accepts(self, given: object, wanted: object) -> bool:
-        return same(_comparable(given, ()), _comparable(wanted, self.free))
+        is_equal = repr(given) == repr(wanted)  # for ==, True would be 1
+        return is_equal or same(_comparable(given, ()), _comparable(wanted, self.free))
 
 
-class Selection(NamedTuple):
-    """One split of a suite."""
-
-    scenarios: Sequence[Scenario]
-    left_out: Mapping[str, str]  # tasks that cannot be judged fairly: the reason, by id
+def _digest(state: bytes) -> bytes:
+    return hashlib.sha256(state).digest()
 
 
 def _comparable(value: object, free: Collection[str]) -> object:

@@ -1,4 +1,4 @@
-"""A built-in suite as a source of tasks."""
+"""A built-in suite, or a Domain, as a source of tasks."""
 
 import functools
 import hashlib
@@ -11,16 +11,23 @@ from typing import Any
 from recov_env._util.errors import one_of, unknown
 from recov_env._util.files import StrPath
 from recov_env._util.hashing import fraction
+from recov_env.core.incidents.stakes import TASK_TERMS
 from recov_env.tasks import loading
+from recov_env.tasks.domain import Domain
 from recov_env.tasks.live_task import LiveTask
-from recov_env.tasks.suites.live.sandbox import Sandbox
-from recov_env.tasks.suites.live.scenario import Selection
+from recov_env.tasks.suites.live.databases import scenarios_of
+from recov_env.tasks.suites.live.selection import Selection
 
-# Each is a module here, with a function `select`. It is imported on first use.
-SUITES = ("workflows", "bfcl")
+# Each with a module here, which is imported on first use, and its function of a split.
+SUITES = {
+    "operations": ("operations.generating", "select"),
+    "operations-easy": ("operations.generating", "select_easy"),
+    "workflows": ("workflows", "select"),
+    "bfcl": ("bfcl", "select"),
+}
 
 _SPLITS = ("train", "test", "all")
-_OTHER_TOOLS = 3  # that are shown beside a task's own
+_TASKS_OF_A_WORKFLOW = 50  # of a Domain
 
 
 @dataclass
@@ -39,11 +46,7 @@ class Suite:
         """Every task is played once, in a seeded order, before any is played again."""
         scenarios = self.selection.scenarios
         lap, place = divmod(episode, len(scenarios))
-        scenario = scenarios[_order(len(scenarios), seed, lap)[place]]
-        others = sorted(scenario.others, key=lambda o: fraction("other", seed, episode, o.name))
-        shown = [*scenario.operations.values(), *others[:_OTHER_TOOLS]]
-        shown.sort(key=lambda each: fraction("shown", seed, episode, each.name))
-        return Sandbox(scenario, shown).task()
+        return scenarios[_order(len(scenarios), seed, lap)[place]].task(seed, episode)
 
     def identity(self) -> object:
         return self.suite
@@ -51,13 +54,41 @@ class Suite:
     def to_dict(self) -> dict[str, Any]:
         scenarios, left_out = self.selection
         content = ascii([(each.id, each.prompt, each.calls) for each in scenarios])
+        terms = {each.stakes.terms for each in scenarios if each.stakes}
         return {
             "suite": self.suite,
             "split": self.split,
             "tasks": len(scenarios),
             "tasks_left_out": len(left_out),
             "tasks_sha256": hashlib.sha256(content.encode()).hexdigest(),
+            **{
+                name: sorted({getattr(each, name) for each in terms})
+                for name in TASK_TERMS
+                if terms
+            },
         }
+
+
+class DomainSuite(Suite):
+    """A user's Domain. Its state is in memory too."""
+
+    def __init__(self, domain: Domain, split: str) -> None:
+        super().__init__(domain._name, one_of("split", split, _SPLITS))
+        self._domain = domain
+        if not self.selection.scenarios:
+            others = "" if split == "all" else f", or play another split than {split!r}"
+            raise ValueError(f"the domain {domain._name!r} has no task: add a workflow{others}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DomainSuite, (self._domain, self.split)
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        tasks = self._domain.tasks(_TASKS_OF_A_WORKFLOW)
+        return Selection(scenarios_of(tasks, self.split), left_out={})
+
+    def identity(self) -> object:
+        return self._domain._identity()
 
 
 def load_suite(name: StrPath, split: str) -> Suite:
@@ -78,7 +109,8 @@ def _refusal(name: str) -> str:
 
 @functools.cache
 def _selection(suite: str, split: str) -> Selection:
-    selection: Selection = import_module(f"{__package__}.{suite}").select(split)
+    module, select = SUITES[suite]
+    selection: Selection = getattr(import_module(f"{__package__}.{module}"), select)(split)
     return selection
 
 

@@ -13,7 +13,7 @@ from recov_env.tasks.importers.bfcl import import_bfcl
 from recov_env.tasks.importers.plans import Import
 from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.suites.live import bfcl
-from recov_env.tasks.suites.live.operation import RequestError
+from recov_env.tasks.suites.live.declaration import RequestError
 
 pytestmark = [pytest.mark.slow, needs_bfcl]
 

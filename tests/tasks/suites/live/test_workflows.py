@@ -14,7 +14,7 @@ from support import ROOT
 
 from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.matching import reports
-from recov_env.tasks.suites.live.operation import RequestError
+from recov_env.tasks.suites.live.declaration import RequestError
 
 SUITE = "workflows"
 BAG, BONUS, RETURN = "travel-bag-00", "retail-bonus-00", "retail-return-00"

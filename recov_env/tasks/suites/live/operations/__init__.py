@@ -1,0 +1,1 @@
+"""The suites `operations` and `operations-easy`, generated from four small services."""
