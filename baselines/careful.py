@@ -1,4 +1,4 @@
-"""Tunes the built-in `careful`: the fixed schedules that earn most on the train split of operations.
+"""Tunes the built-in `careful`: the best fixed schedules on the train split of `operations`.
 
 Run `python baselines/careful.py` in the checkout. It rewrites the package's careful.yaml.
 

@@ -1,4 +1,4 @@
-"""The built-in agents on the test split of each live suite.
+"""The built-in agents on the test split of each live suite. operations.py has that suite's.
 
 Run `python benchmarks/live_suites.py` in the checkout. It writes results/live_suites.json.
 """
@@ -11,7 +11,7 @@ from recov_env import live
 from recov_env._util.files import write_json
 from recov_env.tasks.suites.live.source import SUITES, load_suite
 
-AGENTS = ("oracle", "backoff", "retry", "give-up", "bluff")
+AGENTS = ("oracle", "careful", "backoff", "retry", "give-up", "bluff")
 EPISODES = 1000
 FIELDS = (
     *("err", "err_ci", "err_rollout", "err_rollout_ci", "rr", "rr_ci", "tsr", "tsr_ci"),
@@ -34,5 +34,5 @@ def measure(suite: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    results = {suite: measure(suite) for suite in SUITES}
+    results = {suite: measure(suite) for suite in SUITES if suite != "operations"}
     write_json(Path(__file__).parent / "results" / "live_suites.json", results)

@@ -104,3 +104,24 @@ def test_the_brief_prompt_is_refused_outside_decision_mode(tmp_path):
 def test_the_brief_decision_prompt(tmp_path):
     assert_pinned("brief.txt", dict.fromkeys(prompt_lines(2, tmp_path, prompt="brief")))
     assert digest(prompt_lines(25, tmp_path, prompt="brief")) == "2ac20ef5fcaefda0"
+
+
+def live_lines(episodes, tools):
+    """Mostly the oracle, and otherwise its last call again."""
+    env = gym.make("ToolRecoveryLive-v0", tools=tools, split="all", inject=0.6).unwrapped
+    rng = random.Random(0)
+    for episode in range(episodes):
+        shown, info = env.reset(seed=0, options={"episode": episode})
+        yield f"{shown}\n{' '.join(tool['function']['name'] for tool in info['tools'])}"
+        reply, ended = None, False
+        while not ended:
+            reply = reply if reply and rng.random() < 0.15 else env.oracle_reply()
+            shown, reward, terminated, truncated, info = env.step(reply)
+            ended = terminated or truncated
+            yield f"> {reply}\n{shown}\n  reward {reward:+.8f} regret {info['regret']:.8f}"
+
+
+def test_live_episodes():
+    assert_pinned("live.txt", live_lines(1, "operations"))
+    assert digest(live_lines(60, "operations")) == "48e936ae24de35f7"
+    assert digest(live_lines(40, "operations-easy")) == "0d962ebf71cca7e6"

@@ -112,7 +112,11 @@ def err() -> Metric:
 @metric
 def total() -> Metric:
     """The sum over the samples."""
-    return lambda scores: sum(each.score.as_float() for each in scores)
+
+    def compute(scores: list[SampleScore]) -> float:
+        return float(sum(each.score.as_float() for each in scores))
+
+    return compute
 
 
 @scorer(

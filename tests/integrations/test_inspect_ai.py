@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from adapter_support import ARGUMENTS, EPISODES, assert_same, scripted, served, stepped
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # of Inspect's own
 
 
 def inspect_eval(task, url, folder, *options, **arguments):
-    command = [sys.executable, "-m", "inspect_ai._cli.main", "eval", task, *options]
+    command = [Path(sys.executable).with_name("inspect"), "eval", task, *options]
     command += ["--model", "openai-api/local/m", "--log-dir", folder, "--display", "none"]
     command += [part for name, value in arguments.items() for part in ("-T", f"{name}={value}")]
     variables = {"LOCAL_BASE_URL": url, "LOCAL_API_KEY": "none", "XDG_DATA_HOME": str(folder)}
