@@ -51,6 +51,7 @@ def trained(name: str, bfcl: Path) -> dict[str, Any]:
     seeds = []
     for seed in SEEDS:
         folder, (report, *_) = train(recipe, seed, {}, RUNS / f"{name}-{seed}")
+        assert isinstance(report, Report)
         seeds.append({"controlled_test": report} | on_bfcl(name, folder / "model.zip", bfcl))
     if name == "ppo":
         shutil.copy(RUNS / "ppo-0" / "curve.png", ROOT / "docs" / "curve.png")

@@ -1,6 +1,5 @@
 """Builders and strategies that several test modules use."""
 
-import copy
 import json
 import runpy
 import struct
@@ -114,18 +113,3 @@ def wandb_history(folder):
 
 def text_rule():
     return runpy.run_path(str(ROOT / "policies/text_rule.py"))["TextRule"]()
-
-
-def chat_through(call, instructions, prompt, tools):
-    """Plays one episode with the text rule. `call(name, arguments)` gives a tool's text."""
-    rule, tools = text_rule(), copy.deepcopy(tools)
-    rule.reset()
-    messages = [{"content": instructions}, {"content": prompt}]
-    while "The task has ended" not in (shown := call(**rule(messages, tools))):
-        messages.append({"content": shown})
-        reports = json.loads(shown).get("tools", {}) if shown.startswith("{") else {}
-        for function in (tool["function"] for tool in tools):
-            function |= {
-                k: v for k, v in reports.get(function["name"], {}).items() if k != "status"
-            }
-    return shown

@@ -76,7 +76,7 @@ def train(
         else:
             trained = train_seeds(chosen, range(seed, seed + seeds), arguments, out, wandb, pool)
             reports = list(bar.track(trained, seeds, description=chosen.algorithm))
-    mean = aggregate(reports) if seeds > 1 else None
+    mean = aggregate(list[Any](reports)) if seeds > 1 else None
     if json:
         result = {"out": str(out), "reports": [report.to_dict() for report in reports]}
         display.print_json(result | ({"mean": mean.to_dict()} if mean else {}))

@@ -74,7 +74,7 @@ class _IncidentVecEnv(DummyVecEnv):
     """Without SB3's deep copy of each info, which takes longer than the step that made it."""
 
     def step_wait(self) -> VecEnvStepReturn:
-        rows, infos = self.buf_obs[None], []
+        (rows,), infos = self.buf_obs.values(), []
         for index, (env, action) in enumerate(zip(self.envs, self.actions.tolist(), strict=True)):
             obs, self.buf_rews[index], terminated, truncated, info = env.step(action)
             self.buf_dones[index], info["TimeLimit.truncated"] = terminated or truncated, truncated

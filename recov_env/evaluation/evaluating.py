@@ -28,7 +28,7 @@ from recov_env.policies.wrappers.stack import Stack, Wrap
 
 
 @overload
-def evaluate(  # type: ignore[overload-overlap]
+def evaluate(
     policy: PolicyArgument, *, env_id: Literal["ToolIncident-v0", "ToolIncident-v1"], **options: Any
 ) -> LiveReport: ...
 @overload

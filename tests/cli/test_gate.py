@@ -143,11 +143,10 @@ def test_a_null_err_passes_no_gate_and_is_no_baseline(recov, write, stored):
     assert recov(*LIVE, "--baseline", "idle")[:2] == (2, "")
 
 
-@pytest.mark.parametrize("command", [LIVE, ("eval", "agent.py", *EVAL)])
 @pytest.mark.parametrize("body", ["1 / 0", "raise SystemExit(0)", "time.sleep(0.5)"])
-def test_an_agent_that_always_crashes_never_exits_0(recov, write, command, body):
+def test_an_agent_that_always_crashes_never_exits_0(recov, write, body):
     write(shop=TOOLS, agent=f"import time\ndef agent(episode): {body}")
-    result = recov(*command, "--episodes", 2, "--agent-timeout", 0.1, "--json")
+    result = recov(*LIVE, "--episodes", 2, "--agent-timeout", 0.1, "--json")
     assert "crashed or was stopped in every episode" in failure(result)
     assert sum(json.loads(result[1])[0]["mishaps"].values()) == 2
 

@@ -106,7 +106,7 @@ def test_without_regret_a_task_may_be_too_large_to_solve():
         (lambda: gym.make("ToolRecoveryChat-v0", observation="raw"), "not for chat"),
         (lambda: gym.make("ToolRecoveryChat-v0", regret=False), "not for chat"),
         (lambda: evaluate("retry", regret=False), "an evaluation needs the oracle"),
-        (lambda: evaluate("retry", env_id="ToolIncident-v0"), "env_id .*ToolRecoveryHard-v0"),
+        (lambda: evaluate("retry", env_id="ToolRecoveryChat-v0"), "env_id .*ToolRecoveryHard-v0"),
     ],
 )
 def test_arguments_that_cannot_work_are_refused(call, message):

@@ -93,7 +93,8 @@ def test_the_oracle_has_no_regret_and_needs_no_thread(tools):
 
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.slow)])
 def test_it_runs_in_vector_envs(mode):
-    envs = gym.make_vec("ToolRecoveryLive-v0", 2, mode, tools="operations-easy")
+    options = {"shared_memory": False} if mode == "async" else {}
+    envs = gym.make_vec("ToolRecoveryLive-v0", 2, mode, options, tools="operations-easy")
     prompts, _ = envs.reset(seed=3)
     single = gym.make("ToolRecoveryLive-v0", tools="operations-easy")
     assert list(prompts) == [single.reset(seed=seed)[0] for seed in (3, 4)]

@@ -50,6 +50,7 @@ def test_a_run_without_one_resumes_and_is_ranked_with_new_runs(recov, old_run, t
 
 def test_a_later_version_does_not_resume_it(recov, old_run, monkeypatch):
     monkeypatch.setitem(defaults.PRESETS, "ToolRecovery-v1", {})
+    monkeypatch.setattr(defaults, "NUMERIC_ENV_IDS", [*defaults.PRESETS])
     status, _, error = recov(*RETRY, "--out", old_run, "--env-id", "ToolRecovery-v1")
     assert status == 2
     assert "env_id is 'ToolRecovery-v0' there and 'ToolRecovery-v1' here" in error

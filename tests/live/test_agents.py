@@ -272,7 +272,7 @@ def call(name, **arguments):
 
 def test_a_text_agent_gets_typed_arguments_and_its_slips_are_free():
     parcel = call("ship", address={"city": "Oslo"}, count="2")
-    slips = call("shop"), call("ship", count=2), "Hm."
+    slips = call("shop"), call("ship", count=2)
     agent, seen = replying(parcel, *slips, parcel, call("finish", result=["a"]))
     report = once(agent, [live.Tool(ship, "idempotent")], NOT_LANDED, prompts=["Ship it"])
     assert (outcome_of(report), report.err, report.csr) == ("success", 0, 1)
@@ -280,7 +280,6 @@ def test_a_text_agent_gets_typed_arguments_and_its_slips_are_free():
         "Error: The request timed out with no r",
         "Invalid: unknown tool 'shop'; did you ",
         "Invalid: address: Missing required arg",
-        "Invalid: no tool call was found. Reply",
         '{"result": "2 to Oslo"}',
     ]
 

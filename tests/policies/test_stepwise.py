@@ -92,6 +92,6 @@ def test_misuse_is_refused():
     with pytest.raises(ValueError, match=r"'raw'.*call load_policy\('retry', env\)"):
         load_policy("retry")(make(observation="raw").reset()[0])
     with pytest.raises(TypeError, match="env must be ToolRecovery-v0"):
-        load_policy("oracle", gym.make("ToolIncident-v1"))
+        load_policy("oracle", gym.make("CartPole-v1"))
     with pytest.raises(gym.error.ResetNeeded):
         load_policy("oracle", make())(None)

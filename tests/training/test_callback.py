@@ -44,7 +44,7 @@ def test_it_measures_the_test_split_under_the_training_settings():
 
 
 def test_it_refuses_another_env():
-    with pytest.raises(ValueError, match="trains on ToolRecovery-v0"):
+    with pytest.raises(ValueError, match="trains on one of ToolRecovery-v0"):
         PPO("MlpPolicy", "CartPole-v1", device="cpu").learn(1, RegretCallback(wandb=False))
 
 

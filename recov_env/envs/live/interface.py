@@ -19,8 +19,9 @@ class Episode(ABC):
     Example:
         >>> from recov_env import live
         >>> def agent(episode):
+        ...     episode.tools(errors="return")["abs"](-3)
         ...     episode.tools()["give_up"](reason="not today")
-        >>> live.evaluate(agent, "workflows").tsr
+        >>> live.evaluate(agent, [live.Tool(abs, "read")], inject=1).rr
         0.0
     """
 

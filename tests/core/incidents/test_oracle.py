@@ -47,11 +47,12 @@ def test_the_reference_values(env_id, file):
     lines = shared(file).read_text().splitlines()
     for line in map(json.loads, lines):
         env = gym.make(env_id, **line["kwargs"]).unwrapped
-        assert optimal_value(env._problem) == pytest.approx(line["value"], abs=1e-9)
+        (problem,) = env.settings.mix.shares
+        assert optimal_value(problem) == pytest.approx(line["value"], abs=1e-9)
         for start in line["starts"]:
             env.reset(options={name: start[name] for name in ("error", "retry_after")})
             error = env._incident.case.error
-            chance = sum(p for case, p in cases_of(env._problem).items() if case.error == error)
+            chance = sum(p for case, p in cases_of(problem).items() if case.error == error)
             assert chance == pytest.approx(start["chance"], abs=1e-9)
             assert env.q_values() == pytest.approx(start["q_values"], abs=1e-9)
     assert len(lines) == 24

@@ -79,7 +79,7 @@ def test_the_oracle_has_no_regret_when_helpers_serve_several_incidents():
 def test_easy_tasks_are_short_and_share_few_tool_lists():
     listings = set()
     for episode in range(60):
-        env, info = begun("operations-easy", episode)
+        _, info = begun("operations-easy", episode)
         listings.add(json.dumps([info["messages"][0], info["tools"]]))
         assert len({tool["function"]["name"] for tool in info["tools"]} - CONTROLS) <= 8
     assert len(listings) == 4
