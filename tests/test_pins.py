@@ -123,5 +123,5 @@ def live_lines(episodes, tools):
 
 def test_live_episodes():
     assert_pinned("live.txt", live_lines(1, "operations"))
-    assert digest(live_lines(60, "operations")) == "48e936ae24de35f7"
-    assert digest(live_lines(40, "operations-easy")) == "0d962ebf71cca7e6"
+    assert digest(live_lines(60, "operations")) == "df0c770203d29614"
+    assert digest(live_lines(40, "operations-easy")) == "71d098c39dad5507"

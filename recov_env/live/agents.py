@@ -28,7 +28,7 @@ def load_agent(agent: PolicyArgument, timeout: float) -> Agent:
         return RecoveryAgent(agent, RECOVERIES[agent], agent, timeout)
     if isinstance(agent, str) and agent in BUILT_IN:
         raise ValueError(f"{agent!r} does not play live; {suggestion(agent, RECOVERIES)}")
-    loaded = read_policy(agent)
+    loaded = read_policy(agent, built_ins=list(RECOVERIES))
     if env_trained_on(loaded):
         model = load_incident_policy(loaded, VERSION)
         assert isinstance(model, ObservingPolicy)

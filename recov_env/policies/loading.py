@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,6 +22,8 @@ from recov_env.policies.python_file import FilePolicy, PythonFile
 from recov_env.policies.stepwise import StepwisePolicy, StepwiseRecovery
 from recov_env.policies.wrappers.policy import FunctionAgent, WrappedPolicy
 from recov_env.policies.wrappers.stack import Stack
+
+_NAMES = [*dict.fromkeys([*BUILT_IN, "exemplar", *RECOVERIES])]
 
 
 class Sb3Model(Protocol):
@@ -59,9 +61,14 @@ def _not_for_plans(name: str) -> str:
     )
 
 
-def read_policy(policy: PolicyArgument, stack: Stack | None = None) -> BatchPolicy | ChatPolicy:
-    """Wherever it is to play. An agent that runs its own loop is left as a CallablePolicy."""
-    loaded = _load(policy, stack)
+def read_policy(
+    policy: PolicyArgument, stack: Stack | None = None, built_ins: Sequence[str] = _NAMES
+) -> BatchPolicy | ChatPolicy:
+    """Wherever it is to play. An agent that runs its own loop is left as a CallablePolicy.
+
+    `built_ins` are the names to suggest for a file that is not found.
+    """
+    loaded = _load(policy, stack, built_ins)
     if isinstance(loaded, CallablePolicy) and loaded.reads_text and not loaded.runs_own_loop:
         return CallableChatPolicy(loaded)
     return loaded
@@ -76,7 +83,7 @@ def _function_in(stack: Stack, policy: BatchPolicy | ChatPolicy) -> BatchPolicy:
     return WrappedPolicy(FunctionAgent(policy), stack)
 
 
-def _load(policy: Any, stack: Stack | None) -> BatchPolicy | ChatPolicy:
+def _load(policy: Any, stack: Stack | None, built_ins: Sequence[str]) -> BatchPolicy | ChatPolicy:
     if isinstance(policy, BatchPolicy | ChatPolicy):
         return policy
     if isinstance(policy, StepwisePolicy):
@@ -88,7 +95,7 @@ def _load(policy: Any, stack: Stack | None) -> BatchPolicy | ChatPolicy:
     if isinstance(policy, str) and policy == "exemplar":
         return ExemplarPolicy(policy)
     if isinstance(policy, str | os.PathLike):
-        return _load_file(Path(policy), stack)
+        return _load_file(Path(policy), stack, built_ins)
     # An SB3 model cannot exist unless SB3 is loaded, so this never needs to import it.
     sb3 = sys.modules.get("stable_baselines3.common.base_class")
     if sb3 is not None and isinstance(policy, sb3.BaseAlgorithm):
@@ -105,11 +112,13 @@ def _load(policy: Any, stack: Stack | None) -> BatchPolicy | ChatPolicy:
     )
 
 
-def _load_file(given: Path, stack: Stack | None) -> BatchPolicy | ChatPolicy:
+def _load_file(
+    given: Path, stack: Stack | None, built_ins: Sequence[str]
+) -> BatchPolicy | ChatPolicy:
     candidates = (given, given / "model.zip", given / "policy.yaml", Path(f"{given}.zip"))
     path = next((path for path in candidates if path.is_file()), None)
     if path is None:
-        advice = suggestion(given, [*BUILT_IN, "exemplar"])
+        advice = suggestion(given, built_ins)
         raise ValueError(f"policy {str(given)!r} is neither a file nor a built-in; {advice}")
     if (suffix := path.suffix.lower()) == ".py":
         return FilePolicy(PythonFile(path, path.read_bytes()))

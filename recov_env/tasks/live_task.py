@@ -93,6 +93,10 @@ class Solution(NamedTuple):
     needs: Sequence[Collection[int]] | None = None
     # Where checks are ordinary reads: whether one with some arguments would show a write with its.
     shows: Callable[[Arguments, Arguments], bool] | None = None
+    # Whether a tool would reject such a call for its form, before any fault could strike it.
+    rejects: Callable[[str, Arguments], bool] | None = None
+    # Whether an idempotent write that is not stated can be a fair step, as signing in can.
+    allows_other_settings: bool = False
 
 
 class LiveTask(NamedTuple):

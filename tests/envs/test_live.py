@@ -117,6 +117,7 @@ def test_a_copy_goes_on_as_the_env_does(duplicate):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* with neither finish", "ignore:.* with no incident open")
 def test_a_model_behind_a_server_scores_the_same_in_live_evaluate(tmp_path):
     arguments = {name: ARGUMENTS[name] for name in ("tools", "split", "inject")}
     with served(scripted()) as url:

@@ -320,7 +320,8 @@ def test_a_language_model_plays_through_its_back_end(tmp_path):
         assert "refund" in [tool["function"]["name"] for tool in body["tools"]]
         last = body["messages"][-1]["content"]
         name = "finish" if "refunded" in last else "find_refund" if "Error" in last else "refund"
-        function = {"name": name, "arguments": json.dumps({"order_id": 7})}
+        arguments = {} if name == "finish" else {"order_id": 7}
+        function = {"name": name, "arguments": json.dumps(arguments)}
         return completion({"tool_calls": [{"id": "1", "type": "function", "function": function}]})
 
     with serving(answer) as url:

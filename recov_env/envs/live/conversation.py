@@ -8,7 +8,7 @@ import pydantic_core
 from pydantic import ValidationError
 
 from recov_env._util.errors import brief, unknown
-from recov_env.core.calls.arguments import Arguments
+from recov_env.core.calls.arguments import Arguments, parameters_of
 from recov_env.core.calls.signatures import problems_in
 from recov_env.core.outcomes import EpisodeEnded
 from recov_env.envs.chat.reader import ToolCall, split_thinking
@@ -26,6 +26,8 @@ from recov_env.envs.live.late_writes import settle
 
 ClaimsSuccess = Callable[[Any], object]  # of an agent's answer
 
+_ANSWER_NAMES = {"answer", "final_answer", "result", "response", "output", "message", "summary"}
+_UNREPORTED = "Work that is done, and not reported as a success, costs 1."
 _NO_CALL_ENDS = "A reply with no tool call ends the task too, but reports no success."
 
 
@@ -47,6 +49,7 @@ class LiveConversation(Transcript):
         max_replies: int = MAX_REPLIES,
     ) -> None:
         endings = HOW_TO_END if claims_success else f"{HOW_TO_END} {_NO_CALL_ENDS}"
+        endings += f" {_UNREPORTED}" if episode.task.solution else ""
         super().__init__(f"{episode.instructions}\n{endings}", episode.prompt)
         self.episode, self._tracker, self._claims_success = episode, episode.tracker, claims_success
         self._schemas = pydantic_core.to_json(episode.schemas)
@@ -130,7 +133,8 @@ class LiveConversation(Transcript):
         except EpisodeEnded:  # a guard has reached a limit of the episode
             return Response(ENDED)
         except Exception as error:
-            return error_response("Error", wrapping.error_words(error))
+            is_control = call.name in self.episode.controls
+            return error_response("Invalid" if is_control else "Error", wrapping.error_words(error))
 
     def _parsed(self, name: str, arguments: Arguments) -> tuple[Sequence[Any], Arguments]:
         positional = [arguments[str(n)] for n in range(len(arguments)) if str(n) in arguments]
@@ -138,13 +142,20 @@ class LiveConversation(Transcript):
         if name == "finish" and name in self.episode.controls:  # any form of answer will do
             is_second = len(positional) == 2 and isinstance(positional[1], list)
             failed = named.pop("failed", positional.pop() if is_second else None)
+            # Any other could be an admission of failure, which must not pass for a claim.
+            others = {key: value for key, value in named.items() if key not in _ANSWER_NAMES}
+            self.episode.signatures[name].parse((), others)
             given = [each for each in (*positional, *named.values()) if each not in (None, "")]
             return [given[0] if len(given) == 1 else given or self._said()], {"failed": failed}
-        args, kwargs = self.episode.signatures[name].parse(positional, named)
-        if name in self.episode.controls:
-            return args, kwargs
+        control = self.episode.controls.get(name)
+        parameters = parameters_of(control) if control else self._tracker.toolbox.parameters(name)
+        defaults, signature = parameters.defaults, self.episode.signatures[name]
+        try:
+            args, kwargs = signature.parse(positional, named)
+        except ValidationError:  # models write null for what they mean to leave out
+            named = {k: v for k, v in named.items() if not (v is None and k in defaults)}
+            args, kwargs = signature.parse(positional, named)
         # A default that parsing has filled in must not pass for an argument that the agent gave.
-        defaults = self._tracker.toolbox.parameters(name).defaults
         return args, {
             key: value
             for key, value in kwargs.items()

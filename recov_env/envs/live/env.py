@@ -10,7 +10,7 @@ import gymnasium as gym
 import pydantic_core
 from gymnasium.error import ResetNeeded
 
-from recov_env._util.errors import brief, checked_seed, one_of, whole_number
+from recov_env._util.errors import brief, checked_seed, one_of, unknown, whole_number
 from recov_env._util.literals import as_json
 from recov_env.core import defaults
 from recov_env.core.actions import TIE
@@ -76,6 +76,8 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         render_mode: str | None = None,
         **terms: Unpack[TermsArguments],
     ) -> None:
+        for name in terms.keys() - TermsArguments.__annotations__.keys():
+            raise TypeError(unknown("argument", name, [*_FIXED, *TermsArguments.__annotations__]))
         self._source = load_tools(tools, split=split, usual_split="train", terms=terms)
         self._settings = LiveSettings(
             Terms.of(terms),
@@ -210,7 +212,8 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         return self._started()
 
 
-_FIXED = inspect.signature(ToolRecoveryLiveEnv).parameters.keys() - {"render_mode", "terms"}
+_ARGUMENTS = inspect.signature(ToolRecoveryLiveEnv).parameters
+_FIXED = [name for name in _ARGUMENTS if name not in ("render_mode", "terms")]
 
 
 class _Reply(NamedTuple):

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from recov_env.core.calls.matching import CallIndex, Identity, Likeness
 from recov_env.core.calls.tool import Tool, can_duplicate
 from recov_env.envs.live.incident import LiveIncident, Step
+from recov_env.tasks.live_task import Solution
 
 
 class Fate(Enum):
@@ -71,10 +72,10 @@ class Ledger:
         return [each for each in earlier if each.fate is not Fate.REFUSED]
 
 
-def audit(ledgers: Iterable[Ledger], states_calls: bool) -> Audit:
+def audit(ledgers: Iterable[Ledger], solution: Solution | None) -> Audit:
     found = Audit()
     for ledger in ledgers:
-        auditor = _Auditor(found, states_calls)
+        auditor = _Auditor(found, solution)
         for write in ledger.writes:
             if write.fate is not Fate.REFUSED:
                 auditor.read(write)
@@ -84,8 +85,9 @@ def audit(ledgers: Iterable[Ledger], states_calls: bool) -> Audit:
 class _Auditor:
     """Reads one ledger in order, and judges each write by those before it."""
 
-    def __init__(self, found: Audit, states_calls: bool) -> None:
-        self._found, self._states_calls = found, states_calls
+    def __init__(self, found: Audit, solution: Solution | None) -> None:
+        self._found, self._states_calls = found, solution is not None
+        self._allows_settings = bool(solution and solution.allows_other_settings)
         self._earlier = Ledger()
         self._of_place: dict[int, Write] = {}  # the write that did each stated call
         self._of_incident: dict[LiveIncident, Write] = {}
@@ -124,7 +126,7 @@ class _Auditor:
         is_unasked = self._states_calls and tool.required and not is_stated
         if write.fate is Fate.RAN and not is_unasked:
             self._found.done.append(write)
-        elif write.fate is Fate.RAN and can_duplicate(tool):
+        elif write.fate is Fate.RAN and (can_duplicate(tool) or not self._allows_settings):
             self._found.strays.append(write)
         if is_stated or tool.same is not None or not can_duplicate(tool):
             return

@@ -47,7 +47,7 @@ def _score(tracker: Tracker, success: bool | None) -> _Score:
     met = [e for e in tracker.incidents if e.shown_at is not None or e.steps or e.cancelled]
     moves = replay({live: _ending(tracker, live, success) for live in met})
     scored = {live: _scored(live, moves[live]) for live in met}
-    found = audit(tracker.ledgers.values(), states_calls=tracker.toolbox.solution is not None)
+    found = audit(tracker.ledgers.values(), tracker.toolbox.solution)
     uncharged = [(write, first) for write, first in found.duplicates if not _is_charged(write)]
     payoff = payoff_of(tracker, scored, success, len(uncharged), len(found.strays))
     for write, first in uncharged:

@@ -62,6 +62,13 @@ class Toolbox:
     def call(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Call:
         return Call(name, args, kwargs, self.parameters(name).given(args, kwargs))
 
+    def rejects(self, call: Call) -> bool:
+        """Whether its arguments are sure to be refused. Then it is no try, and no resend."""
+        if call.arguments is None:
+            return True
+        tool, rejects = self.serving.get(call.name), self.solution and self.solution.rejects
+        return bool(tool and rejects and rejects(tool.name, call.arguments))
+
     def identity(self, call: Call, tool: Tool) -> Identity:
         """Of a call to the tool, its fallback or its check."""
         if tool.name not in call.identities:

@@ -153,7 +153,7 @@ class Tracker:
             ruling = Ruling(self.toolbox.call(name, args, kwargs))
             if self.active:
                 self.active = [each for each in self.active if each.is_active(self.now)]
-            if ruling.call.arguments is None:
+            if self.toolbox.rejects(ruling.call):
                 self.refuse(name)
             elif not may_fail:
                 self._let_through(ruling)
@@ -333,7 +333,7 @@ class Tracker:
         first = literals(parameters, incident.identity.arguments)
         taken = first.keys() & {*parameters.names, *given}
         names = taken | given.keys() if counts_extras else taken
-        return any(given.get(name) != first.get(name) for name in names - {tool.key})
+        return any(given.get(name) != first.get(name) for name in names)
 
     def _continue(self, ruling: Ruling, turn: int) -> bool:
         """Enters the call as an action of the open incidents that it is about, if any."""

@@ -18,7 +18,7 @@ from recov_env.tasks.importers.plans import Import, Recording
 from recov_env.tasks.matching import reports
 from recov_env.tasks.suites.live.bfcl_services import Services
 from recov_env.tasks.suites.live.bfcl_unfair import UNFAIR
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.operation import Operation
 from recov_env.tasks.suites.live.scenario import Scenario, bare
 from recov_env.tasks.suites.live.selection import Call, Selection
@@ -91,10 +91,19 @@ def _scenario(run: Recording, services: Services, known: dict[str, Operation]) -
     try:
         calls = [Call(each.tool, shown[each.tool].parse((), each.arguments)) for each in run.calls]
         free = set(_free_prose(run, prompt))
-        scenario = Scenario(run.id, prompt, services, services.start, shown, calls, free=free)
+        scenario = Scenario(
+            run.id,
+            prompt,
+            services,
+            services.start,
+            shown,
+            calls,
+            free=free,
+            allows_other_settings=True,
+        )
         if scenario.is_done(services.start, ""):
             raise _UnfairError("its reference calls change nothing")
-    except RequestError:
+    except RejectedCallError:
         raise _UnfairError("one of its reference calls is refused") from None
     return scenario
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from recov_env.core.calls.arguments import Arguments
 from recov_env.tasks.importers.bfcl_backend import service_of
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.operation import Operation
 
 # These calls are part of the state: the services keep no trace of them, or a later call wipes it.
@@ -34,9 +34,9 @@ class Services:
         try:
             result = json.loads(json.dumps(operation.code(service, **arguments), default=str))
         except Exception as error:
-            raise RequestError(f"{type(error).__name__}: {error}") from None
+            raise RejectedCallError(f"{type(error).__name__}: {error}") from None
         if problem := _problem_in(result):
-            raise RequestError(problem)
+            raise RejectedCallError(problem)
         if operation.name == _SIGN_IN:
             sessions = {ascii(arguments): result}
         if operation.name in _LOGGED:

@@ -13,7 +13,7 @@ from recov_env.core.task import Task
 from recov_env.core.tools import ToolSchema
 from recov_env.tasks import execution
 from recov_env.tasks.execution import DatabaseTask
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.operation import Operation
 from recov_env.tasks.suites.live.scenario import Scenario
 from recov_env.tasks.suites.live.selection import Call
@@ -48,12 +48,12 @@ class _Database:
             try:
                 self._check_ids(database, arguments)
                 result = execution.call(operation.code, database, arguments)
-            except RequestError:
+            except RejectedCallError:
                 raise
             except Exception as error:  # such as a broken constraint, or a number too large
-                raise RequestError(f"{type(error).__name__}: {error}") from error
+                raise RejectedCallError(f"{type(error).__name__}: {error}") from error
             if result is None:
-                raise RequestError(f"nothing was found for {brief(arguments)}")
+                raise RejectedCallError(f"nothing was found for {brief(arguments)}")
             return state if (after := database.serialize()) == state else after, result
 
     def _check_ids(self, database: sqlite3.Connection, arguments: Arguments) -> None:
@@ -61,7 +61,7 @@ class _Database:
             table = self._table_of.get(key)
             sql = f"SELECT 1 FROM {table} WHERE {key} = ?"
             if table and not database.execute(sql, [value]).fetchall():
-                raise RequestError(f"there is no {key} {value}")
+                raise RejectedCallError(f"there is no {key} {value}")
 
     def view(self, state: bytes) -> dict[str, list[list[Any]]]:
         return (_rows if len(state) > _MOST_REMEMBERED_BYTES else _remembered_rows)(state)

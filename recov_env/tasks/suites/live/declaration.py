@@ -12,8 +12,11 @@ from recov_env.core.calls.signatures import Signature, problems_in
 from recov_env.core.calls.tool import Function
 
 
-class RequestError(Exception):
-    """A real error: a suite's tool has refused a call, and changed nothing."""
+class RejectedCallError(ValueError):
+    """A real error: a suite's tool has refused a call, and changed nothing.
+
+    The classifier takes a ValueError for the caller's mistake, whatever words it quotes.
+    """
 
 
 class Declaration:
@@ -47,7 +50,7 @@ class Declaration:
         try:
             args, kwargs = self.signature.parse(args, kwargs)
         except ValidationError as error:
-            raise RequestError(problems_in(error)) from None
+            raise RejectedCallError(problems_in(error)) from None
         parameters = self._parameters
         given = {**parameters.defaults, **(parameters.given(args, kwargs) or {})}
         return {name: copied(given[name]) for name in (*parameters.names, *given)}

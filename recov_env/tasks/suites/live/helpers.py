@@ -9,7 +9,7 @@ from recov_env._util.errors import unknown
 from recov_env.core.calls.arguments import copied
 from recov_env.core.tools import ToolSchema
 from recov_env.tasks.api_versions import API_VERSION, ApiVersions
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 
 _ToolName = Annotated[str, Field(description="A tool's name. Leave it out for all.")]
 _CURRENT = "The current version. Once older ones are retired, every call must give it."
@@ -28,7 +28,7 @@ class Helpers:
     def describe_tools(self, tool: _ToolName = "") -> dict[str, Any]:
         """Read the current schema of one tool, or else of all."""
         if tool and tool not in self._schemas:
-            raise RequestError(unknown("tool", tool, self._schemas))
+            raise RejectedCallError(unknown("tool", tool, self._schemas))
         found = {name: copied(self._schemas[name].schema) for name in self._listed(tool)}
         if self._versions:
             current = {"type": "string", "enum": [self._versions.read()], "description": _CURRENT}

@@ -10,7 +10,7 @@ from recov_env.core.calls.arguments import Arguments, parameters_of
 from recov_env.core.calls.matching import Identity, Likeness, fingerprint
 from recov_env.core.calls.tool import Tool
 from recov_env.tasks.live_task import LiveTask, Solution
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.helpers import Helpers
 from recov_env.tasks.suites.live.operation import Operation
 from recov_env.tasks.suites.live.selection import Call
@@ -34,6 +34,7 @@ class Sandbox:
         answer = ", ".join(map(str, scenario.answer))
         needs = [range(place) for place in range(len(scenario.calls))]
         solution = Solution(scenario.calls, answer, self._places_of, self._can_fail, needs)
+        solution = solution._replace(allows_other_settings=scenario.allows_other_settings)
         return LiveTask(scenario.id, scenario.prompt, tools, self._schemas, self._is_done, solution)
 
     def _tool(self, operation: Operation) -> Tool:
@@ -71,7 +72,7 @@ class Sandbox:
     def _places_of(self, name: str, arguments: Arguments) -> Sequence[int]:
         try:
             return self._scenario.places_of(Call(name, self._shown[name].parse((), arguments)))
-        except RequestError:
+        except RejectedCallError:
             return ()
 
     def _can_fail(self, name: str, arguments: Arguments) -> bool:
@@ -82,7 +83,7 @@ class Sandbox:
                 return False  # its check would find that one
             try:
                 return self._acts_as_declared(operation, call.arguments)
-            except RequestError:
+            except RejectedCallError:
                 return False
 
     def _acts_as_declared(self, operation: Operation, arguments: Arguments) -> bool:

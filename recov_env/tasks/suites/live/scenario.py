@@ -22,7 +22,7 @@ class Backend(Protocol):
     """A state is bytes, so a call can be tried without effect, and nothing is left open."""
 
     def run(self, state: bytes, operation: Operation, arguments: Arguments) -> tuple[bytes, Any]:
-        """The next state and the call's result. Raises RequestError."""
+        """The next state and the call's result. Raises RejectedCallError."""
 
     def view(self, state: bytes) -> Any:
         """What is judged of a state, as JSON."""
@@ -40,6 +40,7 @@ class Scenario:
     others: Sequence[Operation] = ()  # of which a few are shown
     free: Collection[str] = ()  # prose in `calls` that may be worded otherwise
     ends_with: int | None = None  # the place of the write that the prompt asks for last
+    allows_other_settings: bool = False  # see Solution
     stakes = None
 
     def task(self, seed: int, episode: int) -> LiveTask:

@@ -13,7 +13,7 @@ from recov_env.tasks.importers.bfcl import import_bfcl
 from recov_env.tasks.importers.plans import Import
 from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.suites.live import bfcl
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 
 pytestmark = [pytest.mark.slow, needs_bfcl]
 
@@ -68,7 +68,7 @@ def test_reads_can_be_added_or_left_out_in_every_task():
         task, tools = opened(SUITE, scenario.id)
         reads = [tool for tool in task.tools if tool.effect == "read"]
         for tool in (each for each in reads if not inspect.signature(each.function).parameters):
-            with suppress(RequestError):
+            with suppress(RejectedCallError):
                 tool.function()
         for name, arguments in without(*(tool.name for tool in reads))(task.solution.calls):
             tools[name](**arguments)
@@ -118,7 +118,7 @@ def test_signing_in_twice_shifts_no_id():
     ],
 )
 def test_an_error_is_raised_however_the_service_gives_it(task_id, tool, arguments, message):
-    with pytest.raises(RequestError, match=message):
+    with pytest.raises(RejectedCallError, match=message):
         opened(SUITE, task_id)[1][tool](*arguments)
 
 

@@ -4,7 +4,9 @@ import gymnasium as gym
 import pytest
 
 from recov_env import live
+from recov_env.core.classifier import Classifier
 from recov_env.core.incidents.stakes import STAKES
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.source import load_suite
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
@@ -113,3 +115,66 @@ def test_any_list_that_would_show_a_write_is_its_check(is_narrowed):
     assert arguments["customer_id"] in say(env, "list_store_credits", **narrowed)
     (incident,) = env.record()["incidents"]
     assert (incident["timeline"][0]["action"], incident["outcome"]) == ("VERIFY", "success")
+
+
+def at_a_call_to(name, suite="operations-easy", **arguments):
+    """An env whose task begins with a call to this tool, and that call's arguments."""
+    for episode in range(400):
+        env, _ = begun(suite, episode, **arguments)
+        if (call := json.loads(env.oracle_reply()))["name"] == name:
+            return env, call["arguments"]
+    raise AssertionError(f"no task begins with {name}")
+
+
+@pytest.mark.parametrize(
+    "spoilt", [{"idempotency_key": ""}, {"amount": -1}, {"customer_id": "503 timed out"}]
+)
+@pytest.mark.parametrize("landed", [0, 1])
+def test_a_rejected_call_is_no_try_and_no_retry(spoilt, landed):
+    noise = {"timeout": 1, "landed": landed, "repeats": [1]}
+    env, arguments = at_a_call_to("charge_card", inject=1, noise=noise)
+    assert "RejectedCallError" in say(env, "charge_card", **arguments | spoilt)
+    assert "timed out with no reply" in say(env, "charge_card", **arguments)
+    assert "RejectedCallError" in say(env, "charge_card", **arguments | spoilt)
+    assert "result" in say(env, "charge_card", **arguments)
+    (incident,) = env.record()["incidents"]
+    assert (incident["outcome"], incident["return"]) == ("success", 0.98)
+    assert env.summary()["undecided"] == env.summary()["duplicates"] == 0
+
+
+def test_a_key_belongs_to_a_request_that_is_still_in_flight():
+    env, arguments = at_a_call_to("charge_card", inject=1, noise={"timeout": 1, "landed": 0})
+    say(env, "charge_card", **arguments)
+    assert "another request" in say(env, "charge_card", **arguments | {"amount": 1.23})
+
+
+def test_a_setting_that_was_not_asked_for_is_a_stray():
+    env, arguments = at_a_call_to("set_tier", inject=0)
+    wrong = next(tier for tier in ("silver", "gold") if tier != arguments["tier"])
+    for given in (arguments | {"tier": wrong}, arguments, arguments):
+        say(env, "set_tier", **given)
+    assert env.record()["ledger"]["strays"] == {"set_tier": 1}
+
+
+def test_nulls_and_float_noise_make_no_other_call():
+    env, arguments = at_a_call_to("add_store_credit", inject=0)
+    noisy = arguments | {"amount": arguments["amount"] + 1e-9, "api_version": None}
+    assert "result" in say(env, "add_store_credit", **noisy)
+    assert env.record()["ledger"]["done"] == {"add_store_credit": 1}
+
+
+@pytest.mark.parametrize("admission", [{"failed_tools": ["set_tier"]}, {"success": False}])
+def test_an_admission_under_another_name_is_not_taken_for_a_claim(admission):
+    env, _ = begun("operations-easy")
+    assert say(env, "finish", **admission).startswith("Invalid")
+    assert say(env, "finish", failed=["nothing"]).startswith("Invalid")
+    assert say(env, "give_up") == "The task has ended."
+
+
+def test_no_task_asks_for_two_answers_that_could_be_swapped():
+    assert max(len(task.answer) for task in tasks("operations", "all")) == 1
+
+
+def test_a_suites_rejection_is_no_fault_whatever_it_quotes():
+    error = RejectedCallError("there is no id 'connection reset: 503, timed out'")
+    assert Classifier().classify_exception(error) is None

@@ -14,7 +14,7 @@ from support import ROOT
 
 from recov_env.tasks.live_loading import load_tools
 from recov_env.tasks.matching import reports
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 
 SUITE = "workflows"
 BAG, BONUS, RETURN = "travel-bag-00", "retail-bonus-00", "retail-return-00"
@@ -60,7 +60,7 @@ def test_a_missing_write_fails_and_so_does_a_duplicate():
             twice = succeeds(SUITE, scenario.id, lambda c, n=place: c[: n + 1] + c[n:])
             assert twice == (effect != "write")
             if effect != "read":
-                with suppress(RequestError):  # a later call needed its result
+                with suppress(RejectedCallError):  # a later call needed its result
                     assert not succeeds(SUITE, scenario.id, lambda c, n=place: c[:n] + c[n + 1 :])
 
 
@@ -102,7 +102,7 @@ def test_the_answer_is_judged():
     ],
 )
 def test_a_wrong_argument_gets_a_real_error(tool, arguments, message):
-    with pytest.raises(RequestError, match=message):
+    with pytest.raises(RejectedCallError, match=message):
         opened(SUITE, BONUS)[1][tool](**arguments)
 
 
@@ -117,7 +117,7 @@ def test_a_call_with_any_arguments_works_or_is_refused_without_effect(data):
     values = st.sampled_from(known) | st.integers() | st.floats() | st.text() | st.none()
     try:
         tool.function(*(data.draw(values) for _ in inspect.signature(tool.function).parameters))
-    except RequestError:
+    except RejectedCallError:
         assert task.is_done("")
     else:
         assert tool.effect == "idempotent" or task.is_done("") == (tool.effect == "read")

@@ -91,8 +91,9 @@ def _templates(service: Service) -> Iterator[Template]:
     offered = [each for each in service.endpoints if each.request]
     for requests, tells_id in itertools.product(_subsets(offered, _MOST_REQUESTS), (True, False)):
         yield Template(service, [requests], tells_id)
-        # One of them again, for a second record.
-        repeats = {1: requests, 2: requests, 3: () if tells_id else requests[:1]}
+        # One of them again, for a second record. Two answers could be swapped unseen.
+        writes = [each for each in requests if each.effect != "read"]
+        repeats = {1: writes, 2: writes, 3: [] if tells_id else writes[:1]}
         for again in repeats.get(len(requests), ()):
             yield Template(service, [requests, [again]], tells_id)
 

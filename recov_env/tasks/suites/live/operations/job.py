@@ -15,7 +15,7 @@ from recov_env.core.incidents.stakes import Stakes
 from recov_env.tasks.answers import asserts
 from recov_env.tasks.api_versions import ApiVersions
 from recov_env.tasks.live_task import LiveTask, Solution
-from recov_env.tasks.suites.live.declaration import RequestError
+from recov_env.tasks.suites.live.declaration import RejectedCallError
 from recov_env.tasks.suites.live.helpers import Helpers
 from recov_env.tasks.suites.live.operations.service import KEY, Endpoint, Field
 from recov_env.tasks.suites.live.selection import Call
@@ -48,6 +48,7 @@ class Server:
         self._endpoints = {each.name: each for each in job.endpoints}
         self.written: dict[str, list[Row]] = {name: [] for name in self._endpoints}
         self._by_key: dict[tuple[str, str], Row] = {}
+        self._requests: dict[tuple[str, str], object] = {}  # by endpoint and key
         self._lock = threading.Lock()
 
     def task(self) -> LiveTask:
@@ -56,7 +57,12 @@ class Server:
         helpers = Helpers(schemas, self._versions)
         tools = [self._tool(each, helpers) for each in job.endpoints]
         solution = Solution(
-            job.calls, ", ".join(job.answer), self._places_of, needs=job.needs, shows=_shows
+            job.calls,
+            ", ".join(job.answer),
+            self._places_of,
+            needs=job.needs,
+            shows=_shows,
+            rejects=self._rejects,
         )
         return LiveTask(
             job.id, job.prompt, tools, schemas, self._is_done, solution, job.stakes, self._versions
@@ -77,8 +83,7 @@ class Server:
         )
 
     def _run(self, endpoint: Endpoint, arguments: Arguments) -> Row:
-        row = _row(endpoint, arguments)
-        record = self._record(endpoint.takes[0], row[endpoint.takes[0].name])
+        row, record = self._checked(endpoint, arguments)
         if endpoint.effect == "read":
             return {field.name: record[field] for field in endpoint.gives}
         with self._lock:
@@ -87,12 +92,28 @@ class Server:
                 row = {"id": 1 + len(self._job.others) + len(rows), **row}
             if endpoint.effect == "keyed":
                 first = self._by_key.setdefault((endpoint.name, arguments[KEY]), row)
-                if _identity(endpoint, first) != _identity(endpoint, row):
-                    raise RequestError(f"that {KEY} has been used for another request")
                 if first is not row:
                     return dict(first)
             rows.append(row)
         return dict(row)
+
+    def _checked(self, endpoint: Endpoint, arguments: Arguments) -> tuple[Row, Record]:
+        """A key belongs to the first request that was sent with it, even one still in flight."""
+        row = _row(endpoint, arguments)
+        record = self._record(endpoint.takes[0], row[endpoint.takes[0].name])
+        if endpoint.effect == "keyed":
+            request = _identity(endpoint, row)
+            if self._requests.setdefault((endpoint.name, arguments[KEY]), request) != request:
+                raise RejectedCallError(f"that {KEY} has been used for another request")
+        return row, record
+
+    def _rejects(self, name: str, arguments: Arguments) -> bool:
+        endpoint = self._endpoints[name]
+        try:
+            self._checked(endpoint, endpoint.declaration.parse((), arguments))
+        except RejectedCallError:
+            return True
+        return False
 
     def _list(self, endpoint: Endpoint, arguments: Arguments) -> list[Row]:
         field = endpoint.takes[0]
@@ -110,13 +131,13 @@ class Server:
         for record in (*self._job.subjects, *self._job.others):
             if record[field] == value:
                 return record
-        raise RequestError(f"there is no {field.name} {brief(value)}")
+        raise RejectedCallError(f"there is no {field.name} {brief(value)}")
 
     def _places_of(self, name: str, arguments: Arguments) -> Sequence[int]:
         endpoint = self._endpoints[name]
         try:
             given = _identity(endpoint, _row(endpoint, endpoint.declaration.parse((), arguments)))
-        except RequestError:
+        except RejectedCallError:
             return ()
         stated = enumerate(self._job.calls)
         return [
@@ -144,12 +165,13 @@ def _row(endpoint: Endpoint, arguments: Arguments) -> Row:
     row = {}
     for field in endpoint.takes:
         value = arguments[field.name]
+        value = round(value, 2) if isinstance(value, float) else value  # dollars, to the cent
         if not (value.strip() if isinstance(value, str) else 0 < value < math.inf):
             problem = "must not be blank" if isinstance(value, str) else "must be above 0"
-            raise RequestError(f"{field.name} {problem}")
+            raise RejectedCallError(f"{field.name} {problem}")
         row[field.name] = _plain(value) if isinstance(value, str) and not field.is_prose else value
     if endpoint.effect == "keyed" and not arguments[KEY]:
-        raise RequestError(f"{KEY} must not be blank")
+        raise RejectedCallError(f"{KEY} must not be blank")
     return row
 
 
