@@ -248,7 +248,7 @@ def _over_seeds(
         return None, None
     spread = t_half_width(np.array([ratio.estimate for ratio in ratios]))
     below, above = (math.hypot(end - mean, spread) for end in shared_luck)
-    least, most = terms[0][1].extremes
+    least, most = min(each.limits[0] for each in ratios), max(each.limits[1] for each in ratios)
     return mean, (max(mean - below, min(least, mean)), min(mean + above, max(most, mean)))
 
 

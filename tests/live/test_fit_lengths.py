@@ -192,7 +192,7 @@ def test_advice_does_not_contradict_the_profile(recov, profile):
         found = json.loads(
             recov("advise", "--noise", profile(*options), "--task", task, "--json")[1]
         )
-        assert "live.guard" in found["notes"][-1]
+        assert "--per-tool" in found["notes"][-1]
         return [rule for rule in found["rules"] if "503" in rule or "429" in rule]
 
     on_outage, on_limit = advice()

@@ -143,7 +143,7 @@ def test_sync_and_async_functions_and_methods_have_their_schemas_and_run(framewo
         "stock": ["item", "sizes"],
         "today": [],
         "wait": ["seconds"],
-        "finish": ["answer"],
+        "finish": ["answer", "failed"],
         "give_up": ["reason"],
     }
     refund = tools["refund"]
@@ -308,7 +308,7 @@ def test_langchains_middleware_duplicates_a_write_behind_the_models_back(play):
 
 
 @each_framework
-@pytest.mark.filterwarnings("ignore:no required tool was called")
+@pytest.mark.filterwarnings("ignore:the agent made none")
 def test_the_examples_play_a_suite_by_the_command_that_they_show(framework, serve, recov):
     serve(model := Model(("give_up", {})), {"Connection": "close"})
     example = ROOT / "policies" / f"{framework}_agent.py"

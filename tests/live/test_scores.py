@@ -140,8 +140,7 @@ def test_a_paired_comparison_finds_a_real_difference():
     low, high = compare(eager, patient).err_ci
     assert 0 < low < 0.363 - 0.211 < high
     assert compare(eager, eager).err == 0
-    with pytest.raises(TypeError, match="only be compared with another"):
-        aggregate([eager, patient])
+    assert aggregate([eager, patient]).err == pytest.approx((eager.err + patient.err) / 2)
 
 
 @pytest.mark.parametrize(
