@@ -20,6 +20,7 @@ def ladder(tmp_path, monkeypatch):
     return ladder
 
 
+@pytest.mark.filterwarnings("ignore:.*ToolIncident-v0 is out of date")
 def test_the_rate_is_chosen_on_the_train_split_and_nothing_runs_twice(ladder):
     ladder.climb("incident", "return", 2048)
     written = ladder.LOG.read_text()

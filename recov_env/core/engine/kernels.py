@@ -146,8 +146,7 @@ def step_many(
             simulator.observe(tables, lane, final_obs[index])
             simulator.begin(tables, lane, lane["episode"] + 1, NONE)
             copy_words(begun[index], task_ids[lane["task"]], begun.shape[1])
-    for index in range(len(lanes)):  # apart, as a loop that only copies runs faster
-        simulator.observe(tables, lanes[index], obs[index])
+        simulator.observe(tables, lane, obs[index])
     return NONE
 
 
