@@ -90,7 +90,9 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
             effect, self._lines = incident.problem.means.effect, []
             self._show(f"A call to a {effect} tool failed: {EVENT_NAMES[kind]}{hint}", False)
         obs = observe(incident.belief, self.settings.version)
-        return obs, {"error": EVENT_NAMES[kind], "retry_after": retry_after}
+        # A vector env takes an array's type from its first info, and an int's cannot hold the rest.
+        seconds = None if retry_after is None else float(retry_after)
+        return obs, {"error": EVENT_NAMES[kind], "retry_after": seconds}
 
     def _draw(self, options: Mapping[str, Any] | None) -> Incident:
         mix, draw = self.settings.mix, self.np_random.random

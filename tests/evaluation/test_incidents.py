@@ -77,6 +77,15 @@ def test_the_oracle_plays_vector_envs(make):
     assert not any(regrets)
 
 
+def test_a_vector_env_holds_each_retry_after_whichever_comes_first():
+    noise = {"rate_limit": 0.3, "hinted": 0.7, "retry_after_seconds": [[0.5, 0.5], [30, 0.5]]}
+    envs, one = gym.make_vec(ENV, 4, noise=noise), gym.make(ENV, noise=noise)
+    for seed in range(0, 80, 4):
+        together = envs.reset(seed=seed)[1]["retry_after"].astype(float)
+        alone = [one.reset(seed=seed + n)[1]["retry_after"] for n in range(4)]
+        assert np.array_equal(together, np.array(alone, float), equal_nan=True)
+
+
 def test_sb3s_env_is_the_gymnasium_env():
     ours, theirs = make_sb3_env(3, 5, tool=TOOL), make_vec_env(ENV, 3, 5, env_kwargs={"tool": TOOL})
     assert np.array_equal(ours.reset(), theirs.reset())
