@@ -41,7 +41,7 @@ def test_it_scores_as_step_does(tmp_path):
     assert_same(column(scores, "payoff"), column(scores, "episode_regret"), expected)
     regret, incidents = (sum(column(expected, name)) for name in ("episode_regret", "incidents"))
     assert metrics["recovery_scorer", "err"] == pytest.approx(regret / incidents)
-    assert metrics["duplicates", "total"] == sum(column(expected, "duplicates")) > 0
+    assert metrics["duplicates", "recov_env/total"] == sum(column(expected, "duplicates")) > 0
 
 
 def test_a_limit_of_inspects_is_settled_as_a_cut_off(tmp_path):
