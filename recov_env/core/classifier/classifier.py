@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from recov_env import faults
-from recov_env.core.classifier import cues, exceptions, retry_after, statuses
+from recov_env.core.classifier import context, cues, exceptions, retry_after, statuses
 from recov_env.core.classifier.rules import Rule, RulesArgument, load_rules
 from recov_env.core.classifier.statuses import FAILURE, SUCCESS, Status
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
@@ -24,6 +24,7 @@ class Finding(NamedTuple):
     rule: Rule | None = None  # the user's rule that decided
     code: str = ""  # the status that it carries, as `exceptions.status_of` gives it
     words: str = ""  # its plain words, without echoes
+    telling: str = ""  # those of them that speak of the fault
 
     @property
     def status(self) -> Status | None:
@@ -103,16 +104,18 @@ class Classifier:
             return Finding(None)
         code = next(filter(None, map(exceptions.status_of, chain)), "")
         texts = [without_echoes(exceptions.text_of(each)) for each in chain]
-        words = " ".join(
-            cues.plain_words(f"{text} ({type(each).__name__})")
+        named = [
+            f"{text} ({type(each).__name__})"
             for each, text in zip(chain, texts, strict=True)
             if not exceptions.is_mistake(each)
-        )
-        verdict, text = _of_exceptions(chain, code, words), "\n".join(texts)
+        ]
+        words = " ".join(map(cues.plain_words, named))
+        telling = " ".join(map(context.telling_words, named))
+        verdict, text = _of_exceptions(chain, code, words, telling), "\n".join(texts)
         rule = self._rule_for(verdict, code, classes, text)
         headers = {k: v for each in chain[::-1] for k, v in exceptions.headers_of(each).items()}
         found = _diagnose(verdict, rule, code, text, headers, None)
-        return Finding(None if found is _WORKED else found, rule, code, words)
+        return Finding(None if found is _WORKED else found, rule, code, words, telling)
 
     def _rule_for(
         self, verdict: _Verdict, status: str, classes: Collection[str], text: str
@@ -181,26 +184,36 @@ def _of_record(failed: bool | None, code: str, name: str, text: str) -> _Verdict
 
 @functools.lru_cache(maxsize=1024)
 def _of_words(failed: bool, code: str, text: str) -> _Verdict:
-    words = cues.plain_words(text)
+    words, telling = cues.plain_words(text), context.telling_words(text)
     status = statuses.read_status(f"smtp {code}" if statuses.is_smtp(code, words) else code)
     if status is None and not _is_blank(code):
         words = f"{cues.plain_words(code)} {words}".strip()
+        telling = f"{context.telling_words(code)} {telling}".strip()
     elif words == "true":
         failed = True  # a flag, in the place of the error's text
     elif status is None and not failed and statuses.read_status(words) is SUCCESS:
         return _Verdict(Event.OK, True)
-    otherwise = cues.first_match(cues.LOOSE, words)
+    guesses = statuses.guessed_statuses(words)
+    otherwise = guesses[0].event if guesses else _likely_fault(telling)
     if status is SUCCESS and not failed:
         # 0 is gRPC's success, but also what HTTP clients log for no reply.
         otherwise = None if otherwise else Event.OK
-    elif cues.REFUSED.search(words):
+    elif cues.REFUSED.search(words) or (
+        otherwise is None if guesses else cues.LIKELY_REFUSED.search(telling)
+    ):
         otherwise = None
     elif failed or status is FAILURE:
         otherwise = otherwise or Event.OPAQUE
     if status in (None, SUCCESS, FAILURE):
         status = statuses.quoted_status(words) or _named_status(words)
         status = status or statuses.bracketed_status(words)
-    return _weigh(status, words, otherwise)
+    return _weigh(status, words, telling, otherwise)
+
+
+def _likely_fault(telling: str) -> Event | None:
+    """Advice and catch-all classes count only where the rest tells no cause."""
+    event = cues.first_match(cues.LOOSE, context.specific_words(telling))
+    return event or cues.first_match(cues.LOOSE, telling)
 
 
 def _named_status(words: str) -> Status | None:
@@ -215,37 +228,45 @@ def _failing_status(code: str, words: str) -> Status | None:
     return statuses.quoted_status(words) if status in (None, SUCCESS) else status
 
 
-def _of_exceptions(chain: list[BaseException], code: str, words: str) -> _Verdict:
+def _of_exceptions(chain: list[BaseException], code: str, words: str, telling: str) -> _Verdict:
     for error in chain:
         if isinstance(error, faults.ToolError):
             kind = next(_OUR_EVENTS[base] for base in type(error).__mro__ if base in _OUR_EVENTS)
             return _Verdict(kind, kind in _IN_DOUBT or error.status in (500, 502))
-    telling = [error for error in chain if not exceptions.is_mistake(error)]
+    failures = [error for error in chain if not exceptions.is_mistake(error)]
     status = _failing_status(code, words)
-    if not telling and not (status and status.is_exact):
+    if not failures and not (status and status.is_exact):
         return _Verdict(None, True)
-    by_class = min(filter(None, map(exceptions.event_of_class, telling)), default=None)
-    verdict = _weigh(status, words, by_class)  # `min` has left OPAQUE for the last resort
+    by_class = min(filter(None, map(exceptions.event_of_class, failures)), default=None)
+    otherwise = by_class  # `min` has left OPAQUE for the last resort
+    if by_class in (None, Event.OPAQUE) and (guesses := statuses.guessed_statuses(words)):
+        otherwise = guesses[0].event or by_class
+    verdict = _weigh(status, words, telling, otherwise)
     if verdict.event is Event.GONE and status is None and by_class is None:
         return _Verdict(None, True)  # "no longer available" is as likely a tool's own answer
     return verdict
 
 
-def _weigh(status: Status | None, words: str, otherwise: Event | None) -> _Verdict:
+def _weigh(status: Status | None, words: str, telling: str, otherwise: Event | None) -> _Verdict:
     """An exact status comes first, then exact words, then any status, and then `otherwise`."""
     if status is not None and status.is_exact:
         return _Verdict(status.event, status.may_have_landed is not False)
-    event = cues.first_match(cues.EXACT, words)
+    event = cues.first_match(cues.EXACT, telling)
+    is_reread = event is not cues.first_match(cues.EXACT, words)
+    if status is not None and status.event in (Event.SCHEMA_DRIFT, Event.GONE):
+        event = event or cues.first_match(cues.BESIDE_A_STATUS, context.specific_words(telling))
     if status is None or status.event is Event.OPAQUE:
         event = event or (otherwise if status is None else otherwise or Event.OPAQUE)
     elif event is None or (status.event in _YIELDS_TO and event not in _YIELDS_TO[status.event]):
         event = status.event
-    return _Verdict(event, _may_have_landed(event, status, words))
+    return _Verdict(event, is_reread or _may_have_landed(event, status, words))
 
 
 def _may_have_landed(event: Event | None, status: Status | None, words: str) -> bool:
     by_status = None if status is None else status.may_have_landed
     if by_status or event is Event.OPAQUE or cues.INTERRUPTED.search(words):
+        return True
+    if status is None and any(guess.may_have_landed for guess in statuses.guessed_statuses(words)):
         return True
     if cues.NEVER_SENT.search(words):
         return False

@@ -18,13 +18,23 @@ _QUOTED = re.compile(
     r"|x-rate-?limit-[\w-]+|(?<=argument )'\w+'",
     re.IGNORECASE | re.MULTILINE,
 )
+# Neo4j, ZooKeeper and WebDriver call a connection a session. A JSON body's code is about a login.
+_LOST_SESSION = re.compile(
+    r'(?<!")\bSessionExpired(Exception)?\b|invalid session id(?=: session deleted)'
+    r"|(InvalidSessionId|NoSuchSession)Exception(: (Message: )?invalid session id)?"
+)
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[_\s]+")
 
 
-def plain_words(text: str) -> str:
+def without_sources(text: str) -> str:
+    """The two ends of a text, less what it quotes."""
     if len(text) > 2 * MOST_READ:
         text = f"{text[:MOST_READ]}\n{text[-MOST_READ:]}"
-    text = _QUOTED.sub(" ", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return _QUOTED.sub(" ", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def plain_words(text: str) -> str:
+    text = _LOST_SESSION.sub("connection lost", without_sources(text))
     return _WORD_BREAK.sub(" ", text).strip().lower()
 
 
@@ -48,7 +58,11 @@ _SERVICE = (
     r"\b(service|server|backend|upstream|api|endpoint|database|cluster|broker|system"
     r"|model|engine)s?"
 )
+_NODE = rf"({_SERVICE}|\b(node|host|coordinator|leader|replica|shard|listener|provider|instance)s?)"
+_CONTENT = r"\b(video|content|post|page|file|item|listing|tweet|track|product|feature|user)s?"
 _PARAMETER = r"\b(param|arg(ument)?s?\b|field|attribute|propert|column|header|payload|variable)"
+
+_UNPAID = r"(more|enough|no|remaining) credits|credits? (\w+ ){0,2}(exhausted|depleted)|top up"
 
 _NO_CONNECTION = (
     r"conn(ection)? ?refused|actively refused|no route to host|(network|host) (is )?unreachable",
@@ -71,6 +85,9 @@ _BROKEN_CONNECTION = (
     _near(r"reply|response|stream", "cut off", 12),
     r"json ?decode|unexpected end of|chunked encoding|bad status line|payload is not completed",
     r"communications? link failure|packets out of order|closed network connection",
+    r"defunct connection|unexpected disconnect|data (to|from) the peer",
+    rf"\b(browser|target page|page|tab) {_BE}crashed|\b(browser {_BE}|target )closed",
+    r"execution context was destroyed",
 )
 _LOST_RACE = r"deadlock|could not serialize access|database (table )?is locked|unable to lock row"
 
@@ -134,12 +151,54 @@ EXACT = (
     )),
 )  # fmt: skip
 
+# A 400 or a 403 is sent for many faults. Beside one, which is the refusal, these tell which.
+BESIDE_A_STATUS = (
+    (Event.RATE_LIMIT, _any(
+        rf"\b(usage|request|call|sending|daily|hourly|user) limits? {_BE}(exceeded|reached)",
+        r"too many (\w+ )?(attempts|tries|logins)|(hit|reached) your limit|wait a few \w+ before",
+    )),
+    (Event.AUTH, _any(
+        rf"{_CREDENTIAL} {_BE}(not active|no longer valid)|not (logged|signed) in|login required",
+        r"(log|sign) ?in again|time too skewed",
+    )),
+    (Event.GONE, _any(
+        rf"\b(model|deployment|project|repository) (\S+ )?(does not|doesn't) exist|{_UNPAID}",
+        r"(country|region|location)\b.{0,20} not supported|(not|n't) have (access|permission)",
+    )),
+)  # fmt: skip
+
 # These count only where a call is known to have failed, and no status says how. A fault comes
 # twice where its phrases must be tried before the single words of the others.
 LOOSE = (
+    (Event.GONE, _any(
+        r"forbidden: |access refused|authorization (failed|permission)|row level security",
+        rf"{_CONTENT} {_BE}(unavailable|private)|(not|n't) available (in|for|on|to) (your|this)",
+        _UNPAID,
+        r"(requires?|only (available )?(for|on|to)) (an? )?(paid|premium|pro|enterprise)\b",
+        r"(premium|paid) (endpoint|feature|plan)|(not|n't) (\w+ ){1,3}your (\w+ )?(plan|tier)",
+        r"no pg hba|(not|n't) (in|on) (the|your) (\w+ )?(allow|white) ?list",
+        r"self signed cert|certificate (has expired|signed by unknown)|local issuer cert",
+        r"<title>(just a moment|attention required)|captcha|access not configured|manifest unknown",
+    )),
+    (Event.OUTAGE, _any(
+        r"(establishing|opening) an? (\w+ )?connection|could not open a connection",
+        r"(find|reach|communicate with) any (\w+ ){0,2}(node|server|service|host|broker)",
+        r"routing (information|table)|could not query the database|no responders",
+        r"(load|loading|shutdown|startup|initialization|recovery|election) in progress",
+        r"no longer (accepts writes|possible to write)|node not found|rejected execution",
+    )),
+    (Event.GLITCH, _any(
+        rf"\b(page|channel|client|pool|session|context) {_BE}(already )?(closed|ended|destroyed)",
+        r"(frame|element|node) (was |is |got )?(detached|not attached)|detached frame",
+        r"stale element",
+        r"unexpected token '?<|is not valid json|no existing session|ssh session|lock (was )?lost",
+    )),
     (Event.SCHEMA_DRIFT, _any(
         r"invalid (value|param|argument|field|input|json payload)|(extra|additional) (inputs|prop)",
         r"(max|maximum|input|prompt) tokens?\b|token count|context (length|window)",
+        r"(timeout|limit|quota|deadline)( \w+)? (must|should) be|argument must",
+        _near(r"\b(column|field|property)\b", rf"not found|{_CANNOT} find|n[o']t exist", 20),
+        r"(size|length|character|token) limit (of \d+ )?exceeded",
     )),
     (Event.RATE_LIMIT, _any(
         r"quota|limit (exceeded|reached)|wait a few (seconds|minutes)|cool.?down|\bflood",
@@ -147,11 +206,21 @@ LOOSE = (
         r"too many (\w+ ){0,2}(attempts|tries|times|orders|messages|operations|updates|logins)",
         r"(reached|hit) (\w+ ){0,4}limit|limit how often|that too much|unusual traffic|frequency",
         r"retry.after|(again|retry) in \d|wait of \d|(run|ran) out of searches|\b[rt]p[md]\b",
+        rf"\blimits? {_BE}(already )?(reached|exceeded|exhausted|hit)|limit resets?|\b[qrt]ps\b",
+        r"too (many|much) (\w+ ){0,2}(retries|concurrent|simultaneous|emails|jobs|sessions)",
+        r"exceed(s|ed)? (\w+ ){0,4}(capacity|allowance|throughput|rate\b)|too often|back ?off",
+        r"(exceeded|exhausted) (your|its) (\w+ ){0,4}limit|wait (\w+ ){1,3}before|request rate",
+        r"reduce your request|(allowance|tokens|requests) (\w+ )?(exhausted|used up)|usage cap",
     )),
     (Event.TIMEOUT, _any(
         r"time.?out|deadline|not respond|no (reply|response)|in time\b|time limit|max time ms",
         r"(took|taking|takes|ran|running|waited|waiting) (for )?too long|execution time",
         r"(not|n't|to) (\w+ ){1,5}within (the )?(\d|allotted|allowed|specified|configured)",
+        r"task (was )?cancell?ed|missed (\w+ )?heartbeat|expiring \d+ record|unresponsive",
+        r"\bstalled|still (running|pending|processing) after",
+        r"(not|n't) (finish|complete) (in|after)",
+        r"(longer|more) than \d+ ?(m?s\b|milli|sec|min)|(maximum|max) (\w+ )?(duration|run ?time)",
+        r"(gave|giving) up waiting|wait(ing)? (time )?exceeded|(request|operation|lock) expired",
     )),
     (Event.AUTH, _any(
         _near(_CREDENTIAL, r"invalid|not valid|wrong|incorrect|not (accepted|provided|set)|expir"),
@@ -159,6 +228,13 @@ LOOSE = (
         rf"{_CREDENTIAL} {_BE}(required|missing|not found)",
         r"access denied for user|wrongpass|noauth",
         r"(login|log in|sign in) (is )?(required|again|fail)",
+        rf"{_CREDENTIAL} {_BE}(not active|inactive|no longer|rejected|stale|mismatch|not recogni)",
+        rf"(please|must|need to|{_CANNOT}) (re ?)?(log ?in|sign in|authori[sz]e)|\bre ?login",
+        rf"{_CANNOT} (get|obtain|acquire|fetch|refresh|verify) (\w+ ){{0,2}}{_CREDENTIAL}",
+        r"(logged|signed) out|refresh error|\(publickey|must be (logged|signed) in|logon denied",
+        r"(invalid|wrong|incorrect) (user ?name|app key|secret)|cookies? (\w+ ){0,2}expired",
+        r"invalid nonce|recv window|clock skew|time too skewed|consent required|\bmfa\b|two factor",
+        r"secret hash|not authorized\W.{0,20}unauthorized|(key|secret) (\w+ ){0,3}revoked",
     )),
     (Event.GLITCH, _any(
         r"glitch|\breset\b|truncated|garbled|corrupt|data loss|checksum|transient|network changed",
@@ -173,10 +249,27 @@ LOOSE = (
         r"\baborted|error (while )?(sending|reading|writing|receiving)|(recv|send) failure",
         r"write conflict|serialization failure|try restarting transaction|bad connection",
         r"\bterminated|failed to respond|no http response|cut off",
+        r"(ssl|tls) (\w+ ){1,2}(error|fail)|pars(e|ing) (the )?json|short (read|write)|hung up",
+        r"lock (conflict|contention)|concurrent (update|modification)|stream (is not|isn't) writ",
+        r"protocol (failure|violation)|\bsocket (\w+ )?(fail|clos)|transaction conflict",
+        r"response (did not|didn't) contain",
+        r"no (data|body|content) (in|from) (the )?(response|server)",
+        rf"{_CANNOT} (read|receive) (the )?(response|data from|from (the )?(socket|connection))",
+        r"\b(connection|network) (problem|issue|was lost)|\bload failed$",
+        r"\berr (network|http2|quic)",
     )),
     (Event.OUTAGE, _any(
         r"outage|unavailable|offline|(is|are|be) down|maintenance|unreachable|unhealthy|\bbusy",
-        r"(server|internal|system|service|upstream|temporary|fatal) (\w+ )?(error|failure|problem)",
+        r"(server|internal|system|service|upstream|temporary) (\w+ )?(error|failure|problem)",
+        rf"{_NODE} {_BE}(currently |yet )?not (currently |yet )?(available|started|initiali[sz]ed)",
+        rf"{_NODE} {_BE}(restarting|starting|initializing|loading|paused|stopped|crashed|dead)",
+        rf"{_CANNOT} be connected|connection to (\S+ ){{1,4}}failed|daemon running",
+        r"\bora ?-\d+: oracle",
+        r"heavy (load|traffic)|high (traffic|volume)|try later|no space left|queue is full|\boom\b",
+        r"experiencing (\w+ )?(issues|problems|difficult)|upstream request failed|warming up",
+        r"connect(ion)? \w+ failed|refused to connect|is sealed",
+        r"misconf\b|\bdns (err|fail|probe)",
+        r"max retries per request|(not|n't) accepting (\w+ )?(connections|requests)|degraded",
         r"not (reachable|ready|running)|again (later|shortly|soon)",
         r"temporar|capacity|high (demand|load)",
         rf"{_SERVICE} {_BE}(currently )?not available|\bno (\w+ ){{1,2}}available|\bno available",
@@ -192,6 +285,8 @@ LOOSE = (
     (Event.GONE, _any(
         r"(not|n't) have (\w+ ){0,3}(access|permission|privilege|right)",
         r"missing (access|permission)",
+        r"(not|n't) have authorization|(lacks?|without) (\w+ ){0,2}(access|scope|privilege)",
+        r"you (can ?not|can't|may not) (use|access)|cannot perform \w+ actions|not eligible",
         r"not (authorized|permitted|accessible|enabled|approved|entitled)|permission|access denied",
         r"(country|region|location|territory)\b.{0,20} not supported|unsupported (country|region)",
         r"unknown (channel|guild|member|message|user|webhook|interaction|role|topic|database)",
@@ -215,6 +310,16 @@ LOOSE = (
         rf"{_CANNOT} (parse|deserialize|unmarshal|convert|cast|be (blank|empty|null))",
         r"pars(e|ing) (error|exception)|syntax error|error in your sql|deserializ",
         r"too (long|large|short|big)|out of range|(maximum|max) (\w+ )?(length|size)",
+        r"(not|n't) support\b|only .{1,60} (is|are) (supported|allowed|accepted)|can only be",
+        r"(is|are) not an? (\w+ )?(property|field|column|string|number|integer|array|object)",
+        r"must (not )?(include|start|end|use|equal|set)|at (least|most) (one|\d)|is missing",
+        r"not unique",
+        r"\bempty (message|string|body|text|query|value|input)|(is|are) empty|mutually exclusive",
+        r"(not|n't) match|mismatch|exceeds (\w+ ){0,4}(max|limit)|(greater|less|longer) than",
+        r"undefined (column|field|param)|unknown (\w+ )?(function|identifier)",
+        r"no viable alternative",
+        r"with .{1,40} (is not|isn't) supported|(not|n't) supported (with|when|for this)",
+        r"positional argument|reduce (the|your) (\w+ )?(amount|length|size|number|prompt)",
     )),
     (Event.GONE, _any(
         r"\bgone\b|not ?found|n[o']t exist|no such|non.?existent|\bno (\w+ ){1,3}found",
@@ -223,6 +328,10 @@ LOOSE = (
         r"forbidden|denied|not allowed|restricted|blocked|banned|kicked|not (in|a member)\b",
         r"deprecated|disabled|deactivated|suspended|archived|deleted|removed|unsupported|obsolete",
         r"authorization failed|insufficient access|is private|upgrade (to|your)|subscri(be|ption)",
+        r"failure to find|no matching (version|distribution)|\beacces|\beperm|\benoent|revoked",
+        r"(is|are)n't available|no longer|end of life|not (verified|activated)|\bno access",
+        r"\blocked",
+        r"(not|n't) have an? \w+ (with|named)|(is|are)n't supported|\bno \w+ (with|named|matching)",
     )),
     (Event.OPAQUE, _any(
         r"opaque|went wrong|unknown|unspecified|unexpected (error|problem)|\"ok\": false",
@@ -237,6 +346,13 @@ REFUSED = _any(
     r"card (was )?declined|insufficient funds|out of stock",
     r"conditional (check|request) failed|precondition failed",
     r"(foreign key|not.null|check) constraint",
+)
+# Like those, but too loose to clear a write.
+LIKELY_REFUSED = _any(
+    r"has been modified|(version|merge|edit) conflict|non fast forward|is not modified",
+    r"already (been )?(\w+ed|paid|sent|a member)\b(?<!closed)(?<!reached)(?<!expired)(?<!exceeded)",
+    r"cancell?ed by (the )?user|user (rejected|cancell?ed)|(payment|instrument) (was )?declined",
+    r"content (management )?(policy|filter)|safety system|execution reverted|nonce too low",
 )
 ROLLED_BACK = _any(_LOST_RACE, r"serialization failure")
 # A first request under the same idempotency key is still running.

@@ -23,6 +23,7 @@ _OUR_REFUSALS = (
     *(faults.RateLimitError, faults.AuthError, faults.SchemaDriftError),
     *(faults.GoneError, faults.InvalidCallError),
 )
+_REFUSING = (Event.RATE_LIMIT, Event.AUTH, Event.GONE)
 _NOT_CONNECTED = {
     *("ConnectionRefusedError", "gaierror", "SSLCertVerificationError"),
     *("ConnectError", "NewConnectionError", "ClientConnectorError"),
@@ -98,7 +99,8 @@ def _words_leave_doubt(words: str, names: set[str]) -> bool:
         return False
     if "HttpProcessingError" in names or cues.DOUBTFUL.search(words):
         return True
-    is_unsure = any(not status.is_refusal for status in statuses.quoted_statuses(words))
+    named = (*statuses.quoted_statuses(words), *statuses.guessed_statuses(words))
+    is_unsure = any(not status.is_refusal for status in named)
     return is_unsure or cues.INTERRUPTED.search(words) is not None
 
 
@@ -145,7 +147,7 @@ def _is_refusal(chain: list[BaseException], finding: Finding) -> bool:
     words = finding.words
     return (
         statuses.quoted_status(words) is not None
-        or cues.first_match(cues.EXACT, words) in (Event.RATE_LIMIT, Event.AUTH, Event.GONE)
+        or all(cues.first_match(cues.EXACT, each) in _REFUSING for each in (words, finding.telling))
         or any(cue.search(words) for cue in (cues.NEVER_SENT, cues.ROLLED_BACK, cues.REFUSED))
     )
 

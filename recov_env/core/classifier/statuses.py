@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import NamedTuple
 
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
@@ -95,6 +96,21 @@ _HTTP_IN_TEXT = re.compile(
     rf"|\b{_FAILING}\W{{1,3}}(?:bad |unauthori|forbidden|not found|too many|internal|service"
     r"|gateway|(?:client |server )?error\b)"
 )
+_KNOWN = "|".join(str(int(code)) for code in sorted({*HTTPStatus, *_HTTP}) if code >= 400)
+# A count has its noun next, and an id, a port or a line has one before it.
+_IN_SENTENCE = re.compile(
+    r"(?:\b(?:g[eo]t(?:s|ting)?|hit(?:s|ting)?|g[ai]v(?:es?|ing)|thr[eo]w(?:s|ing)?|came back"
+    r"|(?:receiv|return|respond|answer|repli|fail|reject|error|encounter|result)(?:e?s|ed?|ing)"
+    r"|status(?: code)?|(?:error|response|http) code|(?:get|post|put|patch|delete) /\S{0,200})"
+    r"\W{1,4}(?:(?:back|with|in|of|is|was|an?|another|http|error|status|unexpected) ){0,4}"
+    rf"({_KNOWN})s?(?=$|[:;!)\]'\"`]|[.,](?!\d)| [^\w\s%$]| (?:from|on|for|when|while|after|and|but"
+    r"|again|at|during|because|errors?|responses?|status|http)\b))"
+    rf"|\b(?:code e|http ?|failed: )({_KNOWN})\b(?![.,]\d| [a-z])"
+    rf"|\ban? ({_KNOWN}) (?:response|status|reply|from|http)\b|\(({_KNOWN})\) when calling"
+    rf"|(?<![\w.#-])({_KNOWN})\W{{1,3}}(?:conflict|gone|unprocessable|payment required|method not"
+    r"|request (?:entity|time)|payload too|precondition|unsupported media|status code"
+    r"|(?:http )?response\b)"
+)
 _IN_BRACKETS = re.compile(r"[(\[]([45][0-2]\d)[)\],]")
 _GRPC_IN_TEXT = re.compile(
     rf"(?:\bstatus code\.|\bcode ?= ?|\bstatus runtime exception: |\b\d\d? (?=[a-z ]+:))"
@@ -167,6 +183,11 @@ def quoted_statuses(words: str) -> Iterator[Status]:
     yield from map(_of_smtp, smtp)
     http = (int("".join(code)) for code in _HTTP_IN_TEXT.findall(words))
     yield from (of_http(code) for code in http if code not in smtp)
+
+
+def guessed_statuses(words: str) -> list[Status]:
+    """Those within a sentence, as in "we got a 429". They name a fault, and prove no refusal."""
+    return [of_http(int("".join(code))) for code in _IN_SENTENCE.findall(words)]
 
 
 def is_smtp(code: str, words: str) -> bool:

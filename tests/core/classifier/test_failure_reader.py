@@ -145,7 +145,7 @@ def letter(subject):
         ([{"lines": ("rate limit",)}], "bad line: rate limit"),
         (Note("rate limit"), "bad note: rate limit"),
         (letter("rate limit"), "bad subject: rate limit"),
-        (Path("rate_limit.py"), "No such file: rate_limit.py"),
+        (Path("rate_limit"), "No such file: rate_limit"),
         (b"throttled", "bad bytes: b'throttled'"),
         (429, "Error: 429 is more than the balance"),
     ],
