@@ -13,10 +13,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from call_log import logged_calls
-from fitting import write_log
-from span_log import write_spans
-
 from recov_env import generate_tasks
 from recov_env._util.files import write_json
 from recov_env._util.hashing import pick
@@ -54,15 +50,6 @@ def paladin_data(folder: Path) -> dict[int, Cost]:
 
 def pipeline(folder: Path) -> Cost:
     return cost("pipeline")
-
-
-def fit(folder: Path) -> dict[int, Cost]:
-    return {n: cost("fit", write_log(folder / "log.csv", logged_calls(n))) for n in (10**5, 10**6)}
-
-
-def fit_spans(folder: Path) -> dict[int, Cost]:
-    path = folder / "spans.jsonl"
-    return {n: cost("fit", write_spans(path, logged_calls(n))) for n in (10**5, 10**6)}
 
 
 def task_file(path: Path, tasks: int, steps: int) -> Path:
@@ -114,10 +101,7 @@ def hard_training(folder: Path) -> dict[str, Cost]:
     }
 
 
-_ALL = (
-    *(usage, law, paladin_data, pipeline, fit, fit_spans),
-    *(evaluation, first_run, exact, hard_training),
-)
+_ALL = usage, law, paladin_data, pipeline, evaluation, first_run, exact, hard_training
 MEASURES: dict[str, Callable[[Path], object]] = {each.__name__: each for each in _ALL}
 
 if __name__ == "__main__":

@@ -4,19 +4,17 @@ Run `python benchmarks/live_episode_speed.py` in a clone with its history. It wr
 results/live_episode_speed.json.
 """
 
-import io
 import os
 import statistics
 import subprocess
 import sys
-import tarfile
-import tempfile
 from pathlib import Path
+
+from release import ROOT, released
 
 from recov_env._util.files import write_json
 
-ROOT = Path(__file__).resolve().parent.parent
-RELEASE, ROUNDS, EPISODES = "21f8157", 3, 1000
+ROUNDS, EPISODES = 3, 1000
 
 # The solves are warmed up on the train split, so each test task is new when the clock starts.
 RATE = f"""
@@ -35,10 +33,8 @@ def rate(checkout: Path) -> float:
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    archive = subprocess.check_output(["git", "archive", RELEASE, "recov_env"], cwd=ROOT)
-    with tempfile.TemporaryDirectory() as old, tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(old, filter="data")
-        rounds = [(rate(ROOT), rate(Path(old))) for _ in range(ROUNDS)]
+    with released() as old:
+        rounds = [(rate(ROOT), rate(old)) for _ in range(ROUNDS)]
     results = {
         "episodes_per_s": round(statistics.median(now for now, _ in rounds)),
         "release_episodes_per_s": round(statistics.median(then for _, then in rounds)),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-EXTRAS = ("train", "llm", "grpo", "mcp", "postgres", "ray", "dev")
+EXTRAS = ("train", "llm", "grpo", "mcp", "parquet", "postgres", "ray", "dev")
 
 
 def python_of(venv: Path) -> Path:

@@ -1,16 +1,18 @@
 """Named columns from CSV or JSON Lines, as people export them. Rows are streamed."""
 
 import csv
+import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recov_env._util.errors import brief
-from recov_env._util.files import Complaint, read_lines, read_records
+from recov_env._util.files import MAX_RECORD, Complaint, plain_name, read_lines, read_records
+
+BATCH = 512  # rows
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines from the top
@@ -21,6 +23,14 @@ class Row(NamedTuple):
     place: str  # such as "line 7"
     cells: list[Any]  # one for each column; None where the file has none
     delimiter: str = ""  # between them, if the file is CSV
+
+
+class Batch(NamedTuple):
+    """Some rows of a CSV file, column by column."""
+
+    lines: Sequence[int]  # on which each ends
+    columns: list[Sequence[str] | None]  # None where the file has none
+    delimiter: str
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,27 @@ class Columns:
         """With a user's own name for some of them."""
         names = {**self.names, **{column: (name,) for column, name in chosen.items()}}
         return Columns(names, [*self.required, *([column] for column in chosen)])
+
+    def without(self, passed_over: Mapping[str, Sequence[str]]) -> "Columns":
+        """Less some names of some columns."""
+        keys = {column: set(map(_key, names)) for column, names in passed_over.items()}
+        names = {
+            column: [name for name in usual if _key(name) not in keys.get(column, ())]
+            for column, usual in self.names.items()
+        }
+        return Columns(names, self.required)
+
+    def candidates(self, header: Sequence[str]) -> dict[str, list[str]]:
+        """For each column, every heading that could stand for it, the best first."""
+        headings = {_key(name): name for name in reversed(header)}
+        return {
+            column: list(dict.fromkeys(headings[k] for k in map(_key, names) if k in headings))
+            for column, names in self.names.items()
+        }
+
+    def header_of(self, path: Path) -> list[str]:
+        """Of a CSV file."""
+        return self._find_header(path, read_lines(path))[2]
 
     def rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
         read = self._json_rows if is_json(path) else self._csv_rows
@@ -76,22 +107,26 @@ class Columns:
             raise self.no_header(path, every)
 
     def _csv_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
-        with closing(read_lines(path)) as lines:
-            above, delimiter, header = self._find_header(path, lines)
-            places, width = self.places(header), len(header)
-            keys = [_key(name) for name in header]
-            if twice := [header[n] for n in places if n is not None and keys.count(keys[n]) > 1]:
-                raise ValueError(f"{path}, line {above}: two columns are named {twice[0]!r}")
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-            for cells in _guarded(reader, lambda: f"{path}, line {above + reader.line_num}"):
-                if cells == header or not "".join(cells).strip():
-                    continue
-                place = f"line {above + reader.line_num}"
-                if len(cells) > width and "".join(cells[width:]).strip():
-                    on_broken_line(f"{path}, {place}: {len(cells)} cells under {width} headings")
-                    continue
-                cells += [""] * (width - len(cells))
-                yield Row(place, [None if n is None else cells[n] for n in places], delimiter)
+        for lines, columns, delimiter in self.batches(path, on_broken_line):
+            for n, line in enumerate(lines):
+                yield Row(
+                    f"line {line}", [each[n] if each else None for each in columns], delimiter
+                )
+
+    def batches(self, path: Path, on_broken_line: Complaint) -> Iterator[Batch]:
+        """Of a CSV file."""
+        lines = read_lines(path)
+        above, delimiter, header = self._find_header(path, lines)
+        places, keys = self.places(header), [_key(name) for name in header]
+        if twice := [header[n] for n in places if n is not None and keys.count(keys[n]) > 1]:
+            raise ValueError(f"{path}, line {above}: two columns are named {twice[0]!r}")
+        for numbers, rows in _parsed(path, lines, delimiter, above):
+            is_even = set(map(len, rows)) == {len(header)} and header not in rows
+            if not (is_even and all(map(str.strip, map("".join, rows)))):
+                even = _evened(path, dict(zip(numbers, rows, strict=True)), header, on_broken_line)
+                numbers, rows = list(even), list(even.values())
+            if columns := list(zip(*rows, strict=True)):
+                yield Batch(numbers, [None if n is None else columns[n] for n in places], delimiter)
 
     def _find_header(self, path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
         """The first line that names the columns, under whichever delimiter makes it do so."""
@@ -107,19 +142,43 @@ class Columns:
 
 
 def is_json(path: Path) -> bool:
-    with closing(read_lines(path)) as lines:
-        first = next((line for line in lines if line.strip()), None)
-    if first is None:
+    if (first := next(filter(str.strip, read_lines(path)), None)) is None:
         raise ValueError(f"{path} is empty")
-    return bool(_JSON_START.match(first[:200])) or path.suffix.lower() in (".json", ".jsonl")
+    return bool(_JSON_START.match(first[:200])) or plain_name(path).endswith((".json", ".jsonl"))
 
 
-def _guarded(reader: Iterator[list[str]], where: Callable[[], str]) -> Iterator[list[str]]:
+def _parsed(
+    path: Path, lines: Iterator[str], delimiter: str, above: int
+) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+    """Rows, after the numbers of the lines that they end on."""
+    csv.field_size_limit(MAX_RECORD)  # a cell may hold a whole traceback or page
+    reader, last = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), above
     try:
-        yield from reader
+        while rows := list(itertools.islice(reader, BATCH)):
+            numbers: Sequence[int] = range(last + 1, above + reader.line_num + 1)
+            if len(numbers) > len(rows):
+                heights = (1 + "".join(cells).count("\n") for cells in rows)
+                numbers = list(itertools.accumulate(heights, initial=last))[1:]
+            yield numbers, rows
+            last = numbers[-1]
     except csv.Error as error:
-        raise ValueError(f"{where()}: not valid CSV: {error}; is a quote left open?") from None
+        where = f"{path}, line {above + reader.line_num}"
+        raise ValueError(f"{where}: not valid CSV: {error}; is a quote left open?") from None
 
 
+def _evened(
+    path: Path, rows: Mapping[int, list[str]], header: list[str], on_broken_line: Complaint
+) -> dict[int, list[str]]:
+    """By line, the rows that have data, each as wide as the header."""
+    width, even = len(header), {}
+    for line, cells in rows.items():
+        if "".join(cells[width:]).strip():
+            on_broken_line(f"{path}, line {line}: {len(cells)} cells under {width} headings")
+        elif cells != header and "".join(cells).strip():
+            even[line] = (cells + [""] * width)[:width]
+    return even
+
+
+@functools.lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())

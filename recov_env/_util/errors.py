@@ -5,9 +5,11 @@ import importlib.util
 import math
 import numbers
 import os
+import re
 import reprlib
 import sys
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -28,6 +30,12 @@ def require(extra: str, *modules: str) -> None:
             raise MissingExtraError(
                 f"{module} is missing; in the recov-env checkout, run: {command}"
             )
+
+
+def commonest(problems: Sequence[str]) -> str:
+    """The first of the kind that is met most often. Places and quoted values do not set a kind."""
+    kinds = [re.sub(r"""'[^']*'|"[^"]*"|^.*?: |\d+""", "", each) for each in problems]
+    return problems[kinds.index(Counter(kinds).most_common(1)[0][0])]
 
 
 def printable(text: str) -> str:

@@ -6,12 +6,11 @@ import io
 import itertools
 import json
 import os
-import re
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from recov_env._util import parsing
 
@@ -20,52 +19,74 @@ Complaint = Callable[[str], object]
 
 MAX_RECORD = 512 * 2**20  # characters in a line, or in JSON that spans lines
 
+_BLOCK = 2**16  # bytes that are decoded at a time
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _TOO_LARGE = "{} is too large: the limit is {:,} characters for one record"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_ASCII_MASK = bytes.maketrans(bytes(range(128)), b"n" * 128)  # or "BMW" starts a bitmap
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # a null, or a byte that could not be decoded
+_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")  # the last two only with a mark
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedReader | io.BytesIO]:
+def _opened(path: Path) -> Iterator[Any]:
+    """As bytes, decompressed."""
+    from xopen import xopen  # most commands read no file
+
     try:
         with path.open("rb") as file:
-            yield file if file.seekable() else io.BytesIO(file.read())  # a pipe cannot rewind
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+            # A reader that looks ahead opens the file twice, and must not get half of a pipe.
+            whole = file if file.seekable() else io.BytesIO(file.read())
+            with xopen(whole, "rb", threads=0) as plain:
+                yield plain
+    except Exception as error:  # each decompressor has an error of its own
+        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
 
 
-def _as_text(file: BinaryIO) -> io.TextIOWrapper:
-    """ASCII says nothing of the encoding, so chardet is shown the rest, however late it comes."""
-    import chardet  # most commands read no file
-
-    blocks = itertools.filterfalse(bytes.isascii, iter(lambda: file.read(4096), b""))
-    sample = b"".join(itertools.islice(blocks, 16)).translate(_ASCII_MASK)
-    if not (encoding := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]):
-        raise UnicodeError
-    file.seek(0)
-    return io.TextIOWrapper(file, encoding, "surrogateescape")
+def plain_name(path: Path) -> str:
+    """In lower case, and without a suffix of compression."""
+    return (path.stem if path.suffix.lower() in _COMPRESSED else path.name).lower()
 
 
-def read_lines(path: Path) -> Generator[str, None, None]:
+def _blocks(path: Path) -> Iterator[bytes]:
+    """A file in pieces that end between two letters."""
+    with _opened(path) as file:
+        while block := bytearray(file.read(_BLOCK)):
+            while not block[-2:].isascii() and (more := file.read(256)):
+                block += more
+            yield bytes(block)
+
+
+def _decoded(path: Path) -> Iterator[str]:
+    from bs4.dammit import UnicodeDammit
+
+    known: list[str] = []
+    for block in _blocks(path):
+        read = UnicodeDammit(block, known, user_encodings=_ENCODINGS[:2])
+        known, text = [str(read.original_encoding)], str(read.unicode_markup)
+        if known[0] not in _ENCODINGS or read.contains_replacement_characters or "\0" in text:
+            raise ValueError(f"{path} is not UTF-8 text; save the file as UTF-8")
+        yield text
+
+
+def read_lines(path: Path) -> Iterator[str]:
     """Stream UTF-8, Windows-1252, or UTF-16 with a byte order mark, with any line ending."""
-    number = 1
-    try:
-        with _opened(path) as file, _as_text(file) as text:
-            while line := text.readline(MAX_RECORD + 1):
-                if ("\0" in line or not line.isascii()) and _NOT_TEXT.search(line):
-                    raise UnicodeError
-                if len(line) > MAX_RECORD:
-                    raise ValueError(_TOO_LARGE.format(path, MAX_RECORD))
-                yield line
-                number += 1
-    except UnicodeError:
-        raise ValueError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8") from None
+    return itertools.chain.from_iterable(_lines_by_block(path))
+
+
+def _lines_by_block(path: Path) -> Iterator[list[str]]:
+    endings, unended = io.IncrementalNewlineDecoder(None, translate=True), io.StringIO()
+    for text in map(endings.decode, _decoded(path)):
+        first, *lines = io.StringIO(text).readlines() or [""]
+        if unended.tell() + unended.write(first) > MAX_RECORD:
+            raise ValueError(_TOO_LARGE.format(path, MAX_RECORD))
+        if first.endswith("\n"):
+            lines, unended = [unended.getvalue(), *lines], io.StringIO()
+            unended.write("" if lines[-1].endswith("\n") else lines.pop())
+            yield lines
+    if last := unended.getvalue() + endings.decode("", final=True):
+        yield [last]
 
 
 def read_text(path: Path) -> str:
-    with closing(read_lines(path)) as lines:
-        return _joined(path, lines)
+    return _joined(path, read_lines(path))
 
 
 def _joined(path: Path, lines: Iterable[str]) -> str:
@@ -86,7 +107,7 @@ def matching(folder: Path, *patterns: str, anywhere: bool = False) -> list[Path]
     return sorted(
         file
         for file in folder.glob("**/*" if anywhere else "*")
-        if any(fnmatch(file.name.lower(), pattern) for pattern in patterns)
+        if any(fnmatch(plain_name(file), pattern) for pattern in patterns)
         and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
         and file.is_file()
     )
@@ -113,11 +134,13 @@ def read_records(path: Path, on_broken_line: Complaint | None = None) -> Iterato
 
 def read_values(path: Path, on_broken_line: Complaint | None = None) -> Iterator[tuple[str, Any]]:
     """Each JSON value in a file. JSON Lines are streamed, and can be read on past a bad line."""
-    with closing(read_lines(path)) as lines:
-        is_first = True
-        for number, line in enumerate(lines, 1):
-            if line.isspace():
-                continue
+    lines, is_first, name = read_lines(path), True, str(path)
+    for number, line in enumerate(lines, 1):
+        if (value := parsing.value_of_line(line)) is not None:
+            yield f"{name}, line {number}", value
+        elif line.isspace():
+            continue
+        else:
             try:
                 values = list(parsing.json_values(line.rstrip(), path, number))
             except ValueError as error:
@@ -131,7 +154,7 @@ def read_values(path: Path, on_broken_line: Complaint | None = None) -> Iterator
                 yield from parsing.json_values(whole, path, number)
             else:
                 yield from values
-            is_first = False
+        is_first = False
 
 
 def read_document(path: Path) -> Any:

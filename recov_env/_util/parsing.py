@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import jiter
 import yaml
 
 _MAX_DEPTH = 100  # of lists and mappings within each other
@@ -35,6 +36,15 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+
+
+def value_of_line(line: str) -> Any:
+    """The quick way to read a usual line. None leaves it to `json_values`, which names faults."""
+    try:
+        value = jiter.from_json(line.encode(), catch_duplicate_keys=True, cache_mode="keys")
+        return _shallow(value) if line.count("{") + line.count("[") > _MAX_DEPTH else value
+    except (ValueError, RecursionError):
+        return None
 
 
 def json_values(text: str, path: Path, line: int) -> Iterator[tuple[str, Any]]:

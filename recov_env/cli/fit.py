@@ -1,15 +1,30 @@
 """`recov fit`."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from recov_env._util.errors import printable
 from recov_env.cli import options
 
+if TYPE_CHECKING:
+    from rich.table import Table
+
 _ROWS_SHOWN, _TOOLS_SHOWN = 10, 30
+_FOR_PLANS = "outage_waits", "retry_after"
+# What each row is a share of. A point of [seconds, share] fills in its seconds.
+_MEANINGS: dict[str, Sequence[str]] = {
+    "opaque": ["glitch, auth and schema errors that hide their cause"],
+    "hinted": ["rate limits with a Retry-After"],
+    "outage_seconds": ["outages over within {:g} s"],
+    "retry_after_seconds": ["rate limits that last {:g} s"],
+    "repeats": [f"glitches and timeouts that fail {n} retries" for n in ("0", "1", "2 or more")],
+    "outage_waits": [f"outages that last {n} waits" for n in (0, 1, 2, 3, "over 3")],
+    "retry_after": [f"rate limits that last {n} waits" for n in (1, 2, "3 or more")],
+}
 
 
 def fit(
@@ -54,12 +69,10 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
         "{rows:,} rows: {first_calls:,} first calls, {retries:,} retries, and {unclassified:,} "
         "that could not be classified.".format(**result)
     )
-    table = display.plain_table("parameter", "estimate [95%]")
-    for name, interval in result["intervals"].items():
-        is_list = isinstance(noise[name], list)
-        pairs = zip(noise[name], interval, strict=True) if is_list else [(noise[name], interval)]
-        table.add_row(name, "\n".join(_estimate(*pair) for pair in pairs))
-    console.print(table)
+    if columns := result["columns"]:
+        sources = ", ".join(f"{field} from {name!r}" for field, name in columns.items())
+        console.print(printable(f"Read {sources}."))
+    console.print(_parameters(result, [n for n in result["intervals"] if n not in _FOR_PLANS]))
     table = display.plain_table("tool", "first calls", "fault rate", "commonest", "its rate [95%]")
     busiest = sorted(result["tools"].items(), key=lambda item: -item[1]["first_calls"])
     for tool, own in busiest[:_TOOLS_SHOWN]:
@@ -70,6 +83,9 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
     console.print(table)
     if result["tools"].keys() - noise["tools"]:
         console.print("* Too few calls for rates of its own, so it gets the general ones.")
+    if for_plans := [name for name in _FOR_PLANS if name in result["intervals"]]:
+        console.print(f"For the plan model, where one wait is {noise['wait_seconds']:g} s:")
+        console.print(_parameters(result, for_plans))
     for name, left in result["left_at_default"].items():
         value = left["value"] if isinstance(left["value"], float) else "its default"
         console.print(f"Left at {value}: {name}, since {left['why']}.")
@@ -82,10 +98,17 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
         print("--out FILE saves the profile.")
 
 
-def _estimate(value: float | list[float], interval: tuple[float, float]) -> str:
-    """A share, or a point of [seconds, share]."""
+def _parameters(result: dict[str, Any], names: Sequence[str]) -> "Table":
     from recov_env.cli import display
 
-    if isinstance(value, list):
-        return f"{value[0]:g} s: {_estimate(value[1], interval)}"
-    return display.estimate(value, interval, ".4f")
+    table = display.plain_table("parameter", "the share of", "estimate [95%]")
+    for name in names:
+        values, intervals = result["noise"][name], result["intervals"][name]
+        if not isinstance(values, list):
+            values, intervals = [values], [intervals]
+        meanings = _MEANINGS.get(name, ["first calls"])
+        for place, (value, interval) in enumerate(zip(values, intervals, strict=True)):
+            *seconds, share = value if isinstance(value, list) else [value]
+            meaning = meanings[min(place, len(meanings) - 1)].format(*seconds)
+            table.add_row(name, meaning, display.estimate(share, interval, ".4f"))
+    return table

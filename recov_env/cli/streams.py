@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from recov_env._util.errors import printable
+from recov_env._util.masking import without_secrets
 
 _HANDLER = "recov_env.spell_out"
 _IN_ASCII = str.maketrans(
@@ -18,7 +19,8 @@ _IN_ASCII = str.maketrans(
 def say(kind: str, message: object) -> None:
     """One line on standard error, after any results."""
     sys.stdout.flush()
-    print(f"recov: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
+    line = without_secrets(" ".join(str(message).split()))  # it may quote a user's exception
+    print(f"recov: {kind}: {printable(line)}", file=sys.stderr)
 
 
 @contextmanager

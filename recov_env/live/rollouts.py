@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recov_env._util.errors import printable
+from recov_env._util.masking import without_secrets
 from recov_env.core.calls.functions import is_async
 from recov_env.envs.live import event_loop, scoring
 from recov_env.envs.live.conversation import ClaimsSuccess, LiveConversation
@@ -173,4 +174,6 @@ class _OwnLoop:
         """A run stores no error's message, so this is the user's only sight of it."""
         if event not in self._logged:
             self._logged.add(event)
-            _log.warning("Episode %d: %s: %s", self._number, event, printable(str(error)))
+            _log.warning(
+                "Episode %d: %s: %s", self._number, event, printable(without_secrets(str(error)))
+            )

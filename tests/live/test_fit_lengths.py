@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tracemalloc
 from random import Random
 
@@ -152,7 +153,7 @@ def test_memory_does_not_grow_with_one_endless_outage():
         tracemalloc.stop()
         return most
 
-    assert peak(30_000) < 2 * peak(3000)
+    assert peak(200_000) < 1.5 * peak(50_000)
 
 
 @pytest.fixture
@@ -168,7 +169,7 @@ def profile(recov, tmp_path):
     def fit(*options):
         status, out, _ = recov("fit", log, "--out", tmp_path / "noise.json", *options)
         assert status == 0
-        assert "60 s: 1.0000" in out
+        assert re.search(r"that last 60 s +1\.0000", out)
         return tmp_path / "noise.json"
 
     return fit

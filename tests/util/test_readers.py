@@ -1,6 +1,6 @@
 """Every reader gives the same for a file however it was saved, or else a ValueError."""
 
-import gzip
+import io
 import json
 import os
 import tempfile
@@ -11,6 +11,7 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from support import READ
+from xopen import xopen
 
 from recov_env._util import files, parsing
 from recov_env.core.classifier import Classifier
@@ -145,7 +146,7 @@ def decoded(data):
 # What a detector could take for the signature of a binary format, or for a declared encoding.
 openings = st.sampled_from(["", "BMW,", "ID3,", "%PDF-", "# coding: cp1252\n", "\x1b[1m", "+/v8"])
 # Accents that come first, across the edge of a block, and long after the start.
-paddings = st.sampled_from([0, 4094, 4095, 300_000]).map(lambda size: "a" * size)
+paddings = st.sampled_from([0, 65_534, 65_535, 300_000]).map(lambda size: "a" * size)
 WESTERN = bytes(range(1, 256)).decode("cp1252", "ignore").replace("\r", "")
 
 
@@ -156,7 +157,7 @@ WESTERN = bytes(range(1, 256)).decode("cp1252", "ignore").replace("\r", "")
 @given(openings, paddings, st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 @example("", "a", "é🙂日" * 50_000)
 def test_unicode_comes_back_as_it_was_written(mark, encoding, opening, padding, ending):
-    text = opening + padding + ending
+    text = opening + padding + ending + ","
     assert decoded((mark + text).encode(encoding)) == text
 
 
@@ -175,16 +176,28 @@ def test_a_last_byte_can_be_the_only_sign_of_windows_1252():
         assert decoded(f"Zo{character}".encode("cp1252")) == f"Zo{character}"
 
 
-def test_utf_8_that_was_cut_short_is_not_taken_for_windows_1252():
-    with pytest.raises(ValueError, match="line 2: not UTF-8"):
-        decoded("café\nthé".encode()[:-1])
+@given(st.lists(st.sampled_from(["\r", "\n", "\r\n", "é", "a" * 65_533, "\x0c"]), max_size=8))
+def test_lines_end_where_pythons_do(pieces):
+    data = "".join(pieces).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "file.csv")).write_bytes(data)
+        assert list(files.read_lines(path)) == list(io.TextIOWrapper(io.BytesIO(data), "utf-8"))
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_a_compressed_file_is_read_whatever_its_name_and_a_cut_one_is_refused(tmp_path, suffix):
+    with xopen(path := tmp_path / f"log.csv.{suffix}", "wt", threads=0) as file:
+        file.write(text := "".join(f"{n},café\n" for n in range(5000)))
+    assert decoded(path.read_bytes()) == text
+    with pytest.raises(ValueError, match=r"cannot read .*file\.csv: "):
+        decoded(path.read_bytes()[:-50])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 @pytest.mark.parametrize("row", ["1,get,200", "1,café,200"])
 def test_a_large_file_is_streamed(tmp_path, encoding, row):
     (path := tmp_path / "log.csv").write_text(f"{row:500}\n" * 10_000 + "€\n", encoding)
-    next(files.read_lines(path))  # chardet loads its tables once
+    next(files.read_lines(path))  # for its imports
     tracemalloc.start()
     try:
         assert {line.strip() for line in files.read_lines(path)} == {row, "€"}
@@ -206,22 +219,17 @@ def test_a_pipe_is_read():
 @pytest.mark.parametrize(
     "data",
     [
-        gzip.compress(b"time,tool,status\n", mtime=0),
         b"\xff\xd8\xff\xe0\0\x10JFIF\0",
         b"SQLite format 3\0",
         "time,café".encode("utf-16-le"),
         "time,café".encode("utf-32"),
+        b"gone: 0\n# \x81",
     ],
-    ids=["gzip", "JPEG", "SQLite", "UTF-16 without a mark", "UTF-32"],
+    ids=["JPEG", "SQLite", "UTF-16 without a mark", "UTF-32", "no letter of Windows-1252"],
 )
 def test_what_is_not_text_is_refused(kind, data):
-    with pytest.raises(ValueError, match=r"file\.\w+, line 1: not UTF-8 text; save the file as"):
+    with pytest.raises(ValueError, match=r"file\.\w+ is not UTF-8 text; save the file as"):
         reading(kind, data)
-
-
-def test_the_line_of_an_undecodable_byte_is_named():
-    with pytest.raises(ValueError, match="line 2: not UTF-8"):
-        reading("noise", b"gone: 0\n# \x81")
 
 
 def test_huge_documents_are_refused():

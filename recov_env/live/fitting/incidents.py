@@ -5,11 +5,12 @@ it, so however the client retries, leaving its retries out biases nothing.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from recov_env.core.fault_kinds import Event
-from recov_env.live.fitting.log import Call
+from recov_env.live.fitting.ordering import Call
 from recov_env.live.fitting.tally import MOST_REPEATS, Bracket, Tally
 from recov_env.live.fitting.timeline import Sighting, outages_by_time
 
@@ -21,19 +22,24 @@ _NO_ANSWER = {*_PASSING, Event.OPAQUE.value}  # these do not show that another f
 @dataclass
 class Counts:
     wait_seconds: float
-    first_calls: defaultdict[str, Counter[int]] = field(
+    first_calls: defaultdict[Any, Counter[int]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
-    tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    tallies: defaultdict[Any, Tally] = field(default_factory=lambda: defaultdict(Tally))
     retries: int = 0
     unordered: int = 0  # calls with no request, at the time of one that ended otherwise
 
+    def name_tools(self, names: Sequence[Hashable]) -> None:
+        """In the place of their numbers."""
+        self.first_calls = defaultdict(Counter, {names[n]: v for n, v in self.first_calls.items()})
+        self.tallies = defaultdict(Tally, {names[n]: v for n, v in self.tallies.items()})
 
-@dataclass
+
+@dataclass(slots=True)
 class _Incident:
     """A first call that failed, and the retries until one shows that its fault is over."""
 
-    tool: str
+    tool: Hashable
     began: float
     event: int
     retry_after: float | None
@@ -75,14 +81,15 @@ def count_incidents(calls: Iterable[Call], wait_seconds: float, window: float) -
 
 def _counting(calls: Iterable[Call], counts: Counts, window: float) -> Iterator[Sighting]:
     """Counts request by request. With no ids, that already follows each tool through time."""
-    last: Call = ("", "", 0.0, _OK, None)
+    last: Call = (None, None, 0.0, _OK, None)
     incident: _Incident | None = None
     for call in calls:
         tool, request, now, event, retry_after = call
-        follows = tool == last[0] and request == last[1]
-        is_retry = follows and last[3] != _OK and bool(request or now - last[2] <= window)
-        counts.unordered += follows and not request and now == last[2] and event != last[3]
-        last = call
+        is_retry = request == last[1] and tool == last[0]
+        if is_retry and not request:
+            counts.unordered += now == last[2] and event != last[3]
+            is_retry = now - last[2] <= window
+        is_retry, last = is_retry and incident is not None and last[3] != _OK, call
         if incident and is_retry:
             counts.retries += 1
             incident.retried(now, event)
@@ -92,6 +99,6 @@ def _counting(calls: Iterable[Call], counts: Counts, window: float) -> Iterator[
                 incident.add_to(counts)
             incident = None if event == _OK else _Incident(tool, now, event, retry_after)
         if request and event not in _NO_ANSWER:
-            yield tool, now, int(event == _OUTAGE), int(not is_retry)
+            yield tool, now, event == _OUTAGE, not is_retry
     if incident:
         incident.add_to(counts)

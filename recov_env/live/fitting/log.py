@@ -1,33 +1,29 @@
-"""A log's calls, sorted on disk so that each follows the one that it may be a retry of."""
+"""A log's calls, classified, and sorted so that each follows the one that it may be a retry of."""
 
 import functools
 import itertools
-import sqlite3
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
-from recov_env._util.errors import brief
-from recov_env.core.classifier import Classifier, Diagnosis
+from recov_env._util.errors import brief, commonest
+from recov_env._util.masking import anonymous, tool_name
+from recov_env.core.classifier import Classifier
 from recov_env.core.fault_kinds import Event
+from recov_env.live.fitting import disk, ordering
+from recov_env.live.fitting.ordering import Call
 from recov_env.tasks.traces import times
-from recov_env.tasks.traces.calls import ToolCall
-from recov_env.tasks.traces.reader import Logged, read_calls
+from recov_env.tasks.traces.calls import Calls, Outcome, plain_text
+from recov_env.tasks.traces.reader import read_calls
+from recov_env.tasks.traces.table import Reading
 from recov_env.tasks.traces.values import without_traceback
 
 UNKNOWN = -1  # a call that failed in a way that could not be classified
-
-Call = tuple[str, str, float, int, float | None]  # tool, request, time, event, Retry-After
-
 MOST_LISTED = 1000
 
-_FIELDS = "tool, request, time, event, retry_after, ended, arguments, span, parent"
-_NOT_OF_A_RUN = ("", "", "", "")  # no column takes None, which sqlite3 is slow to bind
 _LONGEST_TEXT = 10_000  # characters of an error that are read
 _LONGEST_WAIT = 9  # characters; a longer Retry-After may be a moment
 _SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
@@ -37,176 +33,159 @@ _SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
 class LogSummary:
     """What became of the log's rows."""
 
+    reading: Reading = field(default_factory=Reading)
+    tools: disk.Numbering = field(default_factory=disk.Numbering)  # calls carry the numbers
+    order: ordering.Order = field(default_factory=ordering.Order)
     rows: int = 0
     unclassified: int = 0
     listed: list[str] = field(default_factory=list)  # the first of those
-    has_requests: bool = False  # whether request ids tie retries together
-    has_runs: bool = False  # whether those ids name an agent's runs, each of many requests
     has_times: bool = True
     repeated_spans: int = 0  # left out, and not counted as rows
-    steps_back: int = 0  # rows that are earlier than the one above, less those that are later
 
     def set_aside(self, problem: str) -> None:
         self.unclassified += 1
         if len(self.listed) < MOST_LISTED:
-            self.listed.append(problem)
+            self.listed.append(anonymous(problem))
 
 
 @contextmanager
 def open_log(
-    path: Path, columns: Mapping[str, str], time_format: str | None, classifier: Classifier
+    path: Path,
+    columns: Mapping[str, str],
+    time_format: str | None,
+    classifier: Classifier,
+    window: float = 120,
 ) -> Iterator[tuple[LogSummary, Iterator[Call]]]:
+    """`window` is the most seconds from a failure to its retry, where no id ties the two."""
     summary = LogSummary()
 
     def broken(problem: str) -> None:
         summary.rows += 1
         summary.set_aside(problem.removeprefix(f"{path}, "))
 
-    try:
-        with closing(sqlite3.connect("")) as database:  # a temporary file
-            database.execute(f"CREATE TABLE calls ({_FIELDS})")
-            logged = read_calls(path, columns, broken)
-            rows = _rows(path, logged, times.Clock(time_format), classifier, summary)
-            database.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            if summary.unclassified * 2 > summary.rows or not summary.rows:
-                cause = summary.listed[0] if summary.listed else "it has no rows or tool calls"
-                raise ValueError(f"most of {path} cannot be read as calls: {cause}")
-            first, last = database.execute("SELECT min(time), max(time) FROM calls").fetchone()
-            if _SPREADSHEET_DAYS[0] < first <= last < _SPREADSHEET_DAYS[1]:
-                raise ValueError(
-                    f"{path}: times such as {first:g} could be a spreadsheet's days; "
-                    "export them as ISO dates or epoch seconds"
-                )
-            summary.repeated_spans = _drop_repeated_spans(database)
-            summary.rows -= summary.repeated_spans
-            yield summary, _in_order(database, summary)
-    except sqlite3.OperationalError as error:
-        raise OSError(f"cannot sort {path} in the temporary folder: {error}") from None
+    def every_time() -> Iterator[object]:
+        return (start for calls in read_calls(path, columns, len) for start in calls.starts)
+
+    coder = _Coder(path, times.Clock(time_format, every_time), classifier, summary)
+    with disk.table_of(**ordering.COLUMNS) as table:
+        table.fill(map(coder.columns, read_calls(path, columns, broken, summary.reading)))
+        summary.listed.sort(key=_line_and_item)
+        if summary.unclassified * 2 > summary.rows or not summary.rows:
+            cause = commonest(summary.listed) if summary.listed else "it has no rows or tool calls"
+            raise ValueError(f"most of {path} cannot be read as calls: {cause}")
+        first, last = table.run("SELECT min(time), max(time) FROM calls")
+        if _SPREADSHEET_DAYS[0] < first <= last < _SPREADSHEET_DAYS[1]:
+            raise ValueError(
+                f"{path}: times such as {first:g} could be a spreadsheet's days; "
+                "export them as ISO dates or epoch seconds"
+            )
+        summary.repeated_spans = ordering.drop_repeated_spans(table)
+        summary.rows -= summary.repeated_spans
+        yield summary, ordering.in_order(table, summary.order, window)
 
 
-def _rows(
-    path: Path,
-    logged: Iterable[Logged],
-    clock: times.Clock,
-    classifier: Classifier,
-    summary: LogSummary,
-) -> Iterator[tuple[Any, ...]]:
-    @functools.lru_cache(maxsize=1024)  # most calls end like some other
-    def classify(
-        failed: bool | None, status: str, text: str, kind: str, hint: str, now: float | None
-    ) -> Diagnosis | None:
-        headers = {"retry-after": hint} if hint else None
-        return classifier.classify(
-            failed=failed, status=status, text=text, exception_type=kind, headers=headers, now=now
+def _line_and_item(problem: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,18}", problem.partition(": ")[0])]
+
+
+class _Coder:
+    """Turns calls into the numbers of `ordering.COLUMNS`, and sets aside those that it cannot."""
+
+    def __init__(
+        self, path: Path, clock: times.Clock, classifier: Classifier, summary: LogSummary
+    ) -> None:
+        self._path, self._clock, self._summary = path, clock, summary
+        # Most calls are to a tool that was called before, and end like some other.
+        self._tool = functools.lru_cache(4096, typed=True)(self._tool_number)
+        self._classify = functools.lru_cache(1024)(functools.partial(_classified, classifier))
+
+    def columns(self, calls: Calls) -> Iterable[Iterable[Any]]:
+        summary, problems = self._summary, dict[int, str]()
+        summary.rows += len(calls.places)
+        summary.has_times &= calls.are_timed
+        summary.order.has_runs |= calls.are_of_runs
+        starts, ends = calls.starts, calls.ends
+        if calls.are_timed:
+            starts = self._seconds(calls, starts, problems)
+            if any(ends):
+                known = [end or start for end, start in zip(ends, calls.starts, strict=True)]
+                ends = self._seconds(calls, known, problems)
+            else:
+                ends = starts
+        tools = list(map(self._tool, calls.tools))
+        if None in tools or None in calls.outcomes:
+            problems = dict(self._unreadable(calls)) | problems
+        events, hints = zip(*self._diagnoses(calls, starts), strict=True)
+        unknown = [n for n, e in enumerate(events) if e == UNKNOWN] if UNKNOWN in events else []
+        for n in sorted({*problems, *unknown}):
+            summary.set_aside(f"{calls.place(n)}: {problems.get(n) or _told(calls.outcomes[n])}")
+        labels = calls.requests, calls.callers, calls.arguments, calls.spans, calls.parents
+        found = tools, starts, ends, events, hints, *(_ids(each, len(tools)) for each in labels)
+        if not problems:
+            return found
+        are_kept = [n not in problems for n in range(len(tools))]
+        return (itertools.compress(column, are_kept) for column in found)
+
+    def _seconds(self, calls: Calls, given: Sequence[Any], problems: dict[int, str]) -> list[float]:
+        if (found := self._clock.all_alike(given)) is not None:
+            return found
+        found = []
+        for n, each in enumerate(given):
+            try:
+                found.append(self._clock.seconds(each))
+            except times.AmbiguousTimeError as ambiguity:
+                raise ValueError(f"{self._path}, {calls.place(n)}: {ambiguity}") from None
+            except ValueError as problem:
+                problems.setdefault(n, str(problem))
+                found.append(0)
+        return found
+
+    def _tool_number(self, written: object) -> int | None:
+        return self._summary.tools[name] if (name := tool_name(plain_text(written))) else None
+
+    def _unreadable(self, calls: Calls) -> Iterator[tuple[int, str]]:
+        for n, (tool, outcome) in enumerate(zip(calls.tools, calls.outcomes, strict=True)):
+            if self._tool(tool) is None:
+                yield n, "the span does not name its tool" if calls.spans else "no tool"
+            elif outcome is None:
+                yield n, f"{brief(tool_name(plain_text(tool)))} has no result"
+
+    def _diagnoses(self, calls: Calls, starts: Sequence[float]) -> Iterator[tuple[int, Any]]:
+        found = {each: self._classify(each, None) for each in set(calls.outcomes)}
+        if not (dated := {each for each in found if each and each.retry_after[_LONGEST_WAIT:]}):
+            return map(found.__getitem__, calls.outcomes)
+        return (
+            self._classify(each, now) if each in dated else found[each]
+            for each, now in zip(calls.outcomes, starts, strict=True)
         )
 
-    last = 0.0
-    for place, call, source, span in logged:
-        summary.rows += 1
-        try:
-            now = clock.seconds(call.start) if source != "transcript" else call.start
-            of_run: tuple[Any, ...] = _NOT_OF_A_RUN
-            if span:
-                ended = clock.seconds(call.end) if call.end else now
-                of_run = ended, _digest(call.arguments), _text(span.id), _text(span.parent)
-                summary.has_runs |= bool(span.parent and call.request)
-            elif source == "transcript":
-                of_run = call.end, _digest(call.arguments), "", ""
-                summary.has_runs, summary.has_times = True, False
-        except times.AmbiguousTimeError as ambiguity:
-            raise ValueError(f"{path}, {place}: {ambiguity}") from None
-        except ValueError as problem:
-            summary.set_aside(f"{place}: {problem}")
-            continue
-        if not (tool := _text(call.tool)) or not call.is_answered:
-            summary.set_aside(
-                f"{place}: " + (f"{brief(tool)} has no result" if tool else "no tool")
-            )
-            continue
-        if (found := _diagnosis(call, classify, now)) is None:
-            text = call.error or call.message or call.result
-            summary.set_aside(f"{place}: status {brief(call.status)}, error {brief(text)}")
-        summary.steps_back += (now < last) - (now > last)
-        last = now
-        event, seconds = (int(found.event), found.retry_after) if found else (UNKNOWN, None)
-        yield tool, _text(call.request), now, event, "" if seconds is None else seconds, *of_run
 
-
-def _diagnosis(
-    call: ToolCall, classify: Callable[..., Diagnosis | None], now: float
-) -> Diagnosis | None:
-    failed = call.has_failed or call.failed
-    text = call.error or call.message or (call.result if failed else None)
-    hint = _text(call.retry_after)
+def _classified(
+    classifier: Classifier, outcome: Outcome | None, now: float | None
+) -> tuple[int, float | None]:
+    """The event, and the seconds of its Retry-After."""
+    if outcome is None:
+        return UNKNOWN, None
+    headers = {"retry-after": outcome.retry_after} if outcome.retry_after else None
+    classify = functools.partial(classifier.classify, headers=headers, now=now)
+    text = without_traceback(outcome.error or outcome.message)[:_LONGEST_TEXT]
     found = classify(
-        failed,
-        _text(call.status),
-        _text(without_traceback(text))[:_LONGEST_TEXT],
-        _text(call.exception_type),
-        hint,
-        now if len(hint) > _LONGEST_WAIT else None,
+        failed=outcome.failed,
+        status=outcome.status,
+        text=text,
+        exception_type=outcome.exception_type,
     )
-    if call.error and failed is None and found and found.event is Event.OK:
-        return classify(None, "", _text(call.error), "", hint, now)  # a 200 that was cut off
-    return found
+    if outcome.error and outcome.failed is None and found and found.event is Event.OK:
+        found = classify(text=text)  # a 200 that was cut off
+    return (int(found.event), found.retry_after) if found else (UNKNOWN, None)
 
 
-def _text(cell: object) -> str:
-    if cell is None or cell == "":
-        return ""
-    text = str(cell).strip()
-    return text if text.isascii() else normalize("NFKC", text).encode(errors="replace").decode()
+def _told(outcome: Outcome | None) -> str:
+    assert outcome
+    text = anonymous((outcome.error or outcome.message)[:_LONGEST_TEXT])  # before it is cut short
+    return f"status {brief(outcome.status)}, error {brief(text)}"
 
 
-def _digest(arguments: object) -> int:
-    return zlib.crc32(str(arguments).encode(errors="replace"))
-
-
-def _drop_repeated_spans(database: sqlite3.Connection) -> int:
-    """Exports overlap, and two tracers may record one call, the one span around the other."""
-    return database.execute(
-        """DELETE FROM calls WHERE span != '' AND (
-            rowid NOT IN (SELECT max(rowid) FROM calls GROUP BY span, request, tool, time)
-            OR (span, request, tool) IN (SELECT parent, request, tool FROM calls WHERE parent != '')
-        )"""
-    ).rowcount
-
-
-def _in_order(database: sqlite3.Connection, summary: LogSummary) -> Iterator[Call]:
-    """Ids that are new for each attempt tie nothing together, so they are ignored."""
-    repeated = "SELECT 1 FROM calls WHERE request != '' GROUP BY tool, request HAVING count(*) > 1"
-    summary.has_requests = summary.has_runs or database.execute(repeated).fetchone() is not None
-    request = "request" if summary.has_requests else "''"
-    # In a tie, a request's success comes last. Otherwise the file's own direction decides.
-    ties = f"{request} != '' AND event = 0, rowid {'DESC' if summary.steps_back > 0 else 'ASC'}"
-    fields = "time, event, nullif(retry_after, '')" + (
-        ", ended, arguments" if summary.has_runs else ""
-    )
-    calls = database.execute(
-        f"SELECT tool, {request}, {fields} FROM calls ORDER BY 1, 2, 3, {ties}"
-    )
-    if not summary.has_runs:
-        return calls
-    return (
-        (tool, run and f"{run}/{number}", time, event, retry_after)
-        for (tool, run), own in itertools.groupby(calls, itemgetter(0, 1))
-        for number, attempts in enumerate(_requests(own))
-        for _, _, time, event, retry_after, _, _ in attempts
-    )
-
-
-def _requests(calls: Iterable[Any]) -> Iterator[list[Any]]:
-    """Splits a run's calls to one tool. They may overlap, and none retries one still running."""
-    failing: list[list[Any]] = []
-    for call in calls:
-        _, _, began, event, _, _, arguments = call
-        ended = [attempts for attempts in failing if attempts[-1][5] <= began]
-        same = (attempts for attempts in ended if attempts[-1][6] == arguments)
-        if attempts := next(same, ended[0] if ended else []):
-            failing.remove(attempts)
-        attempts.append(call)
-        if event == Event.OK:
-            yield attempts
-        else:
-            failing.append(attempts)
-    yield from failing
+def _ids(labels: Sequence[str], count: int) -> Iterable[int]:
+    """Only hashes go to the disk. That of a blank is 0."""
+    return map(hash, labels) if labels else itertools.repeat(0, count)

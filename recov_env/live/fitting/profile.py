@@ -14,12 +14,17 @@ from recov_env.live.fitting.log import open_log
 from recov_env.live.fitting.tally import Outages
 
 _BY_TIME = (
-    "no request id ties retries together, so they were told by time; calls to one tool that "
-    "overlap need ids"
+    "no request id ties retries together, so they were told by time, which is a guess; an id that "
+    "a call shares with its retries makes it sure"
 )
+_BUSY = (
+    "{:,} of the tools kept their pace through failures, so calls at that pace count as first "
+    "calls; if one caller was retrying at that pace, their rates are too high"
+)
+_SUMMARIES = "{:,} rows were left out, since they only sum up others"
 _NO_TIMES = (
-    "transcripts have no times, so they show how often calls fail but not for how long; they also "
-    "count an agent's own mistakes as faults, and miss what a tool retried inside"
+    "these transcripts have no times, so they show how often calls fail but not for how long; they "
+    "also count an agent's own mistakes as faults, and miss what a tool retried inside"
 )
 _REPEATED = "{:,} spans were left out, since another span records the same call"
 
@@ -35,8 +40,9 @@ def fit_profile(
 ) -> dict[str, Any]:
     """The estimates, with what became of the log's rows. `base` gives what a log cannot show."""
     wait_seconds, window = base.seconds_per_wait(wait_seconds), real_number("window", window, 0)
-    with open_log(log, columns, time_format, Classifier.of(rules)) as (summary, calls):
+    with open_log(log, columns, time_format, Classifier.of(rules), window) as (summary, calls):
         counts = count_incidents(calls, wait_seconds, window)
+    counts.name_tools(list(summary.tools))
     if not summary.has_times:  # the calls were only numbered
         for tally in counts.tallies.values():
             tally.outages, tally.unhinted = Outages(), Counter()
@@ -47,6 +53,11 @@ def fit_profile(
             result["left_at_default"][name]["why"] = "transcripts have no times"
     if summary.repeated_spans:
         result["notes"].append(_REPEATED.format(summary.repeated_spans))
-    result["notes"] += [] if summary.has_requests else [_BY_TIME]
+    result["notes"] += [] if summary.order.has_requests else [_BY_TIME]
+    result["notes"] += [_BUSY.format(summary.order.busy_tools)] * bool(summary.order.busy_tools)
+    reading = summary.reading
+    result["notes"] += [_SUMMARIES.format(reading.summary_rows)] * bool(reading.summary_rows)
+    result["notes"] += reading.notes
+    result["columns"] = reading.columns
     result |= {"rows": summary.rows, "unclassified": summary.unclassified}
     return result | {"unclassified_rows": summary.listed}

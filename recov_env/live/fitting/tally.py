@@ -1,5 +1,6 @@
 """What a log shows of how long faults last, in counters that do not grow with the log."""
 
+import functools
 import math
 from collections import Counter
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ class Bracket(NamedTuple):
         return min(least, most), most
 
 
+@functools.lru_cache(maxsize=4096)
 def _rounded(seconds: float) -> float:
     return seconds if math.isinf(seconds) else float(f"{min(max(seconds, AT_ONCE), LONGEST):.2g}")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from recov_env._util.errors import one_of, suggestion
+from recov_env._util.errors import commonest, one_of, suggestion
 from recov_env._util.files import files_in, read_values
 from recov_env.tasks.importers import api_bank, bfcl, toolbench, transcripts
 from recov_env.tasks.importers.plans import Import
@@ -22,7 +22,7 @@ _SNIFFED = 20  # files of a folder
 
 def _format_of(path: Path) -> str:
     """Each benchmark has fields of its own. The reader of transcripts tells its formats apart."""
-    for file in files_in(path, "*.json", "*.jsonl")[:_SNIFFED]:
+    for file in files_in(path, *transcripts.FILES)[:_SNIFFED]:
         with suppress(ValueError):
             match next(read_values(file), None):
                 case _, {"answer_generation": _}:
@@ -39,7 +39,7 @@ def import_to_file(source: str, path: Path, out: Path, result: Import) -> dict[s
     one_of("FORMAT", source, ("auto", *IMPORTERS))
     IMPORTERS[_format_of(path) if source == "auto" else source](path, result)
     if not (tasks := list(result.tasks.values())):
-        cause = result.skipped[0] if result.skipped else "it has no records"
+        cause = commonest(result.skipped) if result.skipped else "it has no records"
         raise ValueError(f"no task could be imported from {path}: {cause}")
     write_tasks(out, tasks)
     tools = sorted({step.tool for task in tasks for step in task.steps})

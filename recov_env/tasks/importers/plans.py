@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 from recov_env._util.errors import one_of, real_number, whole_number
 from recov_env._util.hashing import fraction, split_of
 from recov_env._util.json_schema import JsonSchema
+from recov_env._util.masking import without_secrets
 from recov_env.core.mdp.world import shapes_of
 from recov_env.core.noise import Noise
 from recov_env.core.task import Effect, Task
@@ -69,7 +70,8 @@ class Import:
         try:
             yield
         except ValueError as error:
-            self.skipped.append(f"{where}: {str(error).removeprefix(f'{where}: ')}")
+            cause = without_secrets(str(error).removeprefix(f"{where}: "))
+            self.skipped.append(f"{where}: {cause}")
         except (AttributeError, LookupError, RecursionError, TypeError):
             self.skipped.append(f"{where}: not {expected}")
 

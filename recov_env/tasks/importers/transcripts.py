@@ -1,10 +1,12 @@
 """An agent's own transcripts and traces, in any format that `tasks.traces` reads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from recov_env._util.files import files_in
+from recov_env._util.masking import secrets_in
 from recov_env.core.tools import CONTROL_ACTIONS
 from recov_env.tasks.importers.dataflow import Call
 from recov_env.tasks.importers.plans import Import, Recording
@@ -12,6 +14,10 @@ from recov_env.tasks.traces.calls import Run, ToolCall
 from recov_env.tasks.traces.messages.transcript import paired, parts_of
 from recov_env.tasks.traces.reader import EXPECTED, read_runs
 
+FILES = "*.json", "*.jsonl", "*.eval", "*.parquet"
+
+_SHORTEST_SECRET = 4  # characters; a shorter one could not be told from other text
+_MASKED = "Secrets were replaced by stand-ins, such as secret-1. Read the file before you share it."
 _ANSWERS = {*CONTROL_ACTIONS, "final_answer", "final_result"}
 _NO_CONTENT = (
     "Some traces do not record the prompt or the arguments, so chat gives their tasks generated "
@@ -20,15 +26,19 @@ _NO_CONTENT = (
 
 
 def import_transcripts(path: Path, into: Import) -> None:
-    for where, read in read_runs(files_in(path, "*.json", "*.jsonl"), into.skipped.append):
+    for where, read in read_runs(files_in(path, *FILES), into.skipped.append):
         with into.record(where, EXPECTED):
-            recording = _recording(read())
+            recording = _masked(plain := _recording(read()))
             into.add(recording, {})
+            if recording is not plain and _MASKED not in into.notes:
+                into.notes.append(_MASKED)
             if recording.tools is None and _NO_CONTENT not in into.notes:
                 into.notes.append(_NO_CONTENT)
 
 
 def _recording(run: Run) -> Recording:
+    if run.is_sub_agents:
+        raise ValueError("it is a sub-agent's work, which is one step of its parent's task")
     if run.failure:
         raise ValueError(f"the run is marked as failed: {run.failure}")
     has_content = run.user_turns is not None and all(
@@ -36,6 +46,29 @@ def _recording(run: Run) -> Recording:
     )
     tools = run.tools if has_content else None
     return Recording(str(run.id), run.user_turns or (), _calls(run.calls), tools, run.family)
+
+
+def _masked(recording: Recording) -> Recording:
+    """Each secret has one stand-in wherever it comes, so a result still feeds a later call."""
+    texts = [*recording.user_turns, *([call.arguments, call.result] for call in recording.calls)]
+    found = dict.fromkeys(each for each in secrets_in(texts) if len(each) >= _SHORTEST_SECRET)
+    if not found:
+        return recording
+    stand_ins = {secret: f"secret-{number}" for number, secret in enumerate(found, 1)}
+    any_of = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    secret = re.compile(f"(?<![A-Za-z0-9])(?:{any_of})(?![A-Za-z0-9])")
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: masked(part) for name, part in value.items()}
+        if isinstance(value, list):
+            return list(map(masked, value))
+        return (
+            secret.sub(lambda each: stand_ins[each[0]], value) if isinstance(value, str) else value
+        )
+
+    calls = [Call(c.tool, masked(c.arguments), masked(c.result)) for c in recording.calls]
+    return recording._replace(user_turns=masked(list(recording.user_turns)), calls=calls)
 
 
 def calls_in(messages: Sequence[Mapping[str, Any]]) -> list[Call]:

@@ -1,83 +1,138 @@
 """A file's tool calls one by one, for `recov fit`, or its runs, for `recov import`."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from recov_env._util.columns import Columns
+from recov_env._util.columns import BATCH, Columns
 from recov_env._util.errors import brief
 from recov_env._util.files import Complaint
 from recov_env.tasks.traces import table
-from recov_env.tasks.traces.calls import Run, ToolCall
+from recov_env.tasks.traces.calls import Calls, Run, ToolCall, plain_texts
 from recov_env.tasks.traces.fields import dotted
 from recov_env.tasks.traces.messages import transcript
 from recov_env.tasks.traces.records import MALFORMED, Record, records_in, sniffed, values_in
 from recov_env.tasks.traces.spans import otel
 from recov_env.tasks.traces.spans.span import Span
 from recov_env.tasks.traces.spans.trace import Trace
+from recov_env.tasks.traces.table import Reading
 
 EXPECTED = (
-    "a transcript (OpenAI, Anthropic, LangChain, ShareGPT or tau2 messages) "
-    "or a span (OpenTelemetry, LangSmith or Langfuse)"
+    "a transcript (OpenAI, Anthropic, LangChain, Inspect, ShareGPT or tau2 messages) "
+    "or a span (OpenTelemetry, Jaeger, Zipkin, LangSmith or Langfuse)"
 )
+_FIELDS = attrgetter("tool", "start", "end", "request", "arguments")
 _SPAN_FIELDS = {"time": "start", "tool": "tool", "status": "status", "error": "error"} | {
     name: name for name in ("message", "exception_type", "request", "retry_after")
 }
 
 
-class Logged(NamedTuple):
-    place: str  # such as "line 7"
-    call: ToolCall
-    source: Literal["row", "span", "transcript"]
-    span: Span | None = None
+_Logged = tuple[str, ToolCall, Span | None]  # first the place, such as "line 7"
 
 
-def read_calls(path: Path, chosen: Mapping[str, str], broken: Complaint) -> Iterator[Logged]:
-    """Streams them. `chosen` has the user's names for columns, which may be paths with dots."""
-    columns = table.columns_with(chosen)
+def read_calls(
+    path: Path, chosen: Mapping[str, str], broken: Complaint, reading: Reading | None = None
+) -> Iterator[Calls]:
+    """Streams them. `chosen` has the user's names for columns, which may be paths with dots.
+
+    `reading` is told how the file was read.
+    """
+    columns, reading = table.columns_with(chosen), reading or Reading()
     is_trace, values = sniffed(path, broken)
     if values is None:
-        rows = table.csv_calls(path, columns, broken)
-    elif is_trace:
-        return _traced_calls(path, records_in(path, values), chosen, broken)
-    else:
-        rows = table.json_calls(path, values, columns, broken)
-    return (Logged(place, call, "row") for place, call in rows)
+        return table.csv_calls(path, columns, broken, reading)
+    if is_trace:
+        return _batches(_traced_calls(path, records_in(path, values), chosen, broken, reading))
+    return table.json_calls(path, values, columns, broken, reading)
+
+
+def _batches(logged: Iterable[_Logged]) -> Iterator[Calls]:
+    for (is_timed, are_spans), alike in itertools.groupby(logged, _kind):
+        while batch := list(itertools.islice(alike, BATCH)):
+            places, calls, spans = zip(*batch, strict=True)
+            tools, starts, ends, runs, arguments = zip(*map(_FIELDS, calls), strict=True)
+            requests = plain_texts(runs)
+            parents = plain_texts([span.parent or "" for span in spans]) if are_spans else ()
+            yield Calls(
+                *(places, plain_texts(tools), starts, ends),
+                outcomes=list(map(ToolCall.outcome, calls)),
+                requests=requests,
+                arguments=list(map(str, arguments)),
+                spans=plain_texts([span.id for span in spans]) if are_spans else (),
+                parents=parents,
+                are_timed=is_timed,
+                are_of_runs=not are_spans or any(map(all, zip(parents, requests, strict=True))),
+            )
+
+
+def _kind(logged: _Logged) -> tuple[bool, bool]:
+    return logged[1].is_timed, logged[2] is not None
 
 
 def _traced_calls(
-    path: Path, records: Iterable[Record], chosen: Mapping[str, str], broken: Complaint
-) -> Iterator[Logged]:
-    unseen, has_calls, marks = dict(chosen), False, set()
+    path: Path,
+    records: Iterable[Record],
+    chosen: Mapping[str, str],
+    broken: Complaint,
+    reading: Reading,
+) -> Iterator[_Logged]:
+    unseen, has_calls, tells_outcomes, marks, kinds = dict(chosen), False, False, set(), set()
+    prefix = f"{path}, "
     for number, record in enumerate(records):
-        place = record.where.removeprefix(f"{path}, ")
+        place = record.where.removeprefix(prefix)
         try:
             if record.format:
                 marks.add(record.format.TOOL_SPANS)
                 span = record.format.span(record.fields)
                 span.call.request = span.trace
-                found = _apply(chosen, record, span.call) if chosen else ()
-                unseen = {column: name for column, name in unseen.items() if column not in found}
+                found: Sequence[str] = ()
+                if chosen:
+                    found = _apply(chosen, record, span.call)
+                    unseen = {
+                        column: name for column, name in unseen.items() if column not in found
+                    }
+                kinds.add(span.kind)
                 if "tool" in found if "tool" in chosen else span.is_tool:
-                    has_calls = True
-                    yield Logged(place, span.call, "span", span)
+                    has_calls, tells_outcomes = True, tells_outcomes or span.tells_outcome
+                    yield place, span.call, span
             else:
                 for call in _transcript(record).calls:
-                    has_calls, call.request = True, number
-                    yield Logged(place, call, "transcript")
+                    has_calls, tells_outcomes, call.request = True, True, number
+                    yield place, call, None
         except ValueError as problem:
-            has_calls |= record.format is not None
+            if record.format:
+                has_calls = tells_outcomes = True  # the complaint has the cause
             broken(f"{record.where}: {problem}")
         except MALFORMED:
             broken(f"{record.where}: not {EXPECTED}")
     if unseen:
         raise ValueError(f"--column: no span in {path} has {brief(next(iter(unseen.values())))}")
+    if has_calls and not (tells_outcomes or chosen.keys() & {"status", "error"}):
+        raise ValueError(
+            f"{path} says nothing of failures: no tool span has a status, an error or outputs. "
+            "Export those fields too"
+        )
     if marks and not has_calls:
+        yield from _requests(path, kinds, marks, reading)
+
+
+def _requests(path: Path, kinds: set[str], marks: set[str], reading: Reading) -> Iterator[_Logged]:
+    """With no tool span, the requests that a service made stand for calls, or else those it got."""
+    if not (kind := next((each for each in ("client", "server") if each in kinds), None)):
         raise ValueError(
             f"{path} has spans, but no tool span: none has {' or '.join(sorted(marks))}; "
             "name the field that has your tools' names, as in --column tool=attributes.my_tool"
         )
+    reading.notes.append(f"no span is a tool's, so each {kind} span of a request counts as a call")
+    for record in records_in(path, values_in(path, len) or ()):  # all complaints have been made
+        with suppress(ValueError, *MALFORMED):
+            if record.format and (span := record.format.span(record.fields)).kind == kind:
+                span.call.request = span.trace
+                yield record.where.removeprefix(f"{path}, "), span.call, span
 
 
 def _apply(chosen: Mapping[str, str], record: Record, call: ToolCall) -> list[str]:

@@ -1,7 +1,6 @@
 """Finding the spans and transcripts in a file, however it wraps them."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,18 +8,20 @@ from typing import Any, NamedTuple, Protocol
 
 from recov_env._util.columns import Columns, is_json
 from recov_env._util.files import Complaint, read_values
+from recov_env.tasks.traces import containers
 from recov_env.tasks.traces.calls import first_of
 from recov_env.tasks.traces.fields import lists_in
 from recov_env.tasks.traces.messages import transcript
-from recov_env.tasks.traces.spans import langfuse, langsmith, otel
+from recov_env.tasks.traces.sessions import Sessions, message_on
+from recov_env.tasks.traces.spans import jaeger, langfuse, langsmith, otel, zipkin
 from recov_env.tasks.traces.spans.span import Given, Span
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError)
 
 _SNIFFED = 50  # values from the top of a file
 _CHILDREN = ("child_runs", "observations")
-_SESSIONS = ("sessionId", "session_id", "conversation_id", "thread_id")
-_CSV_FIELDS = """id name type run_type span_kind trace_id parent_id parent_run_id
+_OF_OTHERS = {"trace", "operationName", "timestamp", "run_type", "type", "messages", "spans"}
+_CSV_FIELDS = """id run_id metadata name type run_type span_kind trace_id parent_id parent_run_id
     parent_observation_id start_time end_time level status status_code status_message error
     input inputs output outputs context.trace_id context.span_id attributes.tool.name
     attributes.input.value attributes.output.value"""
@@ -38,7 +39,7 @@ class SpanFormat(Protocol):
     def given(self, record: dict[str, Any]) -> Given: ...
 
 
-_SPAN_FORMATS: tuple[SpanFormat, ...] = (langsmith, langfuse, otel)
+_SPAN_FORMATS: tuple[SpanFormat, ...] = (langsmith, langfuse, jaeger, zipkin, otel)
 
 
 class Record(NamedTuple):
@@ -50,6 +51,8 @@ class Record(NamedTuple):
 
 def values_in(path: Path, broken: Complaint) -> Iterator[tuple[str, Any]] | None:
     """The JSON values of a file, or the spans of a CSV file. None for any other CSV."""
+    if (values := containers.values_in(path, broken)) is not None:
+        return values
     if is_json(path):
         return read_values(path, broken)
     with suppress(ValueError):
@@ -67,25 +70,14 @@ def _csv_rows(path: Path, broken: Complaint) -> Iterator[tuple[str, Any]]:
 
 def sniffed(path: Path, broken: Complaint) -> tuple[bool, Iterator[tuple[str, Any]] | None]:
     """Whether the file has traces and not a plain log's rows, and what `values_in` gives."""
-    head: deque[tuple[str, Any] | str] = deque()  # values, and complaints in their place
-    if (values := values_in(path, head.append)) is None:
+    if (values := values_in(path, broken)) is None:
         return False, None
-
-    def in_order(rest: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-        for value in itertools.chain(rest, [None]):
-            while head:
-                if isinstance(held := head.popleft(), str):
-                    broken(held)
-                else:
-                    yield held
-            if value:
-                yield value
-
+    head = []
     for value in itertools.islice(values, _SNIFFED):
         head.append(value)
         if any(map(_is_trace, itertools.islice(_unwrapped(*value), _SNIFFED))):
-            return True, in_order(values)
-    return False, in_order(values)
+            return True, itertools.chain(head, values)
+    return False, itertools.chain(head, values)
 
 
 def _is_trace(record: Record) -> bool:
@@ -94,29 +86,20 @@ def _is_trace(record: Record) -> bool:
         return False
     if record.format:
         return _format_of(fields) is not None
-    return record.is_transcript or _message_on(fields) is not None
+    return record.is_transcript or message_on(fields) is not None
 
 
 def records_in(path: Path, values: Iterable[tuple[str, Any]]) -> Iterator[Record]:
     """Messages that stand alone come last, as one transcript for each session that they name."""
-    sessions: dict[str, list[Any]] = {}
-    for value in values:
-        for record in _unwrapped(*value):
-            is_known = record.format or record.is_transcript
-            if not is_known and (message := _message_on(record.fields)):
-                session = str(first_of(record.fields, *_SESSIONS) or "")
-                sessions.setdefault(session, []).append(message)
-            else:
+    sessions = Sessions()
+    for where, value in values:
+        if type(value) is dict and _OF_OTHERS.isdisjoint(value) and otel.resembles(value):
+            yield Record(where, value, otel)  # the commonest case, which `_unwrapped` tries last
+            continue
+        for record in _unwrapped(where, value):
+            if record.format or record.is_transcript or not sessions.take(record.fields):
                 yield record
-    for session, messages in sessions.items():
-        yield Record(str(path), {"id": session, "messages": messages}, is_transcript=True)
-
-
-def _message_on(line: Any) -> Any:
-    """Session logs put it under a key, beside its time."""
-    if not isinstance(line, dict):
-        return None
-    return next(filter(transcript.is_message, (line, line.get("message"))), None)
+    yield from (Record(str(path), each, is_transcript=True) for each in sessions.transcripts())
 
 
 def _format_of(record: dict[str, Any]) -> SpanFormat | None:
@@ -134,6 +117,10 @@ def _unwrapped(where: str, value: Any) -> Iterator[Record]:
                 yield from _unwrapped(f"{where}, item {number}", item)
     elif not isinstance(value, dict):
         yield Record(where, value)
+    elif "trace" in value and (trace := langfuse.as_one_trace(value)) is not value:
+        yield from _unwrapped(where, trace)
+    elif (is_jaegers := jaeger.recognises(value)) or zipkin.recognises(value):
+        yield Record(where, value, jaeger if is_jaegers else zipkin)
     elif (is_run := langsmith.recognises(value)) or langfuse.recognises(value):
         yield Record(where, value, langsmith if is_run else langfuse)
         children = first_of(value, *_CHILDREN)
@@ -142,7 +129,7 @@ def _unwrapped(where: str, value: Any) -> Iterator[Record]:
                 yield from _unwrapped(where, child)
     elif otel.resembles(value) and "messages" not in value and "spans" not in value:
         yield Record(where, value, otel)
-    elif _message_on(value):
+    elif message_on(value):
         yield Record(where, value)
     else:
         yield from _contents(where, value)

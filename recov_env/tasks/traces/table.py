@@ -1,45 +1,70 @@
 """A plain log, with a row for each call, as CSV or JSON."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from recov_env._util.columns import Columns
+from recov_env._util.columns import BATCH, Columns
 from recov_env._util.errors import one_of
 from recov_env._util.files import Complaint
 from recov_env.core.classifier.statuses import NO_ERROR
-from recov_env.tasks.traces.calls import ToolCall
+from recov_env.tasks.traces import choosing
+from recov_env.tasks.traces.calls import Calls, Outcome, plain_text, plain_texts
 from recov_env.tasks.traces.fields import dotted, lists_in
+from recov_env.tasks.traces.values import exit_words
 
 _USUAL_NAMES = {
     "time": "time timestamp ts datetime start_time started_at created_at called_at event_time "
     "time_utc epoch time_ms timestamp_ms date",
     "date": "date day",
-    "tool": "tool tool_name function function_name endpoint operation api method name",
+    "end": "end_time ended_at finished_at completed_at",
+    "elapsed": "elapsed",
+    "tool": "tool tool_name function function_name endpoint operation api label method name",
     "path": "path route url uri url_path request_path request_uri",
     "status": "status_code http_status http_status_code response_code status code outcome result",
+    "exit_code": "exit_code exit_status return_code rc",
     "error": "error error_text error_message error_msg err exception exception_message error_type",
     "failed": "failed is_error",
     "success": "success ok succeeded",
-    "message": "message status_message status_description",
+    "message": "message status_message status_description response_message stderr",
     "exception_type": "exception_type error_type error_class",
     "request": "request_id request req_id correlation_id idempotency_key trace_id call_id "
     "x_request_id",
+    "caller": "caller thread_name thread thread_id client client_ip remote_addr",
     "retry_after": "retry_after retry_after_s retry_after_seconds retry_after_sec",
 }
 _COLUMNS = Columns(
     {column: names.split() for column, names in _USUAL_NAMES.items()},
-    required=[["time"], ["tool", "path"], ["status", "error", "message", "failed", "success"]],
+    required=[
+        ["time"],
+        ["tool", "path"],
+        ["status", "exit_code", "error", "message", "failed", "success"],
+    ],
 )
 _ERROR = list(_USUAL_NAMES).index("error")
-_OUTCOMES = ("status", "error", "failed", "success")
+_OUTCOMES = ("status", "exit_code", "error", "failed", "success")
 # What a call was given and gave back is the tool's own data, whatever its fields are named.
 _PAYLOAD = re.compile(r"(^|\.)(arg|argument|kwarg|param|parameter|input|output|body|payload)s?\.")
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_SAMPLED = 200  # rows, by whose values the columns are chosen
+_NO_PATH = ("null", "-")
+_OF_A_SUMMARY = "Number of samples in transaction"  # JMeter's words for a row that sums others
+_EXIT_CODE = re.compile(r"(-?\d{1,10})(?:\.0)?")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass
+class Reading:
+    """How a file was read."""
+
+    columns: dict[str, str] = field(default_factory=dict)  # the file's name for each field
+    notes: list[str] = field(default_factory=list)
+    summary_rows: int = 0  # that were left out
 
 
 def columns_with(chosen: Mapping[str, str]) -> Columns:
@@ -48,47 +73,121 @@ def columns_with(chosen: Mapping[str, str]) -> Columns:
     return _COLUMNS.choosing(chosen)
 
 
-def csv_calls(path: Path, columns: Columns, broken: Complaint) -> Iterator[tuple[str, ToolCall]]:
-    return ((row.place, call_of(row.cells)) for row in columns.rows(path, broken))
+def _by_values(columns: Columns, rows: Sequence[Mapping[str, Any]], reading: Reading) -> Columns:
+    """Without the names whose columns, in these rows, hold values of another kind."""
+    sample: dict[str, list[Any]] = {name: [] for row in rows for name in row}
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, str | int | float) and str(value).strip():
+                sample[name].append(value)
+    own = {name for name, usual in columns.names.items() if usual != _COLUMNS.names[name]}
+    found = {k: names for k, names in columns.candidates(list(sample)).items() if k not in own}
+    reading.notes += choosing.doubts(found, sample)
+    return columns.without(choosing.unfit(found, sample))
+
+
+def _note_columns(columns: Columns, found: Iterable[str | None], reading: Reading) -> None:
+    for column, name in zip(columns.names, found, strict=True):
+        if name is not None:
+            reading.columns.setdefault(column, name)
+
+
+def _has_durations(reading: Reading) -> bool:
+    """Only JMeter's are sure to be in milliseconds, and to run from the row's time."""
+    return (reading.columns.get("time"), reading.columns.get("elapsed")) == ("timeStamp", "elapsed")
+
+
+def csv_calls(path: Path, columns: Columns, broken: Complaint, reading: Reading) -> Iterator[Calls]:
+    header = columns.header_of(path)
+    usual = dict.fromkeys(itertools.chain(*columns.candidates(header).values()))
+    every = Columns({**columns.names, **{f" {name}": [name] for name in usual}}, columns.required)
+    first = (row.cells[-len(usual) :] for row in itertools.islice(every.rows(path, len), _SAMPLED))
+    columns = _by_values(columns, [dict(zip(usual, each, strict=True)) for each in first], reading)
+    _note_columns(columns, (n if n is None else header[n] for n in columns.places(header)), reading)
+    for lines, cells, _ in columns.batches(path, broken):
+        yield from _calls(lines, cells, reading)
 
 
 def json_calls(
-    path: Path, values: Iterable[tuple[str, Any]], columns: Columns, broken: Complaint
-) -> Iterator[tuple[str, ToolCall]]:
-    seen: dict[str, None] = {}
-    is_complete = False
-
+    path: Path,
+    values: Iterator[tuple[str, Any]],
+    columns: Columns,
+    broken: Complaint,
+    reading: Reading,
+) -> Iterator[Calls]:
     @functools.lru_cache(maxsize=1024)
     def paths_of(paths: tuple[str, ...], objects: tuple[str, ...]) -> list[str | None]:
-        found = find_paths(columns, paths, objects)
-        seen.update({} if is_complete else dict.fromkeys(paths))
-        return found
+        return find_paths(columns, paths, objects)
 
-    def rows(where: str, value: Any) -> Iterator[tuple[str, ToolCall]]:
-        nonlocal is_complete
+    def records(where: str, value: Any) -> Iterator[_Fields]:
         if isinstance(value, list):
             for number, item in enumerate(value, 1):
-                yield from rows(f"{where}, item {number}", item)
+                yield from records(f"{where}, item {number}", item)
         elif not isinstance(value, dict):
             broken(f"{where}: not a JSON object")
         else:
-            fields = dict(dotted(value)) if dict in map(type, value.values()) else value
-            objects = () if fields is value else tuple(k for k in fields if type(fields[k]) is dict)
-            found = paths_of(tuple(fields), objects)
-            lacks = columns.lacking(found)
-            is_complete = is_complete or not lacks
-            if lacks and (inner := max((v for _, v in lists_in(value)), key=len, default=None)):
-                yield from rows(where, inner)
+            own = _fields_of(where, value)
+            lists = [v for _, v in lists_in(value)] if columns.lacking(paths_of(*own.shape)) else []
+            # A call that lacks only an outcome has worked, whatever lists it holds.
+            if (inner := max(lists, key=len, default=None)) and (
+                not is_call(own) or is_call(_fields_of(where, inner[0]))
+            ):
+                yield from records(where, inner)
             else:
-                cells = [None if name is None else fields[name] for name in found]
-                if found[_ERROR] and cells[_ERROR] is None:
-                    cells[_ERROR] = ""  # as in CSV, since a null error says that there was none
-                yield where.removeprefix(f"{path}, "), call_of(cells)
+                yield own
 
-    for where, value in values:
-        yield from rows(where, value)
-    if seen and not is_complete and columns.lacking(find_paths(columns, list(seen), ())):
+    def is_call(fields: _Fields) -> bool:
+        return all(_OUTCOMES[0] in group for group in columns.lacking(paths_of(*fields.shape)))
+
+    rest = (record for where, value in values for record in records(where, value))
+    first = list(itertools.islice(rest, _SAMPLED))
+    columns = _by_values(columns, [record.values for record in first], reading)
+    paths_of.cache_clear()
+    shapes: set[object] = set()
+    seen: dict[str, None] = {}
+    prefix, every = f"{path}, ", itertools.chain(first, rest)
+    while batch := list(itertools.islice(every, BATCH)):
+        rows = []
+        for _, fields, shape in batch:
+            found = paths_of(*shape)
+            if len(shapes) < _SAMPLED and shape not in shapes:
+                shapes.add(shape)
+                seen.update(dict.fromkeys(name for name in shape[0] if name not in shape[1]))
+                _note_columns(columns, found, reading)
+            rows.append(cells := list(map(fields.get, found)))  # type: ignore[arg-type]
+            if found[_ERROR] and cells[_ERROR] is None:
+                cells[_ERROR] = ""  # as in CSV, since a null error says that there was none
+        places = [record.where.removeprefix(prefix) for record in batch]
+        yield from _calls(places, [_flat(each) for each in zip(*rows, strict=True)], reading)
+    has_all = not columns.lacking([reading.columns.get(name) for name in columns.names])
+    if seen and not has_all and columns.lacking(columns.places(list(seen))):
         raise ValueError(f"{columns.no_header(path, list(seen))}; nor is it spans or transcripts")
+
+
+def _flat(cells: Sequence[Any]) -> Sequence[Any] | None:
+    """A column of JSON values, with each list and object as its text."""
+    if (kinds := set(map(type, cells))).isdisjoint((list, dict)):
+        return None if kinds == {type(None)} else cells
+    return [str(cell or "") if isinstance(cell, list | dict) else cell for cell in cells]
+
+
+class _Fields(NamedTuple):
+    """A JSON record, flattened."""
+
+    where: str
+    values: dict[str, Any]  # by path
+    shape: tuple[tuple[str, ...], tuple[str, ...]]  # all the paths, and those of objects
+
+
+def _fields_of(where: str, record: Any) -> _Fields:
+    if not isinstance(record, dict):
+        return _Fields(where, {}, ((), ()))
+    if dict not in map(type, record.values()):
+        return _Fields(where, record, (tuple(record), ()))
+    fields = dict(dotted(record))
+    return _Fields(
+        where, fields, (tuple(fields), tuple(k for k in fields if type(fields[k]) is dict))
+    )
 
 
 def find_paths(columns: Columns, paths: Sequence[str], objects: Sequence[str]) -> list[str | None]:
@@ -117,31 +216,72 @@ def _is_telling(name: str, path: str) -> bool:
     return name not in ("name", "code") or path.endswith(("error.code", "response.code"))
 
 
-def call_of(cells: Sequence[Any]) -> ToolCall:
-    time, date, tool, path, status, error, failed, success, message, kind, request, after = cells
-    if date and date != time and isinstance(time, str) and _TIME_OF_DAY.match(time):
-        time = f"{str(date).strip()} {time.strip()}"
-    if path and (not tool or tool in _VERBS):
-        tool = f"{tool or ''} {str(path).partition('?')[0]}"
+def _calls(
+    places: Sequence[int | str], cells: Sequence[Sequence[Any] | None], reading: Reading
+) -> Iterator[Calls]:
+    """From a batch's columns. Rows that only sum up others are left out."""
+    blank = [None] * len(places)
+    times, dates, ends, elapsed, tools, paths, *told, requests, callers, waits = (
+        each or blank for each in cells
+    )
+    if dates is not blank:
+        times = list(map(_dated, times, dates))
+    if paths is not blank:
+        tools = list(map(_with_path, tools, paths))
+    if _has_durations(reading):
+        ends = list(map(_end_of, times, elapsed))
+    outcomes = list(map(_outcome, *told, waits))
+    if None in outcomes or not all(times):
+        are_calls = list(map(_is_call, times, tools, outcomes))
+        if summaries := are_calls.count(False):
+            reading.summary_rows += summaries
+            kept = [each and list(itertools.compress(each, are_calls)) for each in cells]
+            places = list(itertools.compress(places, are_calls))
+            yield from _calls(places, kept, reading) if places else ()
+            return
+    requests, callers = (() if each is blank else plain_texts(each) for each in (requests, callers))
+    yield Calls(places, tools, times, ends, outcomes, requests, callers)
+
+
+def _dated(time: Any, date: Any) -> Any:
+    is_apart = date and date != time and isinstance(time, str) and _TIME_OF_DAY.match(time)
+    return f"{str(date).strip()} {time.strip()}" if is_apart else time
+
+
+def _with_path(tool: Any, path: Any) -> Any:
+    is_unnamed = not tool or tool in _VERBS
+    return f"{tool or ''} {path}" if is_unnamed and path and path not in _NO_PATH else tool
+
+
+def _end_of(time: Any, elapsed: Any) -> int | None:
+    return int(time) + int(elapsed) if str(time).isdecimal() and str(elapsed).isdecimal() else None
+
+
+def _is_call(time: Any, tool: Any, outcome: Outcome | None) -> bool:
+    return bool(outcome and (time or str(tool).strip().lower() not in ("total", "aggregated")))
+
+
+@functools.lru_cache(maxsize=1024, typed=True)  # most calls end like some other
+def _outcome(
+    status: Any, exit_code: Any, error: Any, failed: Any, success: Any, *others: Any
+) -> Outcome | None:
+    """None for a row that sums up others."""
+    message, kind, retry_after = others
+    if str(message).startswith(_OF_A_SUMMARY):
+        return None
     flag = _flag(failed)
     if flag is None and (worked := _flag(success)) is not None:
         flag = not worked
     if error and _flag(error):
         flag, error = True, None
+    if code := _EXIT_CODE.fullmatch(str(exit_code).strip()):
+        flag = bool(flag or int(code[1]))
+        error = exit_words(code[1], error or message) if int(code[1]) else error
     is_silent = not _says(kind) and not _says(message if error is None else error)
-    if flag is None and is_silent and (status, failed, success) == (None, None, None):
+    if flag is None and is_silent and (status, exit_code, failed, success) == (None,) * 4:
         flag = False  # in such a log only failures leave a text
-    return ToolCall(
-        tool,
-        failed=flag,
-        status=status,
-        error=error if _says(error) else None,
-        message=message,
-        exception_type=kind or None,
-        retry_after=after,
-        start=time,
-        request=request,
-    )
+    told = status, error if _says(error) else None, message or None, kind or None, retry_after
+    return Outcome(flag, *map(plain_text, told))
 
 
 def _flag(cell: object) -> bool | None:

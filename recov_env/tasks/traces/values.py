@@ -1,6 +1,7 @@
 """Values as frameworks wrap them: as JSON text, in content blocks, or above a traceback."""
 
 import json
+import re
 from typing import Any
 
 from recov_env._util.literals import value_at
@@ -8,6 +9,8 @@ from recov_env.core.tools import ToolSchema
 from recov_env.tasks.traces.calls import first_of
 
 _TRACEBACK = "Traceback (most recent call last):"
+_EXIT_CODE = re.compile(r"(?m)^(?:Exit code:?|Process exited with code) (-?\d+)$")
+_TIMED_OUT = 124  # the exit code of `timeout`
 
 
 def parsed(value: Any) -> Any:
@@ -38,6 +41,27 @@ def text_of(content: Any) -> str:
 
 def _is_content(block: dict[str, Any]) -> bool:
     return "text" in block or any(kind in str(block["type"]) for kind in ("image", "audio"))
+
+
+def exit_code_of(result: Any) -> int | None:
+    """Of a command, as coding agents report it: in a field, or in a line above the output."""
+    if isinstance(result, str):
+        found = _EXIT_CODE.search(result[:200].partition("\nOutput:")[0])
+        return int(found[1]) if found else None
+    if not (isinstance(result, dict) and result.keys() & {"output", "stdout", "stderr"}):
+        return None
+    fields = result["metadata"] if isinstance(result.get("metadata"), dict) else result
+    code = first_of(fields, "exit_code", "exitCode", "returncode")
+    return code if type(code) is int else None
+
+
+def output_of(result: Any) -> Any:
+    return result.get("stderr") or result.get("output") if isinstance(result, dict) else result
+
+
+def exit_words(code: object, text: object) -> str:
+    """A command's failure, as words for the classifier. Its numbers are no gRPC statuses."""
+    return "the command timed out" if str(code) == str(_TIMED_OUT) else str(text or "failed")
 
 
 def without_traceback(error: Any) -> Any:

@@ -21,6 +21,10 @@ def failure_of(record: Mapping[str, Any]) -> str | None:
     for key in _MARKS:
         if not isinstance(mark := record.get(key), int | float | None):
             raise ValueError(f"{key} must be a number, true or false, not {brief(mark)}")
+    scores = record.get("scores") if "messages" in record else None
+    for name, score in scores.items() if isinstance(scores, dict) else ():
+        if isinstance(score, dict) and score.get("value") in ("I", "P", "N", 0):  # Inspect's
+            return f"scores.{name} is {brief(score['value'])}"
     level = {"": record}
     for _ in range(3):
         marks = {

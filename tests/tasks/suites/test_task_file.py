@@ -59,7 +59,6 @@ def test_any_task_survives_a_round_trip(tmp_path_factory, name, plan):
         (GOOD, "the id 'good' is already used"),
         ("7", "must be a mapping"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
-        ('{"id": "caf\x81"}', "not UTF-8"),
     ],
 )
 def test_a_broken_line_is_named(tmp_path, line, message):

@@ -98,7 +98,7 @@ def test_transcripts_give_rates_but_no_lengths(fitted, saved):
 
 
 def test_an_unknown_file_is_refused_with_what_was_looked_for(recov, saved, tmp_path):
-    path = saved([{"contents": [{"role": "model", "parts": []}]}])
+    path = saved([{"contents": [{"speaker": "model", "said": []}]}])
     status, _, refusal = recov("import", "auto", path, "--out", tmp_path / "out")
     assert (status, "ShareGPT" in refusal, "it has 'contents'" in refusal) == (2, True, True)
 

@@ -32,10 +32,15 @@ def asked(entry: dict[str, Any]) -> Asked:
     if custom := entry.get("custom"):
         return Asked(entry.get("id"), custom["name"], {"input": custom["input"]})
     function = entry.get("function") or entry
+    if isinstance(function, str):  # Inspect's
+        function = entry | {"name": function}
     arguments = first_of(function, "arguments", "args", "parameters")
     return Asked(entry.get("id"), function["name"], arguments or {})
 
 
 def _answered(message: dict[str, Any]) -> Answered:
     flags = message.get("error"), message.get("is_error"), message.get("status") == "error"
-    return Answered(first_of(message, "tool_call_id", "id"), message.get("content"), any(flags))
+    content = message.get("content")
+    if isinstance(error := message.get("error"), dict):  # Inspect's, beside an empty content
+        content = f"{error.get('type')}: {error.get('message')}"
+    return Answered(first_of(message, "tool_call_id", "id"), content, any(flags))

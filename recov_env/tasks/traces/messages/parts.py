@@ -26,4 +26,10 @@ class Answered(NamedTuple):
     failed: bool = False
 
 
-Part = UserTurn | Asked | Reply | Answered
+class At(NamedTuple):
+    """The time of the parts that follow."""
+
+    moment: Any
+
+
+Part = At | UserTurn | Asked | Reply | Answered

@@ -12,6 +12,8 @@ def parts(item: dict[str, Any]) -> list[Part] | None:
             return None
         case {"type": "function_call", "name": name}:
             return [Asked(call_id, name, item.get("arguments") or {})]
+        case {"type": "local_shell_call", "action": action}:
+            return [Asked(call_id, "shell", action)]
         case {"type": "custom_tool_call", "name": name, "input": text}:
             return [Asked(call_id, name, {"input": text})]
         case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
@@ -20,7 +22,13 @@ def parts(item: dict[str, Any]) -> list[Part] | None:
             error = item.get("error")
             result = Answered(call_id, error or item.get("output"), bool(error))
             return [Asked(call_id, name, item.get("arguments") or {}), result]
-        case {"type": "reasoning" | "item_reference" | "compaction" | "mcp_list_tools"}:
+        case {
+            "type": "reasoning"
+            | "ghost_snapshot"
+            | "item_reference"
+            | "compaction"
+            | "mcp_list_tools"
+        }:
             return []
         case {"type": "mcp_approval_request" | "mcp_approval_response"}:
             return []

@@ -5,14 +5,31 @@ from typing import Any
 
 from recov_env._util.errors import brief, one_of
 from recov_env.tasks.traces.calls import Run, ToolCall, first_of
-from recov_env.tasks.traces.messages import anthropic, langchain, openai_chat, responses, sharegpt
-from recov_env.tasks.traces.messages.parts import Answered, Asked, Part, Reply, UserTurn
-from recov_env.tasks.traces.values import decoded, parsed, schemas_of, text_of
+from recov_env.tasks.traces.messages import (
+    anthropic,
+    langchain,
+    openai_chat,
+    responses,
+    sharegpt,
+    with_parts,
+)
+from recov_env.tasks.traces.messages.parts import Answered, Asked, At, Part, Reply, UserTurn
+from recov_env.tasks.traces.values import (
+    decoded,
+    exit_code_of,
+    exit_words,
+    output_of,
+    parsed,
+    schemas_of,
+    text_of,
+)
 from recov_env.tasks.traces.verdicts import failure_of
 
-_FORMATS = (anthropic, responses, langchain, sharegpt, openai_chat)
+_FORMATS = (with_parts, anthropic, responses, langchain, sharegpt, openai_chat)
 _USUAL_KEYS = ("messages", "traj", "conversation", "conversations", "trajectory", "history")
-_CONTENT = {"content", "tool_calls", "function_call", "tool_messages"}
+_CONTENT = {"content", "tool_calls", "function_call", "tool_messages", "parts"}
+
+MOMENT, SUB_AGENT = "recov:moment", "recov:sub-agent"  # what a session log adds, as keys
 
 
 def is_message(value: Any) -> bool:
@@ -55,6 +72,8 @@ def run_of(record: dict[str, Any]) -> Run:
     family = None if record.get("task_id") is None else f"task-{record['task_id']}"
     trial = f"{family}-trial-{record['trial']}" if family and "trial" in record else None
     name = record.get("id") or trial
+    if "epoch" in record and record.get("id") is not None:  # one of Inspect's samples
+        family, name = f"sample-{record['id']}", f"sample-{record['id']}-epoch-{record['epoch']}"
     return Run(
         None if name is None else str(name),
         [part.text for part in parts if isinstance(part, UserTurn)],
@@ -62,6 +81,7 @@ def run_of(record: dict[str, Any]) -> Run:
         schemas_of(holder.get("tools") or holder.get("functions")),
         family,
         failure_of(record),
+        bool(record.get(SUB_AGENT)),
     )
 
 
@@ -73,6 +93,8 @@ def parts_of(messages: Iterable[Any]) -> Iterator[Part]:
                 one_of("a message's role", message["role"], openai_chat.ROLES)
             kind = first_of(message, "type", "from") or ", ".join(message)
             raise ValueError(f"a message is of an unknown kind: {brief(kind)}")
+        if MOMENT in message:
+            yield At(message[MOMENT])
         yield from found
 
 
@@ -81,14 +103,17 @@ def paired(parts: Sequence[Part]) -> list[ToolCall]:
     calls: list[ToolCall] = []
     latest: list[tuple[object, ToolCall]] = []
     earlier: dict[object, ToolCall] = {}
-    results = 0
+    results, moments = 0, [part.moment for part in parts if isinstance(part, At)]
+    is_timed, now = bool(moments) and all(moments), None
     for part in parts:
+        now = part.moment if isinstance(part, At) else now
         if isinstance(part, Reply):
             earlier.update((str(name), call) for name, call in latest if name is not None)
             latest = []
         if isinstance(part, Reply | Asked):
             for name, tool, arguments in part.calls if isinstance(part, Reply) else [part]:
-                calls.append(ToolCall(tool, decoded(arguments), is_answered=False, start=results))
+                calls.append(ToolCall(tool, decoded(arguments), is_answered=False))
+                calls[-1].start, calls[-1].is_timed = now if is_timed else results, is_timed
                 latest.append((name, calls[-1]))
         elif isinstance(part, Answered):
             names = [name for name, _ in latest]
@@ -100,5 +125,7 @@ def paired(parts: Sequence[Part]) -> list[ToolCall]:
                 continue
             results += 1
             call.result, call.failed = parsed(text_of(part.content)), part.failed
-            call.is_answered, call.end = True, results
+            call.is_answered, call.end = True, now if is_timed else results
+            if code := exit_code_of(call.result):
+                call.failed, call.error = True, exit_words(code, output_of(call.result))
     return calls

@@ -4,6 +4,7 @@ from typing import Any
 
 from recov_env._util.errors import one_of
 from recov_env.tasks.traces.calls import ToolCall, first_of
+from recov_env.tasks.traces.spans.names import tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import decoded
 
@@ -27,6 +28,23 @@ def _is_trace(record: dict[str, Any]) -> bool:
     return isinstance(record.get("observations"), list) and {"id", "timestamp"} <= record.keys()
 
 
+def as_one_trace(record: dict[str, Any]) -> dict[str, Any]:
+    """The download of a trace's page has the observations and scores beside it, and not in it."""
+    match record:
+        case {"trace": {"id": _} as trace, "observations": [dict(first), *_] as observations}:
+            scores = first_of(record, "scores") or trace.get("scores")
+            start = {"timestamp": first_of(first, "startTime", "start_time")}
+            return {**start, **trace, "observations": observations, "scores": scores}
+    return record
+
+
+def _attributes(record: dict[str, Any]) -> dict[str, Any]:
+    """Those of the OpenTelemetry span that it was made from."""
+    metadata = decoded(record.get("metadata"))
+    inner = decoded(metadata.get("attributes", metadata)) if isinstance(metadata, dict) else None
+    return inner if isinstance(inner, dict) else {}
+
+
 def span(record: dict[str, Any]) -> Span:
     if _is_trace(record):
         whole = ToolCall(record.get("name"), start=record["timestamp"])
@@ -37,7 +55,7 @@ def span(record: dict[str, Any]) -> Span:
     if is_tool:
         one_of("an observation's level", level, _LEVELS)
     call = ToolCall(
-        record.get("name"),
+        tool_of(record.get("name"), _attributes(record)) if is_tool else record.get("name"),
         record.get("input"),
         failed=level == "ERROR",
         message=first_of(record, "statusMessage", "status_message"),

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from recov_env.tasks.traces.calls import ToolCall
+from recov_env.tasks.traces.calls import ToolCall, first_of
+from recov_env.tasks.traces.spans.names import tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import parsed
 
@@ -24,7 +25,7 @@ def _type(record: dict[str, Any]) -> str:
 def span(record: dict[str, Any]) -> Span:
     status, error = str(record.get("status")).lower(), record.get("error")
     call = ToolCall(
-        record["name"],
+        tool_of(record["name"], {}) if _type(record) == "tool" else record["name"],
         record.get("inputs"),
         is_answered=status != "pending" and record.get("end_time", True) is not None,
         failed=bool(error) or status == "error",
@@ -36,9 +37,9 @@ def span(record: dict[str, Any]) -> Span:
         outputs = parsed(record.get("outputs"))
         is_wrapped = isinstance(outputs, dict) and outputs.keys() <= {"output"}
         with_result(call, outputs.get("output") if is_wrapped else outputs)
-    parent = record.get("parent_run_id")
-    trace = record.get("trace_id") or parent or record.get("id")
-    return Span(trace, record.get("id"), parent, is_tool, call)
+    own, parent = first_of(record, "id", "run_id"), record.get("parent_run_id")
+    tells = not record.keys().isdisjoint(("status", "error", "outputs"))
+    return Span(record.get("trace_id") or parent or own, own, parent, is_tool, call, "", tells)
 
 
 def given(record: dict[str, Any]) -> Given:

@@ -6,6 +6,7 @@ from typing import Any
 
 from recov_env.core.classifier.statuses import SUCCESS, read_status
 from recov_env.tasks.traces.calls import ToolCall, first_of
+from recov_env.tasks.traces.spans.names import request_of, tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import parsed
 
@@ -16,7 +17,7 @@ _STARTS = ("start_time", "startTimeUnixNano", "start_time_unix_nano", "startTime
 _ENDS = ("end_time", "endTimeUnixNano", "end_time_unix_nano", "endTime")
 _PARENTS = ("parent_id", "parentSpanId", "parent_span_id", "parentId")
 _KINDS = ("openinference.span.kind", "traceloop.span.kind", "langfuse.observation.type")
-_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_REQUEST_KINDS = {"client": "client", "3": "client", "server": "server", "2": "server"}
 _INPUTS = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", "ai.toolCall.args", *_INPUTS)
 _RESULTS = (
@@ -24,6 +25,7 @@ _RESULTS = (
     *("output.value", "traceloop.entity.output", "langfuse.observation.output"),
 )
 _STATUSES = ("http.response.status_code", "http.status_code", "rpc.grpc.status_code")
+_TELLING = {*_STATUSES, "error.type", "langfuse.observation.level"}
 _WORKED = {"", "0", "1", "unset", "ok", "status_code_unset", "status_code_ok"}
 _FAILED = {"2", "error", "status_code_error"}
 _HISTORIES = ("gen_ai.input.messages", "pydantic_ai.all_messages", "ai.prompt.messages")
@@ -46,21 +48,29 @@ def resembles(record: dict[str, Any]) -> bool:
 def span(record: dict[str, Any]) -> Span:
     attributes, name = _attributes(record), str(record["name"])
     ids = record["context"] if isinstance(record.get("context"), dict) else record
-    call = ToolCall(
-        first_of(attributes, *_NAMES) or name.removeprefix("execute_tool "),
-        first_of(attributes, *_ARGUMENTS),
-        start=_time(first_of(record, *_STARTS)),
-        end=_time(first_of(record, *_ENDS)),
-    )
-    _add_outcome(call, record, attributes)
     is_tool = _is_tool(name, attributes, record.get("span_kind"))
+    kind = "" if is_tool else _request_kind(record, attributes)
+    call = ToolCall(
+        tool_of(name, attributes) if is_tool else request_of(name, attributes) if kind else name,
+        first_of(attributes, *_ARGUMENTS),
+    )
+    call.start, call.end = _time(first_of(record, *_STARTS)), _time(first_of(record, *_ENDS))
+    _add_outcome(call, record, attributes)
     return Span(
         first_of(ids, "trace_id", "traceId", "context.trace_id"),
         first_of(ids, *_IDS),
         first_of(record, *_PARENTS) or None,
         is_tool,
         with_result(call, first_of(attributes, *_RESULTS)) if is_tool else call,
+        kind,
     )
+
+
+def _request_kind(record: dict[str, Any], attributes: dict[str, Any]) -> str:
+    """Only of HTTP and RPC. A call to a model is no tool's."""
+    if not any(name.startswith(("http.", "url.", "rpc.")) for name in attributes):
+        return ""
+    return _REQUEST_KINDS.get(re.sub(r".*[._]", "", str(record.get("kind")).lower()), "")
 
 
 def given(record: dict[str, Any]) -> Given:
@@ -109,6 +119,9 @@ def _add_outcome(call: ToolCall, record: dict[str, Any], attributes: dict[str, A
     kind, text = attributes.get("error.type"), text or record.get("error")
     word = "" if code is None else str(code).strip().lower()
     is_own = word in _WORKED or word in _FAILED  # some exporters put HTTP's status there
+    if word in _WORKED and attributes.keys().isdisjoint(_TELLING) and not record.get("error"):
+        call.failed = False
+        return
     call.status = first_of(attributes, *_STATUSES) or (None if is_own else code)
     call.failed = (
         (word in _FAILED if is_own else read_status(word) is not SUCCESS)

@@ -15,6 +15,8 @@ class Span(NamedTuple):
     parent: Any
     is_tool: bool
     call: ToolCall  # any other span has a name, times and an outcome too
+    kind: str = ""  # "client" or "server", if it is of a request
+    tells_outcome: bool = True  # whether it has any field that could show a failure
 
 
 class Given(NamedTuple):

@@ -46,6 +46,8 @@ class Trace:
         own = {key: span for key, (_, span) in ordered if not self._is_within_a_call(span)}
         calls = []
         for call in (span.call for span in own.values() if span.is_tool):
+            if not call.tool:
+                raise ValueError("a tool span does not name its tool")
             tool = self._tools.get(call.tool)
             if call.arguments is not None:
                 named = named_arguments(call.arguments, tool.parameters if tool else {})
