@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recov_env._util.errors import brief
 from recov_env._util.files import MAX_RECORD, Complaint, plain_name, read_lines, read_records
+from recov_env._util.masking import anonymous
 
 BATCH = 512  # rows
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines from the top
+_MOST_NAMED, _LONGEST_NAME = 60, 40  # columns and characters, in a message
 _JSON_START = re.compile(r'\s*(\{\s*("|$|\})|\[\s*(\{|\]|$))')
 
 
@@ -39,11 +40,12 @@ class Columns:
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[Sequence[str]]  # at least one column of each group
+    advice: str = ""  # for a file that lacks one
 
     def choosing(self, chosen: Mapping[str, str]) -> "Columns":
         """With a user's own name for some of them."""
         names = {**self.names, **{column: (name,) for column, name in chosen.items()}}
-        return Columns(names, [*self.required, *([column] for column in chosen)])
+        return Columns(names, [*self.required, *([column] for column in chosen)], self.advice)
 
     def without(self, passed_over: Mapping[str, Sequence[str]]) -> "Columns":
         """Less some names of some columns."""
@@ -52,7 +54,7 @@ class Columns:
             column: [name for name in usual if _key(name) not in keys.get(column, ())]
             for column, usual in self.names.items()
         }
-        return Columns(names, self.required)
+        return Columns(names, self.required, self.advice)
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[str]]:
         """For each column, every heading that could stand for it, the best first."""
@@ -84,10 +86,11 @@ class Columns:
     def no_header(self, path: Path, header: Sequence[str]) -> ValueError:
         group = self.lacking(self.places(header))[0]
         usual = ", ".join(name for column in group for name in self.names[column][:4])
-        return ValueError(
-            f"{path} has no column for {' or '.join(group)}, such as {usual}; "
-            f"it has {brief(', '.join(header))}"
-        )
+        if header and header[0].startswith("<"):
+            return ValueError(f"{path} is XML or HTML; export it as CSV or JSON")
+        has = anonymous(", ".join(name[:_LONGEST_NAME] for name in header[:_MOST_NAMED]))
+        problem = f"{path} has no column for {' or '.join(group)}, such as {usual}; it has {has!r}"
+        return ValueError("; ".join(filter(None, (problem, self.advice))))
 
     def _json_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
         places_by_keys: dict[tuple[str, ...], list[int | None]] = {}

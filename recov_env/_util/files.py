@@ -5,6 +5,7 @@ import hashlib
 import io
 import itertools
 import json
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -57,12 +58,13 @@ def _blocks(path: Path) -> Iterator[bytes]:
 def _decoded(path: Path) -> Iterator[str]:
     from bs4.dammit import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what is refused here
     known: list[str] = []
     for block in _blocks(path):
         read = UnicodeDammit(block, known, user_encodings=_ENCODINGS[:2])
         known, text = [str(read.original_encoding)], str(read.unicode_markup)
         if known[0] not in _ENCODINGS or read.contains_replacement_characters or "\0" in text:
-            raise ValueError(f"{path} is not UTF-8 text; save the file as UTF-8")
+            raise ValueError(f"{path} is not UTF-8 text; save the file as UTF-8, if it is text")
         yield text
 
 

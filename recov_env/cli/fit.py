@@ -28,7 +28,10 @@ _MEANINGS: dict[str, Sequence[str]] = {
 
 
 def fit(
-    log: Annotated[Path, Argument(metavar="LOG", help="Tool calls, traces or transcripts.")],
+    logs: Annotated[
+        list[Path],
+        Argument(metavar="LOG...", help="Files or folders of tool calls, traces or transcripts."),
+    ],
     out: Annotated[Path | None, Option(metavar="FILE", help="The noise file to write.")] = None,
     base: Annotated[str, Option(help="Noise that gives what a log cannot show.")] = "{}",
     wait_seconds: options.WaitSeconds = None,
@@ -49,10 +52,10 @@ def fit(
     from recov_env.core.noise_files import load_noise, write_noise
     from recov_env.live.fitting.profile import fit_profile
 
-    options.refuse_overwriting(out, log, base, rules)
+    options.refuse_overwriting(out, *logs, base, rules)
     noise = load_noise(options.parse_noise(base))
     columns = options.pairs("--column", column, "tool=op")
-    result = fit_profile(log, noise, wait_seconds, window, columns, time_format, rules)
+    result = fit_profile(logs, noise, wait_seconds, window, columns, time_format, rules)
     if out:
         write_noise(out, result["noise"])
     if json:
@@ -74,13 +77,16 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
         console.print(printable(f"Read {sources}."))
     console.print(_parameters(result, [n for n in result["intervals"] if n not in _FOR_PLANS]))
     table = display.plain_table("tool", "first calls", "fault rate", "commonest", "its rate [95%]")
-    busiest = sorted(result["tools"].items(), key=lambda item: -item[1]["first_calls"])
-    for tool, own in busiest[:_TOOLS_SHOWN]:
+    worst_first = sorted(result["tools"].items(), key=lambda item: _weight(item[1]), reverse=True)
+    for tool, own in worst_first[:_TOOLS_SHOWN]:
         rates, name = own["rates"], printable(tool) + ("" if tool in noise["tools"] else " *")
         kind = max(rates, key=rates.get)
         worst = display.estimate(rates[kind], own["intervals"][kind], ".3f")
-        table.add_row(name, f"{own['first_calls']:,}", f"{sum(rates.values()):.3f}", kind, worst)
+        commonest = (kind, worst) if rates[kind] else ("", "")
+        table.add_row(name, f"{own['first_calls']:,}", f"{sum(rates.values()):.3f}", *commonest)
     console.print(table)
+    if others := len(worst_first[_TOOLS_SHOWN:]):
+        console.print(f"--json has the {others:,} other tools, which have fewer faults.")
     if result["tools"].keys() - noise["tools"]:
         console.print("* Too few calls for rates of its own, so it gets the general ones.")
     if for_plans := [name for name in _FOR_PLANS if name in result["intervals"]]:
@@ -96,6 +102,11 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
         print(printable(f"Next, for each tool's retry schedule: {command}"))
     else:
         print("--out FILE saves the profile.")
+
+
+def _weight(tool: dict[str, Any]) -> tuple[float, int]:
+    """Its faults, and then its calls."""
+    return sum(tool["rates"].values()) * tool["first_calls"], tool["first_calls"]
 
 
 def _parameters(result: dict[str, Any], names: Sequence[str]) -> "Table":

@@ -9,6 +9,8 @@ import zipfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import FAULTS, shared
 
 from recov_env.tasks.traces.times import Clock
@@ -345,3 +347,225 @@ def test_the_incident_model_comes_first_and_each_row_has_a_label(recov, tmp_path
     assert "outages over within 2 s" in incidents
     assert "outage_waits" not in incidents
     assert "outages that last 2 waits" in plans
+
+
+def test_lines_that_only_start_a_call_are_left_out(fit):
+    ends = [{"ts": at(t + 1), "tool": tool, "status": code} for t, tool, code in RETRIED]
+    for start in ({}, {"event": "call_started"}, {"status": "pending"}):
+        starts = [{"ts": at(t), "tool": tool} | start for t, tool, _ in RETRIED]
+        found = fit(lines(*starts, *ends))
+        assert counts(found) == (2, 1, {"outage": 0.5})
+        assert any(note.endswith("left out: 3") for note in found["notes"])
+
+
+def test_a_row_with_no_outcome_is_a_success_where_only_failures_are_marked(fit):
+    calls = [{"ts": at(600 * n), "tool": "pay"} for n in range(3)]
+    log = lines(*calls, {"ts": at(9000), "tool": "pay", "status": 503})
+    assert counts(fit(log)) == (4, 0, {"outage": 0.25})
+
+
+@pytest.mark.parametrize(("other", "rates"), [(200, {"glitch": 0.5}), (14, {"outage": 0.5})])
+def test_status_0_is_no_reply_in_http_and_a_success_in_grpc(fit, other, rates):
+    log = table("time tool status", (at(0), "pay", 0), (at(600), "pay", other))
+    assert counts(fit(log)) == (2, 0, rates)
+
+
+def test_a_request_of_k6s_counts_once(fit):
+    rows = [
+        (metric, at(600 * n), "GET", f"http://shop.test/orders/{n}", code)
+        for n, code in enumerate([200, 200, 200, 503])
+        for metric in ("http_reqs", "http_req_duration", "http_req_waiting")
+    ]
+    found = fit(table("metric_name timestamp method name status", *rows))
+    assert counts(found) == (4, 0, {"outage": 0.25})
+    assert list(found["tools"]) == ["GET http://shop.test/orders/{id}"]
+
+
+def test_pythons_logging(fit):
+    trace = 'Traceback (most recent call last):\n  File "a.py", line 1\nTimeoutError: timed out'
+    told = {"status": 200}, {"levelname": "ERROR", "exc_info": trace}, {"levelname": "ERROR"}
+    rows = [
+        {"asctime": f"2026-03-02 0{n}:00:00,250", "tool": "pay", "message": "call"} | each
+        for n, each in enumerate(told)
+    ]
+    assert counts(fit(lines(*rows))) == (3, 0, {"glitch": 0.333, "timeout": 0.333})
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbered_attempts_tell_retries_at_any_pace(fit, first):
+    attempts = [(0, 200)] * 8 + [(0, 503), (1, 503), (2, 200), (0, 503)]
+    rows = [(at(n), "pay", code, first + k) for n, (k, code) in enumerate(attempts * 20)]
+    assert counts(fit(table("time tool status attempt", *rows))) == (200, 40, {"outage": 0.2})
+
+
+def test_nginxs_own_names(fit):
+    requests = ("GET /orders/17 HTTP/1.1", 200), ("POST /orders/18?k=1 HTTP/2.0", 503)
+    time = "02/Mar/2026:09:00:00 +0000"
+    found = fit(lines(*({"time_local": time, "request": r, "status": s} for r, s in requests)))
+    assert list(found["tools"]) == ["GET /orders/{id}", "POST /orders/{id}"]
+
+
+@pytest.mark.parametrize("null", ["\\N", "NULL", "-"])
+def test_a_null_is_no_error_and_no_request_id(fit, null):
+    rows = [(at(600 * n), "pay", code, null, null) for n, code in enumerate([503, 200])]
+    assert counts(fit(table("time tool status error request_id", *rows))) == (2, 0, {"outage": 0.5})
+
+
+@pytest.mark.parametrize("total", [("Total", "", 903), ("", "TOTAL", 903)])
+def test_a_total_is_no_call(fit, total):
+    found = fit(table("time tool status", *((at(t), *row) for t, *row in RETRIED), total))
+    assert (found["rows"], found["unclassified"]) == (3, 0)
+
+
+def test_rotated_logs_are_fitted_together_and_other_files_passed_over(recov, tmp_path):
+    old, new = (table("time tool status", (at(t), *row)) for t, *row in RETRIED[:2])
+    (tmp_path / "calls.log.1.gz").write_bytes(gzip.compress(old.encode()))
+    (tmp_path / "calls.log").write_text(new)
+    named = json.loads(recov("fit", *tmp_path.iterdir(), "--json")[1])
+    (tmp_path / "settings.json").write_text('{"keep": 7}')
+    found = json.loads(recov("fit", tmp_path, "--json")[1])
+    assert counts(found) == counts(named) == (1, 1, {"outage": 1})
+    assert any("passed over" in note and "settings.json" in note for note in found["notes"])
+
+
+def test_a_partitioned_table_has_the_columns_of_its_folders(recov, tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    rows = [{"time": at(t), "tool": tool, "status": code} for t, tool, code in RETRIED]
+    parquet.write_to_dataset(
+        pytest.importorskip("pyarrow").Table.from_pylist(rows), tmp_path, ["tool"]
+    )
+    assert counts(json.loads(recov("fit", tmp_path, "--json")[1])) == (2, 1, {"outage": 0.5})
+
+
+def test_a_row_is_named_by_its_line_after_cells_that_span_lines(fit):
+    rows = [(at(600 * n), "pay", 200, '"a\nb"') for n in range(600)]
+    found = fit(table("time tool status note", *rows, ("soon", "pay", 200, "")))
+    assert found["unclassified_rows"] == ["line 1202: the time 'soon' cannot be read"]
+
+
+moments = st.datetimes(datetime(1990, 1, 1), datetime(2050, 1, 1), timezones=st.just(UTC))
+FORMS = [
+    *(datetime.isoformat, datetime.timestamp, lambda t: str(t)[:19], lambda t: f"{t:%Y%m%d%H%M%S}"),
+    *(lambda t: str(int(t.timestamp() * 1000)), lambda t: f"{t.timestamp():E}", lambda t: "nan"),
+]
+
+
+@given(st.lists(moments, min_size=1), st.sampled_from(FORMS), st.sampled_from(FORMS), moments)
+def test_times_read_together_are_those_read_one_by_one(times, form, other_form, other):
+    for written in [*map(form, times)], [*map(form, times), other_form(other)]:
+        if (together := Clock(None).all_alike(written)) is not None:
+            assert together == pytest.approx(list(map(Clock(None).seconds, written)), abs=1e-6)
+
+
+def codex(*items):
+    kinds = ("event_msg" if "item" in each else "response_item" for each in items)
+    records = ({"type": kind, "payload": each} for kind, each in zip(kinds, items, strict=True))
+    prompt = {"type": "response_item", "payload": {"role": "user", "content": "Ship it"}}
+    noise = [{"type": "some_new_kind", "payload": {}}] * 20
+    return lines(*({"timestamp": at(n)} | e for n, e in enumerate([prompt, *records, *noise])))
+
+
+def ran(call_id, command, code, output):
+    status = "failed" if code else "completed"
+    item = {"type": "CommandExecution", "id": call_id, "command": ["sh", "-c", command]}
+    item |= {"status": status, "exit_code": code, "aggregated_output": output}
+    return {"type": "item_completed", "item": item}
+
+
+def test_the_calls_in_a_script_of_codexs_count_and_not_the_script(fit):
+    log = codex(
+        {"type": "custom_tool_call", "call_id": "a", "name": "exec", "input": "..."},
+        ran("exec-1", "make ship", 22, "503 Service Unavailable"),
+        ran("exec-2", "make ship", 0, "Error: none"),
+        {"type": "custom_tool_call_output", "call_id": "a", "output": "Script completed"},
+    )
+    assert counts(found := fit(log)) == (1, 1, {"outage": 1})
+    assert (list(found["tools"]), found["unclassified"]) == (["exec_command"], 0)
+
+
+def test_a_command_that_codex_waits_for_fails_once(fit):
+    def call(call_id, name, arguments, output):
+        yield {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+        yield {"type": "function_call_output", "call_id": call_id, "output": output}
+
+    found = fit(
+        codex(
+            *call("a", "exec_command", '{"cmd": "make"}', "Process running"),
+            *call("b", "write_stdin", '{"chars": ""}', "Process exited with code 7"),
+            ran("a", "make", 7, "connection refused"),
+        )
+    )
+    assert (counts(found), list(found["tools"])) == ((1, 0, {"outage": 1}), ["exec_command"])
+
+
+def test_a_session_of_claude_codes(fit, imported):
+    def line(role, content, kind=None, **others):
+        message = {"role": role, "content": content}
+        return {"type": kind or role, "sessionId": "s", "message": message} | others
+
+    def bash(command, output, is_error):
+        use = {"type": "tool_use", "id": command, "name": "Bash", "input": {"command": command}}
+        result = {"type": "tool_result", "tool_use_id": command, "content": output}
+        yield line("assistant", [use])
+        yield line("user", [result | {"is_error": is_error}], toolUseResult={"stdout": output})
+
+    log = lines(
+        line("user", [{"type": "text", "text": t} for t in ("<system-reminder>Hi", "Ship it")]),
+        line("user", "Ship it", "api-request-blob"),
+        *[{"type": "some-new-kind", "sessionId": "s"}] * 20,
+        *bash("make ship", "Exit code 7\nconnection refused", True),
+        *bash("cat old.log", "Error: timed out", False),
+        *bash("ls", "", False),
+        line("user", "<task-notification>done"),
+    )
+    assert counts(fit(log)) == (3, 0, {"outage": 0.333})
+    assert imported(log)[0]["prompt"] == "Ship it"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"error": {"message": "503"}},
+        {"limit": {"type": "message"}},
+        {"scores": {"f1": {"value": 0.5}}},
+    ],
+)
+def test_a_sample_of_inspects_that_did_not_finish_is_no_task(imported, ending):
+    call = {"id": "a", "function": "get_order", "arguments": {"id": 7}}
+    messages = [
+        {"role": "user", "content": "Check order 7"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "paid"},
+    ]
+    sample = {"id": 1, "epoch": 1, "messages": messages}
+    assert len(imported(json.dumps({"samples": [sample]}))) == 1
+    assert "marked as failed" in imported(json.dumps({"samples": [sample | ending]}))
+
+
+def test_pydantic_ais_messages(fit, imported):
+    def message(kind, part_kind, **part):
+        return {"kind": kind, "parts": [{"part_kind": part_kind, **part}]}
+
+    asked = message("response", "tool-call", tool_name="get_order", args={"id": 7})
+    messages = [
+        message("request", "user-prompt", content="Check order 7"),
+        *(asked, message("request", "retry-prompt", tool_name="get_order", content="timed out")),
+        *(asked, message("request", "tool-return", tool_name="get_order", content="paid")),
+    ]
+    assert counts(fit(lines(messages))) == (1, 1, {"timeout": 1})
+    assert [step["result"] for step in imported(lines(messages))[0]["steps"]] == ["paid"]
+
+
+def test_a_score_in_a_table_of_langfuses_counts(imported):
+    def trace(name, score):
+        common = {"traceId": name, "startTime": at(0), "level": "DEFAULT", "name": "get_order"}
+        yield common | {"id": name, "type": "AGENT", "input": "Check it", "success": [score]}
+        yield common | {"id": "t", "type": "TOOL", "parentObservationId": name, "input": {}}
+
+    assert [task["id"] for task in imported(lines(*trace("good", 1), *trace("bad", 0)))] == ["good"]
+
+
+def test_an_export_with_no_texts_gets_a_note(fit):
+    run = {"id": "a", "name": "pay", "run_type": "tool", "start_time": at(0), "status": "success"}
+    assert any("no tool span has a result" in note for note in fit(lines(run))["notes"])
+    assert not fit(lines(run | {"outputs": {"output": "paid"}}))["notes"][1:]

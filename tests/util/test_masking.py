@@ -1,8 +1,12 @@
+import string
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recov_env import live
+from recov_env._util import masking
 from recov_env._util.masking import tool_name, without_secrets
 
 
@@ -75,3 +79,37 @@ def test_a_crashs_message_is_masked(caplog):
     with pytest.warns(UserWarning):  # noqa: PT030
         live.evaluate(agent, [live.Tool(abs, "read")], episodes=1)
     assert "401 for https://example.com/v1?key=***" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("curl -s -u ann:{} https://shop.test", "mysql -u root -p{}", "redis-cli -a {} ping"),
+        *("deploy --password {}", "deploy --api-token '{}'", "DB_PASS={}", "STRIPE_KEY={}"),
+        *("no login with password '{}'", "the password is {}.", "Cookie: sessionid={}; a=b"),
+        "https://hooks.slack.com/services/T1/B2/{}",
+    ],
+)
+def test_secrets_in_commands_and_sentences(form):
+    assert "quince77" not in masking.without_secrets(form.format("quince77"))
+
+
+@pytest.mark.parametrize(
+    "text", ["mkdir -p build", "the password is wrong", "unexpected token 'else'", "sort -u a:b"]
+)
+def test_what_only_resembles_one_is_kept(text):
+    assert masking.without_secrets(text) == text
+
+
+def test_random_letters_are_ids_and_names_are_not():
+    random = Random(0)
+    tokens = ("".join(random.choices(string.ascii_letters, k=22)) for _ in range(2000))
+    kept = [token for token in tokens if masking.route_of(f"/hooks/{token}") != "/hooks/{id}"]
+    assert len(kept) <= 2  # a few in 100,000 pass for words
+    for name in ("getUserById", "sendSMSMessage", "ListMcpToolsRequest", "batchUpdateValues"):
+        assert masking.route_of(f"/api/{name}") == f"/api/{name}"
+
+
+def test_a_listed_row_has_no_address_or_id():
+    text = "declined for cus_Nf7rFeUfNV2Hib from 203.0.113.9 at 2026-03-02T09:00"
+    assert masking.anonymous(text) == "declined for {id} from {address} at 2026-03-02T09:00"

@@ -38,7 +38,7 @@ def traces(path):
 
 
 def calls(path):
-    with open_log(path, {}, None, Classifier()) as (_, found):
+    with open_log([path], {}, None, Classifier()) as (_, found):
         return list(found)
 
 

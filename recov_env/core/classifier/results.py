@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from http import HTTPStatus
 
 from recov_env.core.classifier.statuses import NO_ERROR
 
@@ -19,6 +20,7 @@ _OPENINGS = re.compile(
         r"Traceback \(most recent call last\)",
         r"(\w+\.)*[A-Z]\w*(Error|Exception)(: |\(['\"])",
         r"HTTP (Error )?[45]\d\d(:| [A-Z]|$)|[45]\d\d (Client|Server) Error: ",
+        *(rf"{each.value} {re.escape(each.phrase)}\b" for each in HTTPStatus if each >= 400),
     ))
 )  # fmt: skip
 _ENDINGS = (

@@ -26,7 +26,7 @@ SUCCESS = Status(Event.OK, True)
 FAILURE = Status(Event.OPAQUE, None)
 _DECLINED = _refusal(None, is_declined=True)
 
-BLANKS = {"", "none", "null", "nan", "n/a", "na", "-"}
+BLANKS = {"", "none", "null", "nan", "n/a", "na", "-", "\\n"}  # databases write \N
 NO_ERROR = BLANKS | {"false", "0", "0.0"}  # in the place of an error's text
 _SUCCESS_WORDS = {
     "ok",

@@ -88,10 +88,10 @@ def _counting(calls: Iterable[Call], counts: Counts, window: float) -> Iterator[
         is_retry = request == last[1] and tool == last[0]
         if is_retry and not request:
             counts.unordered += now == last[2] and event != last[3]
-            is_retry = now - last[2] <= window
+            is_retry = now - last[2] <= window and last[3] > _OK  # an unclassified call is no fault
         is_retry, last = is_retry and incident is not None and last[3] != _OK, call
         if incident and is_retry:
-            counts.retries += 1
+            counts.retries += event >= _OK
             incident.retried(now, event)
         else:
             counts.first_calls[tool][event] += 1

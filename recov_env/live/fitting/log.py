@@ -3,13 +3,16 @@
 import functools
 import itertools
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from recov_env._util.errors import brief, commonest
+from recov_env._util.files import files_in
 from recov_env._util.masking import anonymous, tool_name
 from recov_env.core.classifier import Classifier
 from recov_env.core.fault_kinds import Event
@@ -18,12 +21,23 @@ from recov_env.live.fitting.ordering import Call
 from recov_env.tasks.traces import times
 from recov_env.tasks.traces.calls import Calls, Outcome, plain_text
 from recov_env.tasks.traces.reader import read_calls
-from recov_env.tasks.traces.table import Reading
+from recov_env.tasks.traces.rows import Reading
 from recov_env.tasks.traces.values import without_traceback
 
 UNKNOWN = -1  # a call that failed in a way that could not be classified
 MOST_LISTED = 1000
 
+_FILES = [
+    "*.[ct]sv",
+    "*.jtl",
+    "*.json",
+    "*.jsonl",
+    "*.ndjson",
+    "*.log",
+    "*.log[.-]*",
+    "*.parquet",
+    "*.eval",
+]
 _LONGEST_TEXT = 10_000  # characters of an error that are read
 _LONGEST_WAIT = 9  # characters; a longer Retry-After may be a moment
 _SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
@@ -33,7 +47,7 @@ _SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
 class LogSummary:
     """What became of the log's rows."""
 
-    reading: Reading = field(default_factory=Reading)
+    readings: list[Reading] = field(default_factory=list)  # one for each file
     tools: disk.Numbering = field(default_factory=disk.Numbering)  # calls carry the numbers
     order: ordering.Order = field(default_factory=ordering.Order)
     rows: int = 0
@@ -42,36 +56,39 @@ class LogSummary:
     has_times: bool = True
     repeated_spans: int = 0  # left out, and not counted as rows
 
-    def set_aside(self, problem: str) -> None:
+    def set_aside(self, problem: str, prefix: str) -> None:
         self.unclassified += 1
         if len(self.listed) < MOST_LISTED:
-            self.listed.append(anonymous(problem))
+            place, colon, cause = problem.partition(": ")
+            self.listed.append(f"{prefix}{place}{colon}{anonymous(cause)}")
 
 
 @contextmanager
 def open_log(
-    path: Path,
+    paths: Sequence[Path],
     columns: Mapping[str, str],
     time_format: str | None,
     classifier: Classifier,
     window: float = 120,
 ) -> Iterator[tuple[LogSummary, Iterator[Call]]]:
     """`window` is the most seconds from a failure to its retry, where no id ties the two."""
-    summary = LogSummary()
+    summary, path = LogSummary(), paths[0] if len(paths) == 1 else "the log"
+    with _files_of(paths) as files, disk.table_of(**ordering.COLUMNS) as table:
 
-    def broken(problem: str) -> None:
-        summary.rows += 1
-        summary.set_aside(problem.removeprefix(f"{path}, "))
+        def every_time() -> Iterator[object]:
+            for file in files:
+                with suppress(ValueError):
+                    yield from (t for calls in read_calls(file, columns, len) for t in calls.starts)
 
-    def every_time() -> Iterator[object]:
-        return (start for calls in read_calls(path, columns, len) for start in calls.starts)
-
-    coder = _Coder(path, times.Clock(time_format, every_time), classifier, summary)
-    with disk.table_of(**ordering.COLUMNS) as table:
-        table.fill(map(coder.columns, read_calls(path, columns, broken, summary.reading)))
+        coder = _Coder(times.Clock(time_format, every_time), classifier, summary)
+        for file, is_named in files.items():
+            prefix = "" if len(files) == 1 else f"{file}, "
+            batches = _calls_in(file, columns, summary, prefix, may_pass_over=not is_named)
+            table.fill(coder.columns(calls, file, prefix) for calls in batches)
         summary.listed.sort(key=_line_and_item)
         if summary.unclassified * 2 > summary.rows or not summary.rows:
-            cause = commonest(summary.listed) if summary.listed else "it has no rows or tool calls"
+            causes = summary.listed or [note for each in summary.readings for note in each.notes]
+            cause = commonest(causes) if causes else "it has no rows or tool calls"
             raise ValueError(f"most of {path} cannot be read as calls: {cause}")
         first, last = table.run("SELECT min(time), max(time) FROM calls")
         if _SPREADSHEET_DAYS[0] < first <= last < _SPREADSHEET_DAYS[1]:
@@ -84,6 +101,44 @@ def open_log(
         yield summary, ordering.in_order(table, summary.order, window)
 
 
+@contextmanager
+def _files_of(paths: Sequence[Path]) -> Iterator[dict[Path, bool]]:
+    """Each with whether it was named, or only lies in a folder. A pipe is saved first."""
+    files: dict[Path, bool] = {}
+    with tempfile.TemporaryDirectory(prefix="recov-fit-") as folder:
+        for path in paths:
+            if path.is_dir():
+                files |= dict.fromkeys(files_in(path, *_FILES), False)
+            elif path.is_fifo():
+                with path.open("rb") as pipe, (saved := Path(folder, path.name)).open("wb") as copy:
+                    shutil.copyfileobj(pipe, copy)
+                files[saved] = True
+            else:
+                files[path] = True
+        yield files
+
+
+def _calls_in(
+    file: Path, columns: Mapping[str, str], summary: LogSummary, prefix: str, may_pass_over: bool
+) -> Iterator[Calls]:
+    """A file that may be passed over is so only if none of its rows has been counted."""
+
+    def broken(problem: str) -> None:
+        summary.rows += 1
+        summary.set_aside(problem.removeprefix(f"{file}, "), prefix)
+
+    summary.readings.append(reading := Reading())
+    has_calls = False
+    try:
+        for batch in read_calls(file, columns, broken, reading):
+            has_calls = True
+            yield batch
+    except ValueError as problem:
+        if has_calls or not may_pass_over:
+            raise
+        summary.readings[-1] = Reading(notes=[f"a file was passed over: {problem}"])
+
+
 def _line_and_item(problem: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,18}", problem.partition(": ")[0])]
 
@@ -91,25 +146,23 @@ def _line_and_item(problem: str) -> list[int]:
 class _Coder:
     """Turns calls into the numbers of `ordering.COLUMNS`, and sets aside those that it cannot."""
 
-    def __init__(
-        self, path: Path, clock: times.Clock, classifier: Classifier, summary: LogSummary
-    ) -> None:
-        self._path, self._clock, self._summary = path, clock, summary
+    def __init__(self, clock: times.Clock, classifier: Classifier, summary: LogSummary) -> None:
+        self._clock, self._summary = clock, summary
         # Most calls are to a tool that was called before, and end like some other.
         self._tool = functools.lru_cache(4096, typed=True)(self._tool_number)
         self._classify = functools.lru_cache(1024)(functools.partial(_classified, classifier))
 
-    def columns(self, calls: Calls) -> Iterable[Iterable[Any]]:
+    def columns(self, calls: Calls, file: Path, prefix: str) -> Iterable[Iterable[Any]]:
         summary, problems = self._summary, dict[int, str]()
         summary.rows += len(calls.places)
         summary.has_times &= calls.are_timed
         summary.order.has_runs |= calls.are_of_runs
         starts, ends = calls.starts, calls.ends
         if calls.are_timed:
-            starts = self._seconds(calls, starts, problems)
+            starts = self._seconds(file, calls, starts, problems)
             if any(ends):
                 known = [end or start for end, start in zip(ends, calls.starts, strict=True)]
-                ends = self._seconds(calls, known, problems)
+                ends = self._seconds(file, calls, known, problems)
             else:
                 ends = starts
         tools = list(map(self._tool, calls.tools))
@@ -118,15 +171,19 @@ class _Coder:
         events, hints = zip(*self._diagnoses(calls, starts), strict=True)
         unknown = [n for n, e in enumerate(events) if e == UNKNOWN] if UNKNOWN in events else []
         for n in sorted({*problems, *unknown}):
-            summary.set_aside(f"{calls.place(n)}: {problems.get(n) or _told(calls.outcomes[n])}")
+            problem = problems.get(n) or _told(calls.outcomes[n])
+            summary.set_aside(f"{calls.place(n)}: {problem}", prefix)
         labels = calls.requests, calls.callers, calls.arguments, calls.spans, calls.parents
-        found = tools, starts, ends, events, hints, *(_ids(each, len(tools)) for each in labels)
+        ids = (_ids(each, len(tools)) for each in labels)
+        found = tools, starts, ends, events, hints, calls.attempts or [None] * len(tools), *ids
         if not problems:
             return found
         are_kept = [n not in problems for n in range(len(tools))]
         return (itertools.compress(column, are_kept) for column in found)
 
-    def _seconds(self, calls: Calls, given: Sequence[Any], problems: dict[int, str]) -> list[float]:
+    def _seconds(
+        self, file: Path, calls: Calls, given: Sequence[Any], problems: dict[int, str]
+    ) -> list[float]:
         if (found := self._clock.all_alike(given)) is not None:
             return found
         found = []
@@ -134,7 +191,7 @@ class _Coder:
             try:
                 found.append(self._clock.seconds(each))
             except times.AmbiguousTimeError as ambiguity:
-                raise ValueError(f"{self._path}, {calls.place(n)}: {ambiguity}") from None
+                raise ValueError(f"{file}, {calls.place(n)}: {ambiguity}") from None
             except ValueError as problem:
                 problems.setdefault(n, str(problem))
                 found.append(0)

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from recov_env.core.fault_kinds import Event
 from recov_env.live.fitting import pace
 from recov_env.live.fitting.disk import Table
 
 # The tool, the request, the time, the event and the Retry-After. A request is false if unknown.
 Call = tuple[Hashable, Hashable, float, int, float | None]
 
+_SCHEMA_DRIFT = Event.SCHEMA_DRIFT.value
+
 COLUMNS: dict[str, type] = {
     **{"tool": np.int32, "time": float, "ended": float, "event": np.int8, "retry_after": float},
+    "attempt": float,
     **dict.fromkeys(("request", "caller", "arguments", "span", "parent"), np.int64),
 }
 
@@ -25,6 +29,7 @@ class Order:
     """What ties a log's retries together."""
 
     has_requests: bool = False  # whether request ids do
+    has_attempts: bool = False  # whether, failing those, the log numbers each request's calls
     has_runs: bool = False  # whether those ids name an agent's runs, each of many requests
     busy_tools: int = 0  # whose calls keep their pace through failures, and have no ids
 
@@ -56,6 +61,7 @@ def in_order(table: Table, order: Order, window: float) -> Iterator[Call]:
     (is_newest_first,) = table.run(f"SELECT sum(step) < 0 FROM ({steps})")
     as_written = "rowid DESC" if is_newest_first else "rowid"
     if not order.has_requests:
+        (order.has_attempts,) = table.run("SELECT count(attempt) = count(*) FROM calls")
         table.run(f"CREATE TABLE ordered AS FROM calls ORDER BY tool, time, {as_written}")
         return _by_time(table, order, window)
     fields = "tool, request, time, event, retry_after" + ", ended, arguments" * order.has_runs
@@ -66,10 +72,13 @@ def in_order(table: Table, order: Order, window: float) -> Iterator[Call]:
 
 def _by_time(table: Table, order: Order, window: float) -> Iterator[Call]:
     """A tool with one call after another keeps blank ids. Any other's requests get numbers."""
-    traffic = pace.traffic_by_tool(table, window)
-    calls = table.rows("SELECT tool, 0, time, event, retry_after, ended, caller FROM ordered")
+    traffic = {} if order.has_attempts else pace.traffic_by_tool(table, window)
+    attempt = "attempt" if order.has_attempts else "NULL"
+    calls = table.rows(
+        f"SELECT tool, 0, time, event, retry_after, ended, caller, {attempt} FROM ordered"
+    )
     for tool, own in itertools.groupby(calls, itemgetter(0)):
-        overlaps, new_share = traffic.get(tool, (False, 0.0))
+        overlaps, new_share = traffic.get(tool, (order.has_attempts, 0.0))
         order.busy_tools += new_share > 0
         if not (new_share or overlaps):
             yield from map(itemgetter(slice(5)), own)
@@ -89,19 +98,21 @@ def _by_run(calls: Iterable[Any]) -> Iterator[Call]:
 
 
 def _requests(calls: Iterable[Any]) -> Iterator[list[Any]]:
-    """Splits a run's calls to one tool. They may overlap, and none retries one still running."""
+    """Splits a run's calls to one tool. A retry follows a failed call, with its arguments.
+
+    Only a rejection of the arguments is retried with others.
+    """
     failing: list[list[Any]] = []
     for call in calls:
         _, _, began, event, _, _, arguments = call
-        retried = None
-        for place, each in enumerate(failing):  # the oldest, or else one with the same arguments
-            if each[-1][5] <= began and (retried is None or each[-1][6] == arguments):
-                retried = place
-                if each[-1][6] == arguments:
-                    break
-        attempts = [] if retried is None else failing.pop(retried)
+        attempts = []
+        for place, each in enumerate(failing):
+            _, _, _, fault, _, ended, same = each[-1]
+            if ended <= began and (same == arguments or fault == _SCHEMA_DRIFT):
+                attempts = failing.pop(place)
+                break
         attempts.append(call)
-        if event:
+        if event > 0:
             failing.append(attempts)
         else:
             yield attempts

@@ -4,6 +4,7 @@ On a quiet tool, the call after a failure is its retry. On a busy one, calls ove
 whatever became of the last, and to take them for retries would hide all of an outage but one call.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from recov_env.live.fitting.disk import Table
 _FEWEST = 50  # gaps after a success, to know a tool's pace
 _GAPS_IN_WINDOW = 20  # at least, on a busy tool
 _PAUSE = 2.0  # times the usual gap, from which a caller has waited for a failure's sake
+_SWEPT = 10_000  # calls between looks for requests that were given up
 _LEAST_NEW = 0.1  # the share of calls after a failure that must be new, or all count as retries
 
 
@@ -23,6 +25,7 @@ class Logged(NamedTuple):
     retry_after: float | None
     ended: float  # as `began`, where the log does not say
     caller: int
+    attempt: float | None  # its number within its request, where the log says
 
 
 def traffic_by_tool(table: Table, window: float) -> dict[int, tuple[bool, float]]:
@@ -32,7 +35,7 @@ def traffic_by_tool(table: Table, window: float) -> dict[int, tuple[bool, float]
             count(near) FILTER (NOT failed), avg(near) FILTER (NOT failed),
             count(near) FILTER (failed), avg(near) FILTER (failed)
         FROM (
-            SELECT tool, lag(tool) OVER () AS last_tool, lag(event) OVER () != 0 AS failed,
+            SELECT tool, lag(tool) OVER () AS last_tool, lag(event) OVER () > 0 AS failed,
                 time < lag(ended) OVER () OR caller != lag(caller) OVER () AS is_apart,
                 time - lag(time) OVER () AS gap, if(gap <= {window:f}, gap, NULL) AS near
             FROM ordered
@@ -70,22 +73,33 @@ def _new_share(gaps: _Gaps, window: float) -> float:
 
 def requests(calls: Iterable[Logged], window: float, new_share: float) -> Iterator[list[Logged]]:
     """One tool's calls, as each request's attempts. None retries a call that is still running."""
-    failing: dict[int, list[list[Logged]]] = {}  # by caller, the oldest first
+    # By the caller and the number of the attempt to come, the oldest first.
+    failing: dict[tuple[int, float | None], deque[list[Logged]]] = defaultdict(deque)
     owed = 0.0  # new calls, so that their share comes out right with no random draw
-    for call in calls:
-        waiting = failing.setdefault(call.caller, [])
-        while waiting and call.began - waiting[0][-1].began > window:
-            yield waiting.pop(0)
-        ready = next((n for n, each in enumerate(waiting) if each[-1].ended <= call.began), None)
-        attempts = [] if ready is None else waiting.pop(ready)
+    for count, call in enumerate(calls, 1):
+        own = call.caller, call.attempt
+        for key in [*failing] if count % _SWEPT == 0 else [own] * (own in failing):
+            while failing[key] and call.began - failing[key][0][-1].began > window:
+                yield failing[key].popleft()
+            if not failing[key]:
+                del failing[key]
+        attempts = _first_ended(failing[own], call.began) if own in failing else []
         if attempts and (owed := owed + new_share) >= 1:
             yield attempts
             attempts, owed = [], owed - 1
         attempts.append(call)
-        if call.event:
-            waiting.append(attempts)
+        if call.event > 0:
+            following = None if call.attempt is None else call.attempt + 1
+            failing[call.caller, following].append(attempts)
         else:
             yield attempts
-        if not waiting:
-            del failing[call.caller]
     yield from (attempts for waiting in failing.values() for attempts in waiting)
+
+
+def _first_ended(waiting: deque[list[Logged]], now: float) -> list[Logged]:
+    """Takes it out of those that wait. It is empty if all are still running."""
+    for place, attempts in enumerate(waiting):
+        if attempts[-1].ended <= now:
+            del waiting[place]
+            return attempts
+    return []

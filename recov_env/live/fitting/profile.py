@@ -1,7 +1,7 @@
 """From a log of tool calls to a noise profile."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +21,17 @@ _BUSY = (
     "{:,} of the tools kept their pace through failures, so calls at that pace count as first "
     "calls; if one caller was retrying at that pace, their rates are too high"
 )
-_SUMMARIES = "{:,} rows were left out, since they only sum up others"
+_LEFT_OUT = "rows that sum up others, or tell of no call's end, were left out: {:,}"
 _NO_TIMES = (
     "these transcripts have no times, so they show how often calls fail but not for how long; they "
-    "also count an agent's own mistakes as faults, and miss what a tool retried inside"
+    "also count an agent's own mistakes as faults, and miss what a tool retried inside or did "
+    "not word as an error"
 )
 _REPEATED = "{:,} spans were left out, since another span records the same call"
 
 
 def fit_profile(
-    log: Path,
+    logs: Sequence[Path],
     base: Noise,
     wait_seconds: float | None,
     window: float,
@@ -40,7 +41,7 @@ def fit_profile(
 ) -> dict[str, Any]:
     """The estimates, with what became of the log's rows. `base` gives what a log cannot show."""
     wait_seconds, window = base.seconds_per_wait(wait_seconds), real_number("window", window, 0)
-    with open_log(log, columns, time_format, Classifier.of(rules), window) as (summary, calls):
+    with open_log(logs, columns, time_format, Classifier.of(rules), window) as (summary, calls):
         counts = count_incidents(calls, wait_seconds, window)
     counts.name_tools(list(summary.tools))
     if not summary.has_times:  # the calls were only numbered
@@ -53,11 +54,13 @@ def fit_profile(
             result["left_at_default"][name]["why"] = "transcripts have no times"
     if summary.repeated_spans:
         result["notes"].append(_REPEATED.format(summary.repeated_spans))
-    result["notes"] += [] if summary.order.has_requests else [_BY_TIME]
+    result["notes"] += (
+        [] if summary.order.has_requests or summary.order.has_attempts else [_BY_TIME]
+    )
     result["notes"] += [_BUSY.format(summary.order.busy_tools)] * bool(summary.order.busy_tools)
-    reading = summary.reading
-    result["notes"] += [_SUMMARIES.format(reading.summary_rows)] * bool(reading.summary_rows)
-    result["notes"] += reading.notes
-    result["columns"] = reading.columns
+    if left_out := sum(each.left_out for each in summary.readings):
+        result["notes"].append(_LEFT_OUT.format(left_out))
+    result["notes"] += dict.fromkeys(note for each in summary.readings for note in each.notes)
+    result["columns"] = {k: name for each in summary.readings for k, name in each.columns.items()}
     result |= {"rows": summary.rows, "unclassified": summary.unclassified}
     return result | {"unclassified_rows": summary.listed}

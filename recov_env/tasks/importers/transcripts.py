@@ -56,7 +56,7 @@ def _masked(recording: Recording) -> Recording:
         return recording
     stand_ins = {secret: f"secret-{number}" for number, secret in enumerate(found, 1)}
     any_of = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
-    secret = re.compile(f"(?<![A-Za-z0-9])(?:{any_of})(?![A-Za-z0-9])")
+    secret = re.compile(f"(?:(?<![A-Za-z0-9])|(?<= -p))(?:{any_of})(?![A-Za-z0-9])")
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):

@@ -19,6 +19,7 @@ class ToolCall:
     is_answered: bool = True
 
     failed: bool | None = None  # the record's own flag
+    is_flag_sure: bool = False  # whatever the result's words say
     status: Any = None
     error: Any = None  # a text that is there only if something went wrong
     message: Any = None  # a text that a success may have too
@@ -33,7 +34,8 @@ class ToolCall:
     @property
     def has_failed(self) -> bool:
         """In a flag or in words: frameworks flag a success where they have caught the error."""
-        return bool(self.failed) or (self.result is not None and reports_failure(self.result))
+        has_words = self.result is not None and not self.is_flag_sure
+        return bool(self.failed) or (has_words and reports_failure(self.result))
 
     def outcome(self) -> "Outcome | None":
         """None if it has no result."""
@@ -71,6 +73,7 @@ class Calls(NamedTuple):
     outcomes: Sequence[Outcome | None]
     requests: Sequence[str]
     callers: Sequence[str] = ()  # such as threads, each of which retries only its own calls
+    attempts: Sequence[int | None] = ()  # each call's number within its request
     arguments: Sequence[str] = ()
     spans: Sequence[str] = ()
     parents: Sequence[str] = ()

@@ -5,25 +5,29 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from recov_env.core.classifier.statuses import read_status
+from recov_env.tasks.traces.rows import TIME_OF_DAY, VERBS
 from recov_env.tasks.traces.times import is_moment
 
 Sample = Mapping[str, Sequence[Any]]  # by column: its first values that are not blank
 
-_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_REQUEST_LINE = re.compile(r"[A-Z]+ \S+ HTTP/")
 
 
 def _share(holds: Callable[[Any], object]) -> Callable[[Sequence[Any]], bool]:
     return lambda values: 2 * sum(map(bool, map(holds, values))) > len(values)
 
 
+_are_request_lines = _share(lambda value: _REQUEST_LINE.match(str(value)))
+
 # Whether a column's values are of the kind that each field needs.
 _FITS: dict[str, Callable[[Sequence[Any]], bool]] = {
-    "time": _share(lambda value: is_moment(value) or _TIME_OF_DAY.match(str(value))),
+    "time": _share(lambda value: is_moment(value) or TIME_OF_DAY.match(str(value))),
     "status": _share(lambda value: read_status(str(value))),
-    "tool": _share(lambda value: value not in _VERBS and not str(value).isdigit()),
+    "tool": _share(lambda value: value not in VERBS and not str(value).isdigit()),
     # One id for a whole log is that of a session or a host.
-    "request": lambda values: len(values) < 20 or len(set(map(str, values))) > 1,
+    "request": lambda values: (
+        (len(values) < 20 or len(set(map(str, values))) > 1) and not _are_request_lines(values)
+    ),
 }
 _WORTH_A_NOTE = "time", "status", "tool"
 
@@ -36,7 +40,8 @@ def unfit(candidates: Mapping[str, Sequence[str]], sample: Sample) -> dict[str, 
         poor = [name for name in names if not (sample.get(name) and fits(sample[name]))]
         if len(poor) < len(names) or field == "request":
             found[field] = [name for name in poor if field != "request" or sample.get(name)]
-    return found
+    paths = (name for name in candidates.get("path", ()) if name.lower() == "request")
+    return found | {"path": [name for name in paths if not _are_request_lines(sample[name])]}
 
 
 def doubts(candidates: Mapping[str, Sequence[str]], sample: Sample) -> list[str]:

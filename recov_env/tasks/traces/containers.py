@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from recov_env._util import parsing
 from recov_env._util.errors import require
@@ -49,10 +50,13 @@ def _parquet_rows(path: Path) -> Values:
     require("parquet", "pyarrow")
     import pyarrow.parquet
 
+    # A partitioned table keeps some columns in its folders' names, as in tool=refund/.
+    folders = (unquote(name).partition("=") for name in path.parent.parts)
+    shared = {column: value for column, is_one, value in folders if is_one}
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             rows = (row for batch in file.iter_batches(4096) for row in batch.to_pylist())
-            yield from ((f"{path}, row {n}", _plain(row)) for n, row in enumerate(rows, 1))
+            yield from ((f"{path}, row {n}", shared | _plain(row)) for n, row in enumerate(rows, 1))
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"cannot read {path} as Parquet: {error}") from None
 

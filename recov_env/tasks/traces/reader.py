@@ -16,14 +16,18 @@ from recov_env.tasks.traces.calls import Calls, Run, ToolCall, plain_texts
 from recov_env.tasks.traces.fields import dotted
 from recov_env.tasks.traces.messages import transcript
 from recov_env.tasks.traces.records import MALFORMED, Record, records_in, sniffed, values_in
+from recov_env.tasks.traces.rows import Reading
 from recov_env.tasks.traces.spans import otel
 from recov_env.tasks.traces.spans.span import Span
 from recov_env.tasks.traces.spans.trace import Trace
-from recov_env.tasks.traces.table import Reading
 
 EXPECTED = (
     "a transcript (OpenAI, Anthropic, LangChain, Inspect, ShareGPT or tau2 messages) "
     "or a span (OpenTelemetry, Jaeger, Zipkin, LangSmith or Langfuse)"
+)
+_NO_TEXTS = (
+    "no tool span has a result or an error's text, so an error that a tool returned is not seen, "
+    "and one that it raised has no known cause; export those fields too"
 )
 _FIELDS = attrgetter("tool", "start", "end", "request", "arguments")
 _SPAN_FIELDS = {"time": "start", "tool": "tool", "status": "status", "error": "error"} | {
@@ -81,7 +85,7 @@ def _traced_calls(
     reading: Reading,
 ) -> Iterator[_Logged]:
     unseen, has_calls, tells_outcomes, marks, kinds = dict(chosen), False, False, set(), set()
-    prefix = f"{path}, "
+    prefix, has_texts = f"{path}, ", False
     for number, record in enumerate(records):
         place = record.where.removeprefix(prefix)
         try:
@@ -98,10 +102,11 @@ def _traced_calls(
                 kinds.add(span.kind)
                 if "tool" in found if "tool" in chosen else span.is_tool:
                     has_calls, tells_outcomes = True, tells_outcomes or span.tells_outcome
+                    has_texts = has_texts or _has_texts(span.call)
                     yield place, span.call, span
             else:
                 for call in _transcript(record).calls:
-                    has_calls, tells_outcomes, call.request = True, True, number
+                    has_calls, tells_outcomes, call.request = True, True, f"{path} {number}"
                     yield place, call, None
         except ValueError as problem:
             if record.format:
@@ -116,8 +121,13 @@ def _traced_calls(
             f"{path} says nothing of failures: no tool span has a status, an error or outputs. "
             "Export those fields too"
         )
+    reading.notes += [_NO_TEXTS] * bool(marks and has_calls and not has_texts)
     if marks and not has_calls:
         yield from _requests(path, kinds, marks, reading)
+
+
+def _has_texts(call: ToolCall) -> bool:
+    return call.result is not None or bool(call.error or call.message or call.status)
 
 
 def _requests(path: Path, kinds: set[str], marks: set[str], reading: Reading) -> Iterator[_Logged]:

@@ -15,6 +15,7 @@ from recov_env.tasks.traces.messages import transcript
 from recov_env.tasks.traces.sessions import Sessions, message_on
 from recov_env.tasks.traces.spans import jaeger, langfuse, langsmith, otel, zipkin
 from recov_env.tasks.traces.spans.span import Given, Span
+from recov_env.tasks.traces.verdicts import MARKS
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError)
 
@@ -26,7 +27,7 @@ _CSV_FIELDS = """id run_id metadata name type run_type span_kind trace_id parent
     input inputs output outputs context.trace_id context.span_id attributes.tool.name
     attributes.input.value attributes.output.value"""
 _CSV = Columns(
-    {name: [name] for name in _CSV_FIELDS.split()},
+    {name: [name] for name in (*_CSV_FIELDS.split(), *MARKS)},
     required=[["type", "run_type", "span_kind"], ["name"], ["start_time"]],
 )
 

@@ -4,67 +4,58 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recov_env._util.columns import BATCH, Columns
 from recov_env._util.errors import one_of
 from recov_env._util.files import Complaint
-from recov_env.core.classifier.statuses import NO_ERROR
 from recov_env.tasks.traces import choosing
-from recov_env.tasks.traces.calls import Calls, Outcome, plain_text, plain_texts
+from recov_env.tasks.traces.calls import Calls
 from recov_env.tasks.traces.fields import dotted, lists_in
-from recov_env.tasks.traces.values import exit_words
+from recov_env.tasks.traces.rows import Reading, calls_of
 
 _USUAL_NAMES = {
     "time": "time timestamp ts datetime start_time started_at created_at called_at event_time "
-    "time_utc epoch time_ms timestamp_ms date",
+    "time_utc start_utc epoch time_ms timestamp_ms msec time_iso8601 time_local asctime date",
     "date": "date day",
     "end": "end_time ended_at finished_at completed_at",
     "elapsed": "elapsed",
     "tool": "tool tool_name function function_name endpoint operation api label method name",
-    "path": "path route url uri url_path request_path request_uri",
-    "status": "status_code http_status http_status_code response_code status code outcome result",
+    "method": "method request_method http_method verb",
+    "path": "path route url uri url_path request_path request_uri request",
+    "command": "command cmd",
+    "status": "status_code http_status http_status_code response_code status code outcome result "
+    "response_status downstream_status elb_status_code",
     "exit_code": "exit_code exit_status return_code rc",
-    "error": "error error_text error_message error_msg err exception exception_message error_type",
+    "error": "error error_text error_message error_msg err exception exception_message exc_info "
+    "traceback error_type",
     "failed": "failed is_error",
     "success": "success ok succeeded",
-    "message": "message status_message status_description response_message stderr",
+    "level": "level levelname severity",
+    "message": "message status_message status_description response_message stderr msg event",
     "exception_type": "exception_type error_type error_class",
     "request": "request_id request req_id correlation_id idempotency_key trace_id call_id "
     "x_request_id",
+    "attempt": "attempt attempt_number attempt_no attempt_num",
     "caller": "caller thread_name thread thread_id client client_ip remote_addr",
     "retry_after": "retry_after retry_after_s retry_after_seconds retry_after_sec",
+    "metric": "metric_name metric",
 }
 _COLUMNS = Columns(
     {column: names.split() for column, names in _USUAL_NAMES.items()},
     required=[
         ["time"],
-        ["tool", "path"],
+        ["tool", "path", "command"],
         ["status", "exit_code", "error", "message", "failed", "success"],
     ],
+    advice="--column FIELD=NAME names yours",
 )
 _ERROR = list(_USUAL_NAMES).index("error")
 _OUTCOMES = ("status", "exit_code", "error", "failed", "success")
 # What a call was given and gave back is the tool's own data, whatever its fields are named.
 _PAYLOAD = re.compile(r"(^|\.)(arg|argument|kwarg|param|parameter|input|output|body|payload)s?\.")
-_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_VERBS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _SAMPLED = 200  # rows, by whose values the columns are chosen
-_NO_PATH = ("null", "-")
-_OF_A_SUMMARY = "Number of samples in transaction"  # JMeter's words for a row that sums others
-_EXIT_CODE = re.compile(r"(-?\d{1,10})(?:\.0)?")
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-@dataclass
-class Reading:
-    """How a file was read."""
-
-    columns: dict[str, str] = field(default_factory=dict)  # the file's name for each field
-    notes: list[str] = field(default_factory=list)
-    summary_rows: int = 0  # that were left out
 
 
 def columns_with(chosen: Mapping[str, str]) -> Columns:
@@ -92,11 +83,6 @@ def _note_columns(columns: Columns, found: Iterable[str | None], reading: Readin
             reading.columns.setdefault(column, name)
 
 
-def _has_durations(reading: Reading) -> bool:
-    """Only JMeter's are sure to be in milliseconds, and to run from the row's time."""
-    return (reading.columns.get("time"), reading.columns.get("elapsed")) == ("timeStamp", "elapsed")
-
-
 def csv_calls(path: Path, columns: Columns, broken: Complaint, reading: Reading) -> Iterator[Calls]:
     header = columns.header_of(path)
     usual = dict.fromkeys(itertools.chain(*columns.candidates(header).values()))
@@ -105,7 +91,7 @@ def csv_calls(path: Path, columns: Columns, broken: Complaint, reading: Reading)
     columns = _by_values(columns, [dict(zip(usual, each, strict=True)) for each in first], reading)
     _note_columns(columns, (n if n is None else header[n] for n in columns.places(header)), reading)
     for lines, cells, _ in columns.batches(path, broken):
-        yield from _calls(lines, cells, reading)
+        yield from calls_of(lines, _by_field(columns, cells), reading)
 
 
 def json_calls(
@@ -125,6 +111,9 @@ def json_calls(
                 yield from records(f"{where}, item {number}", item)
         elif not isinstance(value, dict):
             broken(f"{where}: not a JSON object")
+        elif _are_columns(value):
+            numbers = next(iter(value.values()))
+            yield from records(where, [{k: v[n] for k, v in value.items()} for n in numbers])
         else:
             own = _fields_of(where, value)
             lists = [v for _, v in lists_in(value)] if columns.lacking(paths_of(*own.shape)) else []
@@ -157,11 +146,30 @@ def json_calls(
             rows.append(cells := list(map(fields.get, found)))  # type: ignore[arg-type]
             if found[_ERROR] and cells[_ERROR] is None:
                 cells[_ERROR] = ""  # as in CSV, since a null error says that there was none
+        if len(batch) < BATCH:  # the last, so a small file of another kind gives no calls first
+            _check_columns(path, columns, list(seen), reading)
         places = [record.where.removeprefix(prefix) for record in batch]
-        yield from _calls(places, [_flat(each) for each in zip(*rows, strict=True)], reading)
+        cells_by_field = _by_field(columns, map(_flat, zip(*rows, strict=True)))
+        yield from calls_of(places, cells_by_field, reading)
+    _check_columns(path, columns, list(seen), reading)
+
+
+def _check_columns(path: Path, columns: Columns, seen: Sequence[str], reading: Reading) -> None:
     has_all = not columns.lacking([reading.columns.get(name) for name in columns.names])
-    if seen and not has_all and columns.lacking(columns.places(list(seen))):
-        raise ValueError(f"{columns.no_header(path, list(seen))}; nor is it spans or transcripts")
+    if seen and not has_all and columns.lacking(columns.places(seen)):
+        raise ValueError(f"{columns.no_header(path, seen)}. Nor is it spans or transcripts")
+
+
+def _by_field(columns: Columns, cells: Iterable[Sequence[Any] | None]) -> dict[str, Sequence[Any]]:
+    return {name: each for name, each in zip(columns.names, cells, strict=True) if each}
+
+
+def _are_columns(record: dict[str, Any]) -> bool:
+    """As pandas writes a table by default: each column as an object, by the rows' numbers."""
+    first = next(iter(record.values()), None)
+    if not (isinstance(first, dict) and first and all(map(str.isdecimal, first))):
+        return False
+    return all(isinstance(each, dict) and each.keys() == first.keys() for each in record.values())
 
 
 def _flat(cells: Sequence[Any]) -> Sequence[Any] | None:
@@ -214,79 +222,3 @@ def _matches(columns: Columns, paths: Mapping[str, str]) -> dict[str, str]:
 def _is_telling(name: str, path: str) -> bool:
     """Anything may have a name or a code, such as the user, the host and the country."""
     return name not in ("name", "code") or path.endswith(("error.code", "response.code"))
-
-
-def _calls(
-    places: Sequence[int | str], cells: Sequence[Sequence[Any] | None], reading: Reading
-) -> Iterator[Calls]:
-    """From a batch's columns. Rows that only sum up others are left out."""
-    blank = [None] * len(places)
-    times, dates, ends, elapsed, tools, paths, *told, requests, callers, waits = (
-        each or blank for each in cells
-    )
-    if dates is not blank:
-        times = list(map(_dated, times, dates))
-    if paths is not blank:
-        tools = list(map(_with_path, tools, paths))
-    if _has_durations(reading):
-        ends = list(map(_end_of, times, elapsed))
-    outcomes = list(map(_outcome, *told, waits))
-    if None in outcomes or not all(times):
-        are_calls = list(map(_is_call, times, tools, outcomes))
-        if summaries := are_calls.count(False):
-            reading.summary_rows += summaries
-            kept = [each and list(itertools.compress(each, are_calls)) for each in cells]
-            places = list(itertools.compress(places, are_calls))
-            yield from _calls(places, kept, reading) if places else ()
-            return
-    requests, callers = (() if each is blank else plain_texts(each) for each in (requests, callers))
-    yield Calls(places, tools, times, ends, outcomes, requests, callers)
-
-
-def _dated(time: Any, date: Any) -> Any:
-    is_apart = date and date != time and isinstance(time, str) and _TIME_OF_DAY.match(time)
-    return f"{str(date).strip()} {time.strip()}" if is_apart else time
-
-
-def _with_path(tool: Any, path: Any) -> Any:
-    is_unnamed = not tool or tool in _VERBS
-    return f"{tool or ''} {path}" if is_unnamed and path and path not in _NO_PATH else tool
-
-
-def _end_of(time: Any, elapsed: Any) -> int | None:
-    return int(time) + int(elapsed) if str(time).isdecimal() and str(elapsed).isdecimal() else None
-
-
-def _is_call(time: Any, tool: Any, outcome: Outcome | None) -> bool:
-    return bool(outcome and (time or str(tool).strip().lower() not in ("total", "aggregated")))
-
-
-@functools.lru_cache(maxsize=1024, typed=True)  # most calls end like some other
-def _outcome(
-    status: Any, exit_code: Any, error: Any, failed: Any, success: Any, *others: Any
-) -> Outcome | None:
-    """None for a row that sums up others."""
-    message, kind, retry_after = others
-    if str(message).startswith(_OF_A_SUMMARY):
-        return None
-    flag = _flag(failed)
-    if flag is None and (worked := _flag(success)) is not None:
-        flag = not worked
-    if error and _flag(error):
-        flag, error = True, None
-    if code := _EXIT_CODE.fullmatch(str(exit_code).strip()):
-        flag = bool(flag or int(code[1]))
-        error = exit_words(code[1], error or message) if int(code[1]) else error
-    is_silent = not _says(kind) and not _says(message if error is None else error)
-    if flag is None and is_silent and (status, exit_code, failed, success) == (None,) * 4:
-        flag = False  # in such a log only failures leave a text
-    told = status, error if _says(error) else None, message or None, kind or None, retry_after
-    return Outcome(flag, *map(plain_text, told))
-
-
-def _flag(cell: object) -> bool | None:
-    return None if cell is None else _FLAGS.get(str(cell).strip().lower().removesuffix(".0"))
-
-
-def _says(cell: object) -> bool:
-    return bool(cell) and str(cell).strip().lower() not in NO_ERROR

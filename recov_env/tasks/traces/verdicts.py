@@ -1,12 +1,12 @@
 """Whether a run is marked as failed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from recov_env._util.errors import brief
 
-_MARKS = ("success", "win", "passed", "reward")
+MARKS = ("success", "win", "passed", "reward")
 _FLAGS = ("completed", "resolved")
 _ENDINGS = ("status", "termination_reason")
 _BAD_ENDINGS = {
@@ -18,19 +18,17 @@ _HOLDERS = "reward_info info metadata meta result results outcome eval evaluatio
 
 def failure_of(record: Mapping[str, Any]) -> str | None:
     """The mark that says so. Those at the top are the last word, and must be numbers."""
-    for key in _MARKS:
+    for key in MARKS:
         if not isinstance(mark := record.get(key), int | float | None):
             raise ValueError(f"{key} must be a number, true or false, not {brief(mark)}")
-    scores = record.get("scores") if "messages" in record else None
-    for name, score in scores.items() if isinstance(scores, dict) else ():
-        if isinstance(score, dict) and score.get("value") in ("I", "P", "N", 0):  # Inspect's
-            return f"scores.{name} is {brief(score['value'])}"
+    if "messages" in record and (failure := next(_of_inspect(record), None)):
+        return failure
     level = {"": record}
     for _ in range(3):
         marks = {
             f"{path}{key}": holder[key]
             for path, holder in level.items()
-            for key in (*_MARKS, *_FLAGS)
+            for key in (*MARKS, *_FLAGS)
             if isinstance(holder.get(key), int | float)
         }
         if marks:
@@ -44,3 +42,14 @@ def failure_of(record: Mapping[str, Any]) -> str | None:
         }
     endings = (key for key in _ENDINGS if str(record.get(key)).lower() in _BAD_ENDINGS)
     return next((f"{key} is {brief(record[key])}" for key in endings), None)
+
+
+def _of_inspect(sample: Mapping[str, Any]) -> Iterator[str]:
+    scores = sample.get("scores")
+    for name, score in scores.items() if isinstance(scores, dict) else ():
+        value = score.get("value") if isinstance(score, dict) else None
+        if value in ("I", "P", "N") or (isinstance(value, int | float) and value < 1):
+            yield f"scores.{name} is {brief(value)}"
+    if "epoch" in sample:
+        endings = {"error": "it crashed", "limit": "a limit stopped it"}
+        yield from (words for key, words in endings.items() if sample.get(key))

@@ -42,5 +42,5 @@ def _answered(message: dict[str, Any]) -> Answered:
     flags = message.get("error"), message.get("is_error"), message.get("status") == "error"
     content = message.get("content")
     if isinstance(error := message.get("error"), dict):  # Inspect's, beside an empty content
-        content = f"{error.get('type')}: {error.get('message')}"
+        content = f"{error.get('type')}: {error.get('message')}".removeprefix("unknown: ")
     return Answered(first_of(message, "tool_call_id", "id"), content, any(flags))

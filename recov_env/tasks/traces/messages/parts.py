@@ -24,6 +24,7 @@ class Answered(NamedTuple):
     id: object
     content: Any
     failed: bool = False
+    is_sure: bool = False  # whether that flag overrules the content's words
 
 
 class At(NamedTuple):

@@ -29,7 +29,8 @@ _FORMATS = (with_parts, anthropic, responses, langchain, sharegpt, openai_chat)
 _USUAL_KEYS = ("messages", "traj", "conversation", "conversations", "trajectory", "history")
 _CONTENT = {"content", "tool_calls", "function_call", "tool_messages", "parts"}
 
-MOMENT, SUB_AGENT = "recov:moment", "recov:sub-agent"  # what a session log adds, as keys
+# The keys that a session log adds.
+MOMENT, SUB_AGENT, SURE = "recov:moment", "recov:sub-agent", "recov:sure"
 
 
 def is_message(value: Any) -> bool:
@@ -72,17 +73,26 @@ def run_of(record: dict[str, Any]) -> Run:
     family = None if record.get("task_id") is None else f"task-{record['task_id']}"
     trial = f"{family}-trial-{record['trial']}" if family and "trial" in record else None
     name = record.get("id") or trial
+    turns = [part.text for part in parts if isinstance(part, UserTurn)]
     if "epoch" in record and record.get("id") is not None:  # one of Inspect's samples
+        parts += _crashes(record)
         family, name = f"sample-{record['id']}", f"sample-{record['id']}-epoch-{record['epoch']}"
     return Run(
         None if name is None else str(name),
-        [part.text for part in parts if isinstance(part, UserTurn)],
+        turns if turns or SUB_AGENT not in record else None,  # a program's output has no prompt
         paired(parts),
         schemas_of(holder.get("tools") or holder.get("functions")),
         family,
         failure_of(record),
         bool(record.get(SUB_AGENT)),
     )
+
+
+def _crashes(sample: dict[str, Any]) -> Iterator[Part]:
+    """An exception that Inspect does not hand to the model ends the sample, with no result."""
+    for event in sample.get("events") or () if sample.get("error") else ():
+        if event.get("event") == "tool" and event.get("failed"):
+            yield Answered(event.get("id"), sample["error"].get("message"), failed=True)
 
 
 def parts_of(messages: Iterable[Any]) -> Iterator[Part]:
@@ -95,7 +105,8 @@ def parts_of(messages: Iterable[Any]) -> Iterator[Part]:
             raise ValueError(f"a message is of an unknown kind: {brief(kind)}")
         if MOMENT in message:
             yield At(message[MOMENT])
-        yield from found
+        is_sure = bool(message.get(SURE))
+        yield from (p._replace(is_sure=is_sure) if isinstance(p, Answered) else p for p in found)
 
 
 def paired(parts: Sequence[Part]) -> list[ToolCall]:
@@ -125,6 +136,7 @@ def paired(parts: Sequence[Part]) -> list[ToolCall]:
                 continue
             results += 1
             call.result, call.failed = parsed(text_of(part.content)), part.failed
+            call.is_flag_sure = part.is_sure
             call.is_answered, call.end = True, now if is_timed else results
             if code := exit_code_of(call.result):
                 call.failed, call.error = True, exit_words(code, output_of(call.result))

@@ -1,4 +1,4 @@
-"""Messages that are lists of `parts`: OpenTelemetry's, which Langfuse exports, and Gemini's."""
+"""Messages that are lists of `parts`: OpenTelemetry's, Gemini's and Pydantic AI's."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,11 @@ from recov_env.tasks.traces.messages.parts import Answered, Asked, Part, Reply, 
 
 
 def parts(message: dict[str, Any]) -> list[Part] | None:
-    if "role" not in message or not isinstance(pieces := message.get("parts"), list):
+    if not isinstance(pieces := message.get("parts"), list):
+        return None
+    if message.get("kind") in ("request", "response"):
+        return [part for piece in pieces for part in _of_pydantic_ai(piece)]
+    if "role" not in message:
         return None
     found = [part for piece in pieces for part in _calls_and_results(piece)]
     if message["role"] in ("assistant", "model"):
@@ -17,6 +21,18 @@ def parts(message: dict[str, Any]) -> list[Part] | None:
     texts = [first_of(p, "content", "text") for p in pieces if p.get("type", "text") == "text"]
     said = "".join(filter(None, texts))
     return [*found, *[UserTurn(said)] * bool(said and message["role"] == "user")]
+
+
+def _of_pydantic_ai(piece: dict[str, Any]) -> Iterator[Part]:
+    kind, call_id, content = piece["part_kind"], piece.get("tool_call_id"), piece.get("content")
+    if kind == "user-prompt":
+        texts = content if isinstance(content, list) else [content]
+        yield UserTurn("".join(text for text in texts if isinstance(text, str)))
+    elif kind == "tool-call":
+        yield Asked(call_id, piece["tool_name"], piece.get("args") or {})
+    elif kind in ("tool-return", "retry-prompt") and piece.get("tool_name"):
+        has_worked = kind == "tool-return" and piece.get("outcome", "success") == "success"
+        yield Answered(call_id, content, not has_worked)
 
 
 def _calls_and_results(piece: dict[str, Any]) -> Iterator[Part]:

@@ -35,8 +35,8 @@ def _as_otel(record: dict[str, Any]) -> dict[str, Any]:
         "trace_id": record.get("traceID"),
         "span_id": record["spanID"],
         "parent_id": next(parents, record.get("parentSpanID")),
-        "start_time": record["startTime"] / 1e6,
-        "end_time": (record["startTime"] + record.get("duration", 0)) / 1e6,
+        "start_time": float(record["startTime"]) / 1e6,
+        "end_time": (float(record["startTime"]) + float(record.get("duration") or 0)) / 1e6,
         "attributes": tags,
         "status": {
             "code": "error" * has_failed,

@@ -7,6 +7,7 @@ from recov_env.tasks.traces.calls import ToolCall, first_of
 from recov_env.tasks.traces.spans.names import tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import decoded
+from recov_env.tasks.traces.verdicts import MARKS
 
 TOOL_SPANS = "type TOOL"
 
@@ -75,4 +76,8 @@ def given(record: dict[str, Any]) -> Given:
     request, scores = decoded(record.get("input")), record.get("scores")
     named = [each for each in scores if isinstance(each, dict)] if isinstance(scores, list) else []
     tools = request.get("tools") if isinstance(request, dict) else None
-    return Given(request, tools, {str(each.get("name")): each.get("value") for each in named})
+    values = {str(each.get("name")): each.get("value") for each in named}
+    for name in MARKS:  # a table's export has a column for each score, with a list of its values
+        if isinstance(listed := decoded(record.get(name)), list) and listed:
+            values[name] = listed[-1]
+    return Given(request, tools, values)

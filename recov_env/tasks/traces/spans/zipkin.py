@@ -9,7 +9,7 @@ TOOL_SPANS = otel.TOOL_SPANS
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    has_time = type(record.get("timestamp")) is int
+    has_time = str(record.get("timestamp")).removesuffix(".0").isdecimal()
     return has_time and "traceId" in record and "id" in record and "type" not in record
 
 
@@ -23,7 +23,7 @@ def given(record: dict[str, Any]) -> Given:
 
 def _as_otel(record: dict[str, Any]) -> dict[str, Any]:
     """The tag `error` marks a failure even when it is empty. Times are in microseconds."""
-    tags = record.get("tags") or {}
+    tags, start = record.get("tags") or {}, float(record["timestamp"])
     error = tags.get("error", "false")
     has_failed = error != "false" or tags.get("otel.status_code") == "ERROR"
     return {
@@ -32,8 +32,8 @@ def _as_otel(record: dict[str, Any]) -> dict[str, Any]:
         "trace_id": record["traceId"],
         "span_id": record["id"],
         "parent_id": record.get("parentId"),
-        "start_time": record["timestamp"] / 1e6,
-        "end_time": (record["timestamp"] + record.get("duration", 0)) / 1e6,
+        "start_time": start / 1e6,
+        "end_time": (start + float(record.get("duration") or 0)) / 1e6,
         "attributes": tags,
         "status": {
             "code": "error" * has_failed,
