@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-_SETTINGS: dict[str, Any] = {"memory_limit": "128MB", "threads": 1}
+_SETTINGS: dict[str, Any] = {"memory_limit": "64MB", "threads": 1}
 _WRITTEN, _FETCHED = 32_768, 1024  # rows at a time
 
 

@@ -111,6 +111,11 @@ def plain_texts(values: Sequence[Any]) -> list[str]:
 
 def first_of(record: Mapping[str, Any], *names: str) -> Any:
     """The field that is there, of several spellings."""
+    return first_among(record, names)
+
+
+def first_among(record: Mapping[str, Any], names: Sequence[str]) -> Any:
+    """As `first_of`. Unpacking names into that would take a tenth of a span's time."""
     for name in names:
         if (value := record.get(name)) is not None:
             return value

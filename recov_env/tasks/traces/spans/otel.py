@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from recov_env.core.classifier.statuses import SUCCESS, read_status
-from recov_env.tasks.traces.calls import ToolCall, first_of
+from recov_env.tasks.traces.calls import ToolCall, first_among
 from recov_env.tasks.traces.spans.names import request_of, tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import parsed
 
 TOOL_SPANS = "gen_ai.operation.name execute_tool, or openinference.span.kind TOOL"
 
+_TRACES = ("trace_id", "traceId", "context.trace_id")
 _IDS = ("spanId", "span_id", "context.span_id")
 _STARTS = ("start_time", "startTimeUnixNano", "start_time_unix_nano", "startTime")
 _ENDS = ("end_time", "endTimeUnixNano", "end_time_unix_nano", "endTime")
@@ -35,14 +36,14 @@ _FLAT_MESSAGE = re.compile(r"((?:llm\.input_messages|gen_ai\.prompt)\.\d+(?:\.me
 def recognises(record: dict[str, Any]) -> bool:
     if not resembles(record):
         return False
-    has_id = "context" in record or first_of(record, *_IDS) is not None
+    has_id = "context" in record or first_among(record, _IDS) is not None
     has_body = isinstance(record.get("status"), dict) or "span_kind" in record
     return (has_id and (has_body or bool(_attributes(record)))) or span(record).is_tool
 
 
 def resembles(record: dict[str, Any]) -> bool:
     """Enough, beside a record that is recognised."""
-    return "name" in record and first_of(record, *_STARTS) is not None
+    return "name" in record and first_among(record, _STARTS) is not None
 
 
 def span(record: dict[str, Any]) -> Span:
@@ -52,16 +53,16 @@ def span(record: dict[str, Any]) -> Span:
     kind = "" if is_tool else _request_kind(record, attributes)
     call = ToolCall(
         tool_of(name, attributes) if is_tool else request_of(name, attributes) if kind else name,
-        first_of(attributes, *_ARGUMENTS),
+        first_among(attributes, _ARGUMENTS),
     )
-    call.start, call.end = _time(first_of(record, *_STARTS)), _time(first_of(record, *_ENDS))
+    call.start, call.end = _time(first_among(record, _STARTS)), _time(first_among(record, _ENDS))
     _add_outcome(call, record, attributes)
     return Span(
-        first_of(ids, "trace_id", "traceId", "context.trace_id"),
-        first_of(ids, *_IDS),
-        first_of(record, *_PARENTS) or None,
+        first_among(ids, _TRACES),
+        first_among(ids, _IDS),
+        first_among(record, _PARENTS) or None,
         is_tool,
-        with_result(call, first_of(attributes, *_RESULTS)) if is_tool else call,
+        with_result(call, first_among(attributes, _RESULTS)) if is_tool else call,
         kind,
     )
 
@@ -80,11 +81,11 @@ def given(record: dict[str, Any]) -> Given:
         for name, role in attributes.items()
         if (key := _FLAT_MESSAGE.fullmatch(name)) and f"{key[1]}.content" in attributes
     ]
-    history = parsed(first_of(attributes, *_HISTORIES))
+    history = parsed(first_among(attributes, _HISTORIES))
     messages = [_as_chat(each) for each in history] if isinstance(history, list) else flat
     schemas = [value for name, value in attributes.items() if name.endswith(".tool.json_schema")]
     tools = attributes.get("gen_ai.tool.definitions") or schemas
-    return Given(messages or first_of(attributes, *_INPUTS), tools)
+    return Given(messages or first_among(attributes, _INPUTS), tools)
 
 
 def with_plain_attributes(record: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +103,7 @@ def _as_chat(message: dict[str, Any]) -> dict[str, Any]:
 def _is_tool(name: str, attributes: dict[str, Any], own_kind: object) -> bool:
     if operation := attributes.get("gen_ai.operation.name"):
         return bool(operation == "execute_tool")
-    if kind := first_of(attributes, *_KINDS):
+    if kind := first_among(attributes, _KINDS):
         return str(kind).lower() == "tool"
     is_named = "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes
     return is_named or own_kind == "TOOL" or name.startswith("execute_tool ")
@@ -112,8 +113,8 @@ def _add_outcome(call: ToolCall, record: dict[str, Any], attributes: dict[str, A
     """UNSET is a success, even with an exception among its events, since that one was handled."""
     status = record.get("status")
     if isinstance(status, dict):
-        code = first_of(status, "status_code", "code")
-        text = first_of(status, "description", "message")
+        code = first_among(status, ("status_code", "code"))
+        text = first_among(status, ("description", "message"))
     else:
         code, text = record.get("status_code", status), record.get("status_message")
     kind, text = attributes.get("error.type"), text or record.get("error")
@@ -122,7 +123,7 @@ def _add_outcome(call: ToolCall, record: dict[str, Any], attributes: dict[str, A
     if word in _WORKED and attributes.keys().isdisjoint(_TELLING) and not record.get("error"):
         call.failed = False
         return
-    call.status = first_of(attributes, *_STATUSES) or (None if is_own else code)
+    call.status = first_among(attributes, _STATUSES) or (None if is_own else code)
     call.failed = (
         (word in _FAILED if is_own else read_status(word) is not SUCCESS)
         or bool(kind or record.get("error"))
