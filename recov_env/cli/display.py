@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -26,7 +26,8 @@ def progress_bar() -> Iterator[Progress]:
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with output_to_stderr(), bar:
+    # In older releases of Rich, even a disabled bar ends by printing a blank line.
+    with output_to_stderr(), nullcontext() if bar.disable else bar:
         yield bar
 
 
