@@ -5,10 +5,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from recov_env.envs.chat.reader import read_reply
+from recov_env.envs.chat.reader import read_reply, split_thinking
 from recov_env.policies.llm.backend import NoReplyError, Reply
 
 FAILED = 599  # stands for the status of a failure that gives none
+UNPARSED = 499  # stands for a failure to parse the model's call, which must not be retried
+
+# The server has kept the call's text, so the model is told of a tool that does not exist.
+UNREADABLE_CALL = Reply(json.dumps({"name": "unreadable_call", "arguments": {}}))
 
 # Finish reasons, in every provider's spelling. Any other is the provider's own failure.
 _ENDED = re.compile(r"|stop.*|eos.*|end.*|completed?|finished|tool.?(calls?|use)|function_call")
@@ -16,6 +20,20 @@ _CUT = re.compile(r".*(length|max.*tokens|context_window).*")
 _FILTERED = re.compile(
     r".*(content.?filter|safety|recitation|refusal|sensitive|prohibited|blocklist|guardrail).*"
 )
+_LOOPED = re.compile(r"repetition.*")
+_KNOWN_REASONS = (_ENDED, _CUT, _FILTERED, _LOOPED)
+
+# How Ollama's parsers, llama.cpp's and Gemini's blame the model.
+_PARSER_ERROR = re.compile(
+    r"error parsing tool call|XML syntax error on line|expected element type <function>"
+    r"|Failed to parse input at pos|model produced output that does not match"
+    r"|MALFORMED_FUNCTION_CALL"
+)
+
+
+def blames_the_model(answer: Any) -> bool:
+    """Whether a failed answer says that the model's own call could not be parsed."""
+    return bool(_PARSER_ERROR.search(str(complaint_in(answer))))
 
 
 def true_status(answer: Any) -> int:
@@ -23,7 +41,7 @@ def true_status(answer: Any) -> int:
         error = answer.get("error") or answer["choices"][0].get("error")
         if not error:
             choice = answer["choices"][0]
-            is_known = any(kind.fullmatch(_reason(choice)) for kind in (_ENDED, _CUT, _FILTERED))
+            is_known = any(kind.fullmatch(_reason(choice)) for kind in _KNOWN_REASONS)
             has_message = isinstance(choice.get("message"), dict) or _is_filtered(choice)
             return 200 if is_known and has_message else FAILED
         status = int(error.get("code") or error["status"])
@@ -50,9 +68,13 @@ def reply_in(answer: Any, true_names: Mapping[str, str], limit: object) -> Reply
     message, reason = choice["message"], _reason(choice)
     prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
     tokens = (prompt, completion) if type(prompt) is type(completion) is int else None
+    text = _text(message, true_names)
+    if _LOOPED.fullmatch(reason):  # more room would not help, and a thought's calls were never made
+        said = text if message.get("tool_calls") else split_thinking(text)[0]
+        return Reply(said, tokens, False, message)
     # Some servers say "tool_calls" for a call that they cut off.
     is_cut = bool(_CUT.fullmatch(reason) or (limit and completion == limit and reason != "stop"))
-    return Reply(_text(message, true_names), tokens, is_cut, message)
+    return Reply(text, tokens, is_cut, message)
 
 
 def _reason(choice: Mapping[str, Any]) -> str:

@@ -34,6 +34,7 @@ class LlmConfig(Schema):
     score_cut_replies: bool = False
     max_replies: Count = MAX_REPLIES
     concurrency: Count = 8
+    template: Mapping[str, JsonValue] = {}  # arguments of the chat template
 
     agent: Literal["plain", "critic", "reflect", "paladin"] = "plain"
     retrieval: Literal["embeddings", "lexical", "hybrid"] | None = None

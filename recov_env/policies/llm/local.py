@@ -61,7 +61,7 @@ class LocalBackend:
 
     def submit(self, request: Request) -> Future[Reply]:
         future: Future[Reply] = Future()
-        prompt = templates.render(self._tokenizer, request)
+        prompt = templates.render(self._tokenizer, request, arguments=dict(self._config.template))
         tokens = np.array(templates.encode(self._tokenizer, prompt))
         if len(tokens) >= self._context:
             detail = f"{len(tokens)} tokens, and the model takes {self._context}"

@@ -33,9 +33,7 @@ def load_causal(name: str, dtype: str, device: str | None) -> tuple[Any, Any]:
     with _loading(f"the model {name!r}"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         tokenizer.chat_template = tokenizer.chat_template or _PLAIN_TEMPLATE
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            name, dtype=getattr(torch, dtype)
-        )
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
         return tokenizer, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 

@@ -1,4 +1,4 @@
-"""Any OpenAI-compatible server. Its trouble is told apart by status, never by wording."""
+"""The back end for any OpenAI-compatible server."""
 
 import json
 import os
@@ -84,6 +84,9 @@ class ServerBackend:
         try:
             answer = self._answer(body)
         except openai.APIStatusError as error:
+            # Offered no tools, the model wrote what it was asked to, and the parser is at fault.
+            if error.status_code == completions.UNPARSED and request.tools:
+                return completions.UNREADABLE_CALL
             raise self._refusal(error, request) from None
         except openai.APITimeoutError:
             detail = f"no reply in {self._config.timeout:g} s; raise timeout"
@@ -110,6 +113,7 @@ class ServerBackend:
             "temperature": config.temperature,
             "max_tokens": config.max_tokens,
             "seed": request.seed if config.temperature else None,
+            "chat_template_kwargs": dict(config.template) or None,
             **config.request,
         }
         body = {name: value for name, value in fields.items() if value is not None}
@@ -139,6 +143,8 @@ class ServerBackend:
         if status in _HOPELESS:
             advice = _HOPELESS[status].format(key=self._config.api_key_env)
             return OSError(f"the model's server answered {status}; {advice}: {detail}")
+        if status == completions.UNPARSED:
+            return NoReplyError("unparsed_reply", f"{detail}; try mode native", False)
         if _is_passing(status):
             reason = "bad_reply" if status == completions.FAILED else f"http_{status}"
             return NoReplyError(reason, f"{detail}; raise retries, or lower concurrency", True)
@@ -160,7 +166,7 @@ class ServerBackend:
                     if isinstance(error, openai.APIStatusError) and not _is_passing(
                         error.status_code
                     ):
-                        self._can_answer = False
+                        self._can_answer = error.status_code == completions.UNPARSED
             return self._can_answer is False
 
     def _quoted(self, body: object) -> str:
@@ -183,9 +189,14 @@ def _is_passing(status: int) -> bool:
 
 
 def _correct_status(response: Any) -> None:
-    """Gives a failure inside a 200 its own status, so that the SDK retries it like any other."""
+    """Sets the status that the answer deserves, since the SDK retries by status alone."""
+    if not (response.is_success or response.status_code == 500):
+        return
+    try:
+        answer = json.loads(response.read())
+    except (ValueError, RecursionError):
+        answer = None
     if response.is_success:
-        try:
-            response.status_code = completions.true_status(json.loads(response.read()))
-        except (ValueError, RecursionError):
-            response.status_code = completions.FAILED
+        response.status_code = completions.true_status(answer)
+    if response.is_server_error and completions.blames_the_model(answer):
+        response.status_code = completions.UNPARSED

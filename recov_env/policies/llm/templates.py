@@ -1,8 +1,10 @@
 """From a request to a local model's tokens, by its own chat template."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from recov_env._util.literals import as_json
@@ -11,6 +13,14 @@ from recov_env.policies.llm import strict
 from recov_env.policies.llm.backend import Request, diagnosis_in
 
 Message = dict[str, Any]
+
+TODAY = datetime(2026, 1, 1)  # as templates see it, so that a run repeats on another day
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
+
+
+def with_fixed_date(template: str) -> str:
+    """A template's source, with TODAY in place of each look at the clock."""
+    return _CLOCK.sub(lambda call: json.dumps(TODAY.strftime(call["format"])), template)
 
 
 def require_tools(tokenizer: Any, model: str) -> None:
@@ -21,8 +31,10 @@ def require_tools(tokenizer: Any, model: str) -> None:
         )
 
 
-def render(tokenizer: Any, request: Request, awaits_reply: bool = True) -> str:
-    """Messages that the template would drop or refuse are put in a form that it takes."""
+def render(
+    tokenizer: Any, request: Request, awaits_reply: bool = True, arguments: Message | None = None
+) -> str:
+    """The prompt, with messages that the template would drop or refuse in a form that it takes."""
     messages = [with_parsed_arguments(message) for message in request.messages]
     most_calls = max(len(message.get("tool_calls", ())) for message in messages)
     if most_calls and not _shows_calls(tokenizer, 1):
@@ -30,8 +42,8 @@ def render(tokenizer: Any, request: Request, awaits_reply: bool = True) -> str:
     elif most_calls > 1 and not _shows_calls(tokenizer, 2):
         messages = _one_call_at_a_time(messages)
     with suppress(ValueError):
-        return _applied(tokenizer, messages, request.tools, awaits_reply)
-    return _applied(tokenizer, _without_system(messages), request.tools, awaits_reply)
+        return _applied(tokenizer, messages, request.tools, awaits_reply, arguments)
+    return _applied(tokenizer, _without_system(messages), request.tools, awaits_reply, arguments)
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:
@@ -62,11 +74,20 @@ def _parsed(function: Message) -> Message:
 
 
 def _applied(
-    tokenizer: Any, messages: list[Message], tools: list[Message] | None, awaits_reply: bool
+    tokenizer: Any,
+    messages: list[Message],
+    tools: list[Message] | None,
+    awaits_reply: bool,
+    arguments: Message | None = None,
 ) -> str:
     try:
         text: str = tokenizer.apply_chat_template(
-            messages, tools=tools, add_generation_prompt=awaits_reply, tokenize=False
+            messages,
+            tools=tools,
+            chat_template=with_fixed_date(tokenizer.get_chat_template(tools=tools)),
+            add_generation_prompt=awaits_reply,
+            tokenize=False,
+            **(arguments or {}),
         )
     except Exception as error:  # a template may raise anything
         reason = " ".join(str(error).split())

@@ -47,6 +47,17 @@ def test_a_short_real_run():
     assert report.tokens["completion"] == round(3 / report.step_efficiency)
 
 
+def test_the_template_gets_the_files_arguments():
+    def prompt_tokens(**fields):
+        local = backend(max_tokens=1, **fields)
+        local._tokenizer.chat_template = "Hello{{ ' there' * repeats | default(0) }}"
+        future = local.submit(Request([SYSTEM]))
+        local.flush()
+        return future.result().tokens[0]
+
+    assert (prompt_tokens(), prompt_tokens(template={"repeats": 3})) == (1, 4)
+
+
 @pytest.mark.parametrize("long_prompt", [512, 3])
 def test_batches_with_reused_prefixes_say_what_plain_generation_says(monkeypatch, long_prompt):
     monkeypatch.setattr("recov_env.policies.llm.local._LONG_PROMPT", long_prompt)

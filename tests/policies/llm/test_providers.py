@@ -1,4 +1,4 @@
-"""Servers that cut, fail, truncate and refuse as real providers do. None of it may be scored."""
+"""Servers that cut, fail, truncate and refuse as real providers do. Only the model is scored."""
 
 import itertools
 import json
@@ -129,6 +129,53 @@ def test_the_start_of_a_reflection_will_do(policy):
         assert_scored_as_stubborn(policy(url, agent="reflect"))
 
 
+# The model's own failures, which are scored
+
+PARSER_ERRORS = [
+    refusal("error parsing tool call: raw='{\"to\": ]', err=invalid character ']'", 500),
+    (500, {"error": "XML syntax error on line 8: element <function> closed by </parameter>"}, {}),
+    refusal("The model produced output that does not match the expected peg-native format", 500),
+    completion({}, finish="function_call_filter: MALFORMED_FUNCTION_CALL"),
+]
+
+
+@pytest.mark.parametrize("failure", PARSER_ERRORS)
+def test_a_call_that_the_server_cannot_parse_is_a_slip_with_no_second_try(policy, failure):
+    replies = iter([failure, completion(calling("give_up"))])
+    with serving(strictly(lambda *_: next(replies))) as url:
+        report = evaluate(policy(url, retries=3), episodes=1)
+    assert (report.left_out, sum(report.slips.values())) == ({}, 1)
+
+
+@pytest.mark.filterwarnings("ignore:no required tool")
+def test_a_live_episode_goes_on_after_a_call_that_the_server_cannot_parse(policy):
+    replies = iter([PARSER_ERRORS[0], completion({"content": SEND}), completion({"content": "Ok"})])
+    with serving(strictly(lambda *_: next(replies))) as url:
+        live_run(policy(url), sent := [], episodes=1)
+    assert sent == ["all"]
+
+
+def test_a_parser_that_fails_on_plain_text_is_not_the_models_fault(policy):
+    with serving(lambda *_: PARSER_ERRORS[0]) as url, pytest.raises(OSError, match="mode native"):
+        evaluate(policy(url, mode="prompted"), episodes=2)
+
+
+@pytest.mark.filterwarnings("ignore:no required tool")
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ({"content": "I will, I will, I will"}, []),
+        ({"reasoning_content": f"{SEND} or not, or not"}, []),
+        (calling("send", {"to": "all"}), ["all"]),
+    ],
+)
+def test_a_reply_that_was_stopped_for_looping_is_scored_by_what_it_said(policy, message, expected):
+    replies = iter([completion(message, finish="repetition"), completion({"content": "Ok"})])
+    with serving(lambda *_: next(replies)) as url:
+        report = live_run(policy(url), sent := [], episodes=1)
+    assert (report.episodes, report.left_out, sent) == (1, {}, expected)
+
+
 # Failures inside a 200
 
 
@@ -140,7 +187,6 @@ def test_the_start_of_a_reflection_will_do(policy):
         {"choices": []},
         completion({"content": "finish()"}, finish="error")[1],
         completion({"content": ""}, finish="insufficient_system_resource")[1],
-        completion({}, finish="function_call_filter: MALFORMED_FUNCTION_CALL")[1],
     ],
 )
 def test_a_failure_inside_a_200_is_retried(policy, failure):

@@ -56,6 +56,12 @@ def test_a_template_with_no_system_role_gets_the_rules_from_the_user(tokenizer_f
     assert "the-rules\n\nthe-task" in text
 
 
+@pytest.mark.parametrize("name", ["gptoss", "HuggingFaceTB/SmolLM3-3B"])
+def test_the_date_is_fixed(tokenizer_for, name):
+    text = templates.render(tokenizer_for(name), Request(MESSAGES[:2]))
+    assert re.search("2026-01-01|01 January 2026", text)
+
+
 def test_a_template_that_refuses_every_form_is_one_line(tokenizer_for):
     tokenizer = tokenizer_for("gemma")
     tokenizer.chat_template = "{{ raise_exception('no\\ngood') }}"
