@@ -20,6 +20,7 @@ _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 def with_fixed_date(template: str) -> str:
     """A template's source, with TODAY in place of each look at the clock."""
+    # A clock passed as an argument would reach the template as a string.
     return _CLOCK.sub(lambda call: json.dumps(TODAY.strftime(call["format"])), template)
 
 

@@ -109,13 +109,8 @@ def plain_texts(values: Sequence[Any]) -> list[str]:
         return list(map(plain_text, values))
 
 
-def first_of(record: Mapping[str, Any], *names: str) -> Any:
+def first_of(record: Mapping[str, Any], names: tuple[str, ...]) -> Any:
     """The field that is there, of several spellings."""
-    return first_among(record, names)
-
-
-def first_among(record: Mapping[str, Any], names: Sequence[str]) -> Any:
-    """As `first_of`. Unpacking names into that would take a tenth of a span's time."""
     for name in names:
         if (value := record.get(name)) is not None:
             return value

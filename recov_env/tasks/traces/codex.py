@@ -6,7 +6,6 @@ The model's own items do not: a call may be a script that makes several, and a r
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from recov_env.tasks.traces.calls import first_of
 from recov_env.tasks.traces.messages.transcript import MOMENT, SURE
 from recov_env.tasks.traces.values import exit_words, parsed, text_of
 
@@ -79,7 +78,7 @@ def _asked(item: Json) -> Json:
 
 def _answered(item: Json) -> Json:
     result, error = item.get("result") or {}, item.get("error") or {}
-    output = error.get("message") or first_of(result, "content")
+    output = error.get("message") or result.get("content")
     output = output or item.get("aggregated_output") or item.get("stderr") or item.get("stdout")
     if code := item.get("exit_code"):
         output = exit_words(code, output)

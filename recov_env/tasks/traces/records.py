@@ -83,7 +83,7 @@ def sniffed(path: Path, broken: Complaint) -> tuple[bool, Iterator[tuple[str, An
 
 def _is_trace(record: Record) -> bool:
     fields = record.fields
-    if not isinstance(fields, dict) or first_of(fields, "tool", "tool_name") is not None:
+    if not isinstance(fields, dict) or first_of(fields, ("tool", "tool_name")) is not None:
         return False
     if record.format:
         return _format_of(fields) is not None
@@ -124,7 +124,7 @@ def _unwrapped(where: str, value: Any) -> Iterator[Record]:
         yield Record(where, value, jaeger if is_jaegers else zipkin)
     elif (is_run := langsmith.recognises(value)) or langfuse.recognises(value):
         yield Record(where, value, langsmith if is_run else langfuse)
-        children = first_of(value, *_CHILDREN)
+        children = first_of(value, _CHILDREN)
         for child in children if isinstance(children, list) else ():
             if isinstance(child, dict):  # Langfuse may list only their ids
                 yield from _unwrapped(where, child)

@@ -48,7 +48,7 @@ class Sessions:
             return kind.startswith("turn.") or not _OF_BOOKKEEPING.isdisjoint(line)
         helper = line.get("parent_tool_use_id") or (line.get("isSidechain") and "sub-agent")
         agent = str((helper and (line.get("agentId") or helper)) or "")
-        session = str(first_of(line, *_IDS) or self._latest)
+        session = str(first_of(line, _IDS) or self._latest)
         if not line.get("isMeta"):
             self._lines.setdefault((session, agent), []).append(line)
         return True
@@ -68,7 +68,7 @@ def _message(line: dict[str, Any]) -> dict[str, Any]:
     if message is line:
         return line
     # A command's exit code sets its flag, whatever it has printed.
-    ran = first_of(line, "toolUseResult", "tool_use_result")
+    ran = first_of(line, ("toolUseResult", "tool_use_result"))
     is_sure = isinstance(ran, dict) and "stdout" in ran
     return {**message, transcript.MOMENT: line.get("timestamp"), transcript.SURE: is_sure}
 

@@ -51,7 +51,7 @@ def exit_code_of(result: Any) -> int | None:
     if not (isinstance(result, dict) and result.keys() & {"output", "stdout", "stderr"}):
         return None
     fields = result["metadata"] if isinstance(result.get("metadata"), dict) else result
-    code = first_of(fields, "exit_code", "exitCode", "returncode")
+    code = first_of(fields, ("exit_code", "exitCode", "returncode"))
     return code if type(code) is int else None
 
 
@@ -79,7 +79,7 @@ def schemas_of(entries: Any) -> list[ToolSchema]:
     for entry in map(parsed, parsed(entries) or ()):
         function = entry.get("function") or entry
         if "name" in function or "type" not in function:
-            schema = first_of(function, "parameters", "input_schema", "inputSchema")
+            schema = first_of(function, ("parameters", "input_schema", "inputSchema"))
             described = {"description": function.get("description") or "", "parameters": schema}
             tools.append(ToolSchema.from_openai({"name": function["name"], **described}))
     return tools

@@ -34,7 +34,7 @@ def asked(entry: dict[str, Any]) -> Asked:
     function = entry.get("function") or entry
     if isinstance(function, str):  # Inspect's
         function = entry | {"name": function}
-    arguments = first_of(function, "arguments", "args", "parameters")
+    arguments = first_of(function, ("arguments", "args", "parameters"))
     return Asked(entry.get("id"), function["name"], arguments or {})
 
 
@@ -43,4 +43,4 @@ def _answered(message: dict[str, Any]) -> Answered:
     content = message.get("content")
     if isinstance(error := message.get("error"), dict):  # Inspect's, beside an empty content
         content = f"{error.get('type')}: {error.get('message')}".removeprefix("unknown: ")
-    return Answered(first_of(message, "tool_call_id", "id"), content, any(flags))
+    return Answered(first_of(message, ("tool_call_id", "id")), content, any(flags))

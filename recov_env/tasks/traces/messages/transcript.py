@@ -101,7 +101,7 @@ def parts_of(messages: Iterable[Any]) -> Iterator[Part]:
         if found is None:
             if "role" in message:
                 one_of("a message's role", message["role"], openai_chat.ROLES)
-            kind = first_of(message, "type", "from") or ", ".join(message)
+            kind = first_of(message, ("type", "from")) or ", ".join(message)
             raise ValueError(f"a message is of an unknown kind: {brief(kind)}")
         if MOMENT in message:
             yield At(message[MOMENT])

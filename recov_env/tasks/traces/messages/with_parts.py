@@ -18,7 +18,7 @@ def parts(message: dict[str, Any]) -> list[Part] | None:
     if message["role"] in ("assistant", "model"):
         results = [part for part in found if isinstance(part, Answered)]
         return [Reply([part for part in found if isinstance(part, Asked)]), *results]
-    texts = [first_of(p, "content", "text") for p in pieces if p.get("type", "text") == "text"]
+    texts = [first_of(p, ("content", "text")) for p in pieces if p.get("type", "text") == "text"]
     said = "".join(filter(None, texts))
     return [*found, *[UserTurn(said)] * bool(said and message["role"] == "user")]
 
@@ -39,8 +39,8 @@ def _calls_and_results(piece: dict[str, Any]) -> Iterator[Part]:
     if piece.get("type") == "tool_call":
         yield Asked(piece.get("id"), piece["name"], piece.get("arguments") or {})
     elif piece.get("type") == "tool_call_response":
-        yield Answered(piece.get("id"), first_of(piece, "response", "result"))
-    elif call := first_of(piece, "functionCall", "function_call"):
+        yield Answered(piece.get("id"), first_of(piece, ("response", "result")))
+    elif call := first_of(piece, ("functionCall", "function_call")):
         yield Asked(call.get("id"), call["name"], call.get("args") or {})
-    elif result := first_of(piece, "functionResponse", "function_response"):
+    elif result := first_of(piece, ("functionResponse", "function_response")):
         yield Answered(result.get("id"), result.get("response"))

@@ -33,8 +33,8 @@ def as_one_trace(record: dict[str, Any]) -> dict[str, Any]:
     """The download of a trace's page has the observations and scores beside it, and not in it."""
     match record:
         case {"trace": {"id": _} as trace, "observations": [dict(first), *_] as observations}:
-            scores = first_of(record, "scores") or trace.get("scores")
-            start = {"timestamp": first_of(first, "startTime", "start_time")}
+            scores = record.get("scores") or trace.get("scores")
+            start = {"timestamp": first_of(first, ("startTime", "start_time"))}
             return {**start, **trace, "observations": observations, "scores": scores}
     return record
 
@@ -59,14 +59,14 @@ def span(record: dict[str, Any]) -> Span:
         tool_of(record.get("name"), _attributes(record)) if is_tool else record.get("name"),
         record.get("input"),
         failed=level == "ERROR",
-        message=first_of(record, "statusMessage", "status_message"),
-        start=first_of(record, "startTime", "start_time"),
-        end=first_of(record, "endTime", "end_time"),
+        message=first_of(record, ("statusMessage", "status_message")),
+        start=first_of(record, ("startTime", "start_time")),
+        end=first_of(record, ("endTime", "end_time")),
     )
     return Span(
-        first_of(record, "traceId", "trace_id"),
+        first_of(record, ("traceId", "trace_id")),
         record.get("id"),
-        first_of(record, "parentObservationId", "parent_observation_id") or None,
+        first_of(record, ("parentObservationId", "parent_observation_id")) or None,
         is_tool,
         with_result(call, record.get("output")) if is_tool else call,
     )

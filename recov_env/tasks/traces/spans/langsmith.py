@@ -37,7 +37,7 @@ def span(record: dict[str, Any]) -> Span:
         outputs = parsed(record.get("outputs"))
         is_wrapped = isinstance(outputs, dict) and outputs.keys() <= {"output"}
         with_result(call, outputs.get("output") if is_wrapped else outputs)
-    own, parent = first_of(record, "id", "run_id"), record.get("parent_run_id")
+    own, parent = first_of(record, ("id", "run_id")), record.get("parent_run_id")
     tells = not record.keys().isdisjoint(("status", "error", "outputs"))
     return Span(record.get("trace_id") or parent or own, own, parent, is_tool, call, "", tells)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from recov_env.tasks.traces.calls import first_among, first_of
+from recov_env.tasks.traces.calls import first_of
 
 _ATTRIBUTES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _PREFIX = re.compile(
@@ -23,7 +23,7 @@ _METHODS = ("http.request.method", "http.method")
 
 def tool_of(span_name: Any, attributes: Mapping[str, Any]) -> Any:
     """None if the span has only a name that every tool's span shares."""
-    if (named := first_among(attributes, _ATTRIBUTES)) or not isinstance(span_name, str):
+    if (named := first_of(attributes, _ATTRIBUTES)) or not isinstance(span_name, str):
         return named or span_name
     prefix = _PREFIX.match(span_name)
     name = span_name[prefix.end() :] if prefix else span_name
@@ -32,7 +32,7 @@ def tool_of(span_name: Any, attributes: Mapping[str, Any]) -> Any:
 
 def request_of(span_name: str, attributes: Mapping[str, Any]) -> str:
     """For the span of a request, which is often named only "GET"."""
-    if " /" in span_name or not (route := first_of(attributes, *_ROUTES, "http.target")):
+    if " /" in span_name or not (route := first_of(attributes, (*_ROUTES, "http.target"))):
         method, space, rest = span_name.partition(" /")
         return f"{method.upper()}{space}{rest}" if space else span_name
-    return f"{first_of(attributes, *_METHODS) or ''} {route}".strip()
+    return f"{first_of(attributes, _METHODS) or ''} {route}".strip()

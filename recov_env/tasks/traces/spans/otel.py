@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from recov_env.core.classifier.statuses import SUCCESS, read_status
-from recov_env.tasks.traces.calls import ToolCall, first_among
+from recov_env.tasks.traces.calls import ToolCall, first_of
 from recov_env.tasks.traces.spans.names import request_of, tool_of
 from recov_env.tasks.traces.spans.span import Given, Span, with_result
 from recov_env.tasks.traces.values import parsed
@@ -36,14 +36,14 @@ _FLAT_MESSAGE = re.compile(r"((?:llm\.input_messages|gen_ai\.prompt)\.\d+(?:\.me
 def recognises(record: dict[str, Any]) -> bool:
     if not resembles(record):
         return False
-    has_id = "context" in record or first_among(record, _IDS) is not None
+    has_id = "context" in record or first_of(record, _IDS) is not None
     has_body = isinstance(record.get("status"), dict) or "span_kind" in record
     return (has_id and (has_body or bool(_attributes(record)))) or span(record).is_tool
 
 
 def resembles(record: dict[str, Any]) -> bool:
     """Enough, beside a record that is recognised."""
-    return "name" in record and first_among(record, _STARTS) is not None
+    return "name" in record and first_of(record, _STARTS) is not None
 
 
 def span(record: dict[str, Any]) -> Span:
@@ -53,16 +53,16 @@ def span(record: dict[str, Any]) -> Span:
     kind = "" if is_tool else _request_kind(record, attributes)
     call = ToolCall(
         tool_of(name, attributes) if is_tool else request_of(name, attributes) if kind else name,
-        first_among(attributes, _ARGUMENTS),
+        first_of(attributes, _ARGUMENTS),
     )
-    call.start, call.end = _time(first_among(record, _STARTS)), _time(first_among(record, _ENDS))
+    call.start, call.end = _time(first_of(record, _STARTS)), _time(first_of(record, _ENDS))
     _add_outcome(call, record, attributes)
     return Span(
-        first_among(ids, _TRACES),
-        first_among(ids, _IDS),
-        first_among(record, _PARENTS) or None,
+        first_of(ids, _TRACES),
+        first_of(ids, _IDS),
+        first_of(record, _PARENTS) or None,
         is_tool,
-        with_result(call, first_among(attributes, _RESULTS)) if is_tool else call,
+        with_result(call, first_of(attributes, _RESULTS)) if is_tool else call,
         kind,
     )
 
@@ -81,11 +81,11 @@ def given(record: dict[str, Any]) -> Given:
         for name, role in attributes.items()
         if (key := _FLAT_MESSAGE.fullmatch(name)) and f"{key[1]}.content" in attributes
     ]
-    history = parsed(first_among(attributes, _HISTORIES))
+    history = parsed(first_of(attributes, _HISTORIES))
     messages = [_as_chat(each) for each in history] if isinstance(history, list) else flat
     schemas = [value for name, value in attributes.items() if name.endswith(".tool.json_schema")]
     tools = attributes.get("gen_ai.tool.definitions") or schemas
-    return Given(messages or first_among(attributes, _INPUTS), tools)
+    return Given(messages or first_of(attributes, _INPUTS), tools)
 
 
 def with_plain_attributes(record: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _as_chat(message: dict[str, Any]) -> dict[str, Any]:
 def _is_tool(name: str, attributes: dict[str, Any], own_kind: object) -> bool:
     if operation := attributes.get("gen_ai.operation.name"):
         return bool(operation == "execute_tool")
-    if kind := first_among(attributes, _KINDS):
+    if kind := first_of(attributes, _KINDS):
         return str(kind).lower() == "tool"
     is_named = "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes
     return is_named or own_kind == "TOOL" or name.startswith("execute_tool ")
@@ -113,8 +113,8 @@ def _add_outcome(call: ToolCall, record: dict[str, Any], attributes: dict[str, A
     """UNSET is a success, even with an exception among its events, since that one was handled."""
     status = record.get("status")
     if isinstance(status, dict):
-        code = first_among(status, ("status_code", "code"))
-        text = first_among(status, ("description", "message"))
+        code = first_of(status, ("status_code", "code"))
+        text = first_of(status, ("description", "message"))
     else:
         code, text = record.get("status_code", status), record.get("status_message")
     kind, text = attributes.get("error.type"), text or record.get("error")
@@ -123,7 +123,7 @@ def _add_outcome(call: ToolCall, record: dict[str, Any], attributes: dict[str, A
     if word in _WORKED and attributes.keys().isdisjoint(_TELLING) and not record.get("error"):
         call.failed = False
         return
-    call.status = first_among(attributes, _STATUSES) or (None if is_own else code)
+    call.status = first_of(attributes, _STATUSES) or (None if is_own else code)
     call.failed = (
         (word in _FAILED if is_own else read_status(word) is not SUCCESS)
         or bool(kind or record.get("error"))

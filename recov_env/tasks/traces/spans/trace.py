@@ -92,5 +92,5 @@ def _user_turns(given: Any, is_root: bool) -> list[str]:
             return _user_turns([given], is_root)
         case dict():
             only = next(iter(given.values())) if len(given) == 1 else None
-            return _user_turns(first_of(given, *_PROMPTS) or only, is_root)
+            return _user_turns(first_of(given, _PROMPTS) or only, is_root)
     return [given] if is_root and given and isinstance(given, str) else []
