@@ -31,11 +31,11 @@ class Response(NamedTuple):
 
 
 def data_response(data: Message, summary: str | None = None) -> Response:
-    return Response(_encodable(as_json(data)), data, summary=summary)
+    return Response(encodable(as_json(data)), data, summary=summary)
 
 
 def error_response(kind: str, words: str) -> Response:
-    return Response(_encodable(f"{kind}: {words}"), error=_encodable(words))
+    return Response(encodable(f"{kind}: {words}"), error=encodable(words))
 
 
 def reply_text(reply: object, what: str) -> str:
@@ -98,7 +98,7 @@ class Transcript(ABC):
 
     def _add_reply(self, reply: str) -> None:
         calls, content = read_reply(reply, self.names)
-        message: Message = {"role": "assistant", "content": _encodable(content or "")}
+        message: Message = {"role": "assistant", "content": encodable(content or "")}
         self._messages.append(message)
         if not calls:
             self._add_response({"role": "user"}, self._respond(None))
@@ -116,14 +116,14 @@ class Transcript(ABC):
     def _entry(self, call: ToolCall) -> Message:
         self._call_ids += 1
         arguments = as_json(call.arguments or {})
-        function = {"name": _encodable(call.name), "arguments": _encodable(arguments)}
+        function = {"name": encodable(call.name), "arguments": encodable(arguments)}
         return {"id": f"call{self._call_ids:05}", "type": "function", "function": function}
 
 
 _NOT_RUN = Response("Not run: the task has ended.")
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """Without lone surrogates, which tokenizers and servers refuse."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 
 from recov_env.envs.chat import echo
 from recov_env.envs.chat.reader import read_reply, split_thinking
-from recov_env.envs.chat.transcript import Transcript
+from recov_env.envs.chat.transcript import Transcript, encodable
 from recov_env.policies.llm import decision, strict
 from recov_env.policies.llm.backend import Reply, Request
 from recov_env.policies.llm.requests import Mode, Prompting
@@ -12,11 +12,13 @@ from recov_env.policies.llm.requests import Mode, Prompting
 Exchange = Generator[Request, Reply, Reply]
 Strategy = Callable[[Transcript, Prompting], Exchange]
 
+_PROPOSAL = "Before it is carried out, here is your proposal:\n{draft}"
+_DRAFT = "I propose this, and it has not been carried out:\n{draft}"
 _CRITIQUE = (
-    "Before it is carried out, here is your proposal:\n{draft}\n"
     "Check it against what the tools have returned. What, if anything, is wrong with it? Be brief."
 )
-_REFLECT = "That failed. Why did it, and what should be done differently? Be brief."
+_FAILED = "That failed."
+_REFLECT = "Why did it, and what should be done differently? Be brief."
 _DECIDE = {"decision": "Now give your action.", "calls": "Now make your call."}
 
 
@@ -26,18 +28,27 @@ def plain(transcript: Transcript, prompting: Prompting) -> Exchange:
 
 def critic(transcript: Transcript, prompting: Prompting) -> Exchange:
     """After CRITIC: draft, critique the draft against the tools' feedback, and revise."""
-    request = prompting.request(transcript)
+    request, mode = prompting.request(transcript), prompting.mode
     draft = yield request._replace(is_aside=True)
-    question = _CRITIQUE.format(draft=_said(draft))
-    return (yield from _thinking_first(request, question, prompting.mode))
+    if mode == "decision":
+        asked = _continued(request, f"{_PROPOSAL.format(draft=_said(draft))}\n{_CRITIQUE}")
+    else:
+        calls = read_reply(draft.text, transcript.names).calls
+        proposal = encodable("\n".join(call.to_json() for call in calls)) or _said(draft)
+        asked = _exchanged(request, _DRAFT.format(draft=proposal), _CRITIQUE, draft)
+    return (yield from _thinking_first(asked, mode))
 
 
 def reflect(transcript: Transcript, prompting: Prompting) -> Exchange:
     """After ToolReflect: reflect on a call that has just failed, and then correct it."""
-    request = prompting.request(transcript)
-    if transcript.just_failed:
-        return (yield from _thinking_first(request, _REFLECT, prompting.mode))
-    return (yield request)
+    request, mode = prompting.request(transcript), prompting.mode
+    if not transcript.just_failed:
+        return (yield request)
+    if mode == "decision":
+        asked = _continued(request, f"{_FAILED} {_REFLECT}")
+    else:
+        asked = _exchanged(request, _FAILED, _REFLECT)
+    return (yield from _thinking_first(asked, mode))
 
 
 def paladin(transcript: Transcript, prompting: Prompting) -> Exchange:
@@ -56,22 +67,29 @@ STRATEGIES: dict[str, Strategy] = {
 }
 
 
-def _thinking_first(request: Request, question: str, mode: Mode) -> Exchange:
-    messages = strict.merged([*request.messages, {"role": "user", "content": question}])
-    asked = request._replace(messages=messages)
+def _thinking_first(asked: Request, mode: Mode) -> Exchange:
     thought = yield asked._replace(choices=(), is_aside=True)
     return (yield _after(asked, thought, mode))
 
 
 def _after(request: Request, thought: Reply, mode: Mode) -> Request:
-    more = [
-        {"role": "assistant", "content": _said(thought), **echo.fields_of(thought.message or {})},
-        {"role": "user", "content": _DECIDE["decision" if mode == "decision" else "calls"]},
-    ]
+    question = _DECIDE["decision" if mode == "decision" else "calls"]
+    return _exchanged(request, _said(thought), question, thought)
+
+
+def _continued(request: Request, question: str) -> Request:
+    """The question ends the user's last message, which in decision mode is the whole account."""
+    messages = strict.merged([*request.messages, {"role": "user", "content": question}])
+    return request._replace(messages=messages)
+
+
+def _exchanged(request: Request, said: str, question: str, source: Reply | None = None) -> Request:
+    """The question is a turn of its own, after the assistant's: no user may follow a tool."""
+    echoed = echo.fields_of(source.message or {}) if source else {}
+    more = [{"role": "assistant", "content": said, **echoed}, {"role": "user", "content": question}]
     return request._replace(messages=[*request.messages, *more])
 
 
 def _said(reply: Reply) -> str:
-    """Never empty and always encodable, since servers refuse a message that is not."""
-    said = split_thinking(reply.text)[0].strip()
-    return said.encode(errors="replace").decode() or strict.NOTHING
+    """Never empty, since servers refuse a message that is."""
+    return encodable(split_thinking(reply.text)[0].strip()) or strict.NOTHING

@@ -40,14 +40,32 @@ MODES = pytest.mark.parametrize("mode", ["decision", "prompted", "native"])
 def test_a_critic_revises_every_draft(tmp_path, mode):
     replies = ["give_up", "Too early.", "call", "call", "It is limited.", "give_up"]
     requests = asked(tmp_path, mode, "critic", replies)
-    assert "give_up" in requests[1][-1]["content"].split("your proposal")[1]
+    assert "give_up" in json.dumps(requests[1]).split("propos")[1]
     assert requests[2][-2] == {"role": "assistant", "content": "Too early."}
 
 
 @MODES
 def test_reflection_follows_only_a_failure(tmp_path, mode):
     requests = asked(tmp_path, mode, "reflect", ["call", "It is limited.", "give_up"])
-    assert ["That failed" in each[-1]["content"] for each in requests] == [False, True, False]
+    assert ["Why did it" in each[-1]["content"] for each in requests] == [False, True, False]
+
+
+@pytest.mark.parametrize("mode", ["prompted", "native"])
+@pytest.mark.parametrize(
+    ("agent", "replies"),
+    [
+        ("reflect", ["call", "It is limited.", "give_up"]),
+        ("critic", ["call", "Fine.", "call", "call", "It is limited.", "give_up"]),
+    ],
+)
+def test_a_question_is_a_turn_of_its_own_and_no_part_of_a_tools_answer(
+    tmp_path, mode, agent, replies
+):
+    *_, failure, said, question = asked(tmp_path, mode, agent, replies)[-2]
+    assert "Error: " in failure["content"]
+    assert "Be brief" not in failure["content"]
+    assert (said["role"], question["role"]) == ("assistant", "user")
+    assert question["content"].endswith("Be brief.")
 
 
 @MODES
