@@ -65,11 +65,11 @@ def backward(
     """Add the batch's gradient to the model's.
 
     The start that all examples share, often most of their tokens, goes through the model once.
-    Without `prompt_gradient`, each example's own prompt does, and counts as a constant.
+    Without `prompt_gradient`, so does that of each set of like examples, and it is a constant.
     """
     counts = Counter(mark for example in batch for mark in example.marks)
     total, weights = torch.zeros(3), torch.tensor([1.0, recovery_weight, regret_weight])
-    for part in [batch] if prompt_gradient else [[example] for example in batch]:
+    for part in [batch] if prompt_gradient else _alike(batch):
         with _shared_start(model, part, prompt_gradient) as prefix:
             shared = len(prefix.tokens)
             rests = [Example(e.tokens[shared:], e.marks[shared:], e.regrets) for e in part]
@@ -80,6 +80,17 @@ def backward(
                 torch.autograd.backward(terms @ weights)
                 total += terms.detach()
     return Losses(float(total @ weights), *total.tolist())
+
+
+def _alike(batch: Sequence[Example]) -> Iterator[list[Example]]:
+    """Sets whose examples share most of their prompts, as those with the same tools do."""
+    part: list[Example] = []
+    for example in sorted(batch):
+        if part and 2 * _shared_length([*part, example]) < _shared_length([example]):
+            yield part
+            part = []
+        part.append(example)
+    yield part
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class LoraRecipe(Schema):
     rank: Size = 16
     alpha: Count = 32
     dtype: Literal["float32", "bfloat16"] = "float32"  # of the frozen weights
-    prompt_gradient: bool = True  # whether it flows into the text before the first reply
+    prompt_gradient: bool = True  # whether it flows into the start that a batch's examples share
     checkpoint_steps: Count = 20
     retrieval: Literal["embeddings", "lexical", "hybrid"] = "embeddings"  # for retrieval.yaml
 

@@ -71,7 +71,8 @@ def fine_tune(
         with tracked as tracker:
             if tracker:
                 tracker.define_metric("*", step_metric="step")
-            for point in learner.learn(_batches(shown, recipe.batch_size, seed), run):
+            batches = _batches if recipe.prompt_gradient else _batches_of_alike
+            for point in learner.learn(batches(shown, recipe.batch_size, seed), run):
                 if tracker:
                     tracker.log(point)
                 progress(point["step"], point["loss"])
@@ -108,6 +109,13 @@ def _batches(examples: Sequence[Example], size: int, seed: int) -> Iterator[list
     generator = random.Random(seed)
     endless = (one for _ in itertools.count() for one in generator.sample(examples, len(examples)))
     return (list(itertools.islice(endless, size)) for _ in itertools.count())
+
+
+def _batches_of_alike(examples: Sequence[Example], size: int, seed: int) -> Iterator[list[Example]]:
+    """Sorting brings together those with the same tools, whose list is then read once a batch."""
+    generator, ordered = random.Random(seed), sorted(examples)
+    batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    return (one for _ in itertools.count() for one in generator.sample(batches, len(batches)))
 
 
 class _Learner:

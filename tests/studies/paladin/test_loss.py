@@ -133,7 +133,7 @@ def test_the_regret_term_is_what_the_models_own_choice_would_lose():
     assert ours.loss == pytest.approx(ours.sft + 4 * expected, rel=1e-5)
 
 
-def test_without_the_prompts_gradient_the_loss_is_the_same_and_only_replies_teach():
+def test_without_the_prompts_gradient_the_loss_is_the_same_and_the_shared_start_is_constant():
     model = tiny_llama()
     batch = [
         Example((*prompt, 10, 11, 12), (*[CONTEXT] * len(prompt), CONTEXT, ASSISTANT, RECOVERY))
@@ -145,4 +145,19 @@ def test_without_the_prompts_gradient_the_loss_is_the_same_and_only_replies_teac
         losses.append(loss.backward(model, batch, 1, prompt_gradient=prompt_gradient))
         moved.append(model.model.embed_tokens.weight.grad.any(dim=1).nonzero()[:, 0].tolist())
     assert losses[1] == pytest.approx(losses[0], rel=1e-5)
-    assert moved == [[1, 2, 3, 4, 5, 10, 11], [10, 11]]
+    assert moved == [[1, 2, 3, 4, 5, 10, 11], [3, 4, 5, 10, 11]]
+
+
+def test_examples_with_the_same_tools_read_them_once():
+    model, lengths = tiny_llama(), []
+    model.model.embed_tokens.register_forward_hook(
+        lambda _, ids, __: lengths.append(ids[0].numel())
+    )
+    batch = [
+        Example((*[tools] * 20, task, 10, 11), (*[CONTEXT] * 22, ASSISTANT))
+        for task in (3, 4, 5)
+        for tools in (1, 2)
+    ]
+    ours = loss.backward(model, batch, 1, prompt_gradient=False)
+    assert lengths == [20, 6, 20, 6]
+    assert ours == pytest.approx(loss.backward(model, batch, 1), rel=1e-5)
