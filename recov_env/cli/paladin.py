@@ -99,6 +99,9 @@ def live_data(
     bank: _Bank = None,
     calls_as_text: _CallsAsText = False,
     diagnoses: _Diagnoses = True,
+    player: Annotated[
+        str | None, Option(metavar="POLICY", help="Let this play, until the oracle must take over.")
+    ] = None,
     pool: Workers,
     json: options.Json = False,
 ) -> None:
@@ -108,9 +111,9 @@ def live_data(
     from recov_env.studies.paladin.live_data import LiveCorpus
     from recov_env.tasks.suites.live.source import load_suite
 
-    options.refuse_overwriting(out, bank)
+    options.refuse_overwriting(out, bank, player)
     suite, retriever = load_suite(tools, "train"), Retriever(load_bank(bank), retrieval)
-    corpus = LiveCorpus(suite, settings, mode, hints, retriever, diagnoses, calls_as_text)
+    corpus = LiveCorpus(suite, settings, mode, hints, retriever, diagnoses, calls_as_text, player)
     _write(corpus.trajectories, count, out, pool, json)
 
 

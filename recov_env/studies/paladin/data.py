@@ -37,10 +37,11 @@ from recov_env.studies.paladin.corpus_file import CHUNK
 from recov_env.studies.paladin.diagnoses import reworded
 from recov_env.studies.paladin.trajectories import Writer
 
+FIRST_PLAYED = 1 << 31  # of the episodes that a player gets, which no evaluation reaches
+
 _TRIED_AT_ONCE = 512  # episodes
 _MOST_FRUITLESS = 100  # such batches in a row
 _FLAW_RATE = 0.25
-_FIRST_PLAYED = 1 << 31
 _ADVICE = {
     "clean": "lower the noise, or set faults to 1",
     "faulty": "raise the noise, or set faults to 0",
@@ -111,7 +112,7 @@ class Corpus:
         """Whatever the player meets, in episodes that no evaluation reaches."""
         policy = load_policy(player, chat=True)
         assert isinstance(policy, ChatPolicy)
-        episodes = [_FIRST_PLAYED + number for number in numbers]
+        episodes = [FIRST_PLAYED + number for number in numbers]
         records = dict(converse(self.writer.chat_config, policy, self.seed, episodes))
         for episode in episodes:
             if isinstance(record := records[episode], NoReplyError):

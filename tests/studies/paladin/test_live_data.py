@@ -80,3 +80,36 @@ def test_bad_options_name_the_cause(recov, tmp_path, options, cause):
     assert status
     assert cause in err
     assert not list(tmp_path.iterdir())
+
+
+PLAYER = '''
+def policy(messages, tools):
+    """It wastes a reply, and then gives up."""
+    return {"name": "describe_tools" if len(messages) == 2 else "give_up", "arguments": {}}
+'''
+
+
+@pytest.mark.parametrize("mode", ["native", "prompted"])
+def test_the_oracle_takes_over_at_a_players_first_costly_reply(corpus, tmp_path, mode):
+    (player := tmp_path / "player.py").write_text(PLAYER)
+    options = "--tools", "operations-easy", "--inject", 0, "--mode", mode
+    for trajectory in corpus(*options, "--player", player, count=4):
+        said = [json.dumps(each) for each in taught(trajectory)]
+        weights = [each.get("weight", 1) for each in taught(trajectory)]
+        first = weights.index(1)
+        assert "describe_tools" in said[first - 1]
+        assert weights[first:] == [1] * (len(said) - first)
+        assert not any("give_up" in each for each in said[first - 1 :])
+        assert trajectory["outcome"] == "finished"
+
+
+def test_a_player_that_loops_is_stopped_soon(corpus, tmp_path):
+    (player := tmp_path / "player.py").write_text(PLAYER.replace('"give_up"', '"describe_tools"'))
+    (trajectory,) = corpus("--tools", "operations-easy", "--inject", 0, "--player", player, count=1)
+    assert [each.get("weight") for each in taught(trajectory)].count(0) == 3
+
+
+def test_a_player_must_make_real_calls(recov, tmp_path):
+    status, _, err = recov("paladin", "live-data", "--player", "backoff", "--out", tmp_path / "d")
+    assert status
+    assert "the player must be a language model" in err
