@@ -10,8 +10,8 @@ from recov_env._util.workers import Workers
 from recov_env.cli import options
 
 _POLICIES = (
-    "Policies as for eval, a training run for its checkpoints, or a stored evaluation, such as a "
-    "language model's. `built-ins` stands for the default ten."
+    "Policies as for eval, a training run for its checkpoints, or a stored run of eval or live, "
+    "such as a language model's. `built-ins` stands for the default ten."
 )
 
 

@@ -1,11 +1,11 @@
 """One test of the law: a policy beside the oracle, on the same episodes. Nothing is fitted."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from recov_env.core.engine.records import Floats
 from recov_env.envs.settings import Settings
-from recov_env.evaluation.metrics import combine, ratios
+from recov_env.evaluation.metrics import Ratio, combine
 
 Sums = Mapping[str, Floats]
 Cell = dict[str, Any]
@@ -16,14 +16,36 @@ CAVEAT = (
 )
 
 
-def measure(policy: Sums, oracle: Sums, settings: Settings) -> Cell:
+class Recoveries(NamedTuple):
+    """What followed the faults, summed for each episode."""
+
+    played: Floats
+    exposed: Floats  # 1 if a plan met a fault; on live tools, the number of incidents
+    regret: Floats
+    recovered: Floats
+    cost: Floats
+    harm: Floats
+
+    @classmethod
+    def of_plans(cls, sums: Sums, settings: Settings) -> Self:
+        counts = (sums[name] for name in ("played", "exposed", "later_regret", "recovered"))
+        return cls(
+            *counts, settings.effort * sums["later_spent"], settings.harm * sums["later_harm"]
+        )
+
+    @property
+    def es(self) -> Ratio:
+        return Ratio(self.recovered, self.exposed + self.cost, (0.0, 1.0))
+
+
+def measure(policy: Recoveries, oracle: Recoveries, harm: float) -> Cell:
     """The cell's figures. They are None, and the verdict `no_faults`, if either met no fault."""
-    ours, best = (ratios(sums, settings.effort, settings.harm) for sums in (policy, oracle))
-    observed, es, best_es = ours["post_failure_err"], ours["es"], best["es"]
+    observed = Ratio(policy.regret, policy.exposed, (0.0, 1 + harm))
+    es, best_es = policy.es, oracle.es
     residual, interval = combine([(1, observed), (-1, best_es), (1, es)], exact=False)
     cell = {
-        "episodes": round(policy["played"].sum()),
-        "exposed": round(policy["exposed"].sum()),
+        "episodes": round(policy.played.sum()),
+        "exposed": round(policy.exposed.sum()),
         "observed": observed.estimate,
         "observed_ci": combine([(1, observed)], exact=False)[1],
         "predicted": combine([(1, best_es), (-1, es)], exact=True)[0],
@@ -37,7 +59,7 @@ def measure(policy: Sums, oracle: Sums, settings: Settings) -> Cell:
         return cell | {"verdict": "no_faults", "clear": False, "sources": None}
     holds, (low, high) = abs(residual) <= TOLERANCE, interval
     inside, outside = max(-low, high) <= TOLERANCE, max(low, -high) > TOLERANCE
-    gaps, best_gaps = _gaps(policy, settings), _gaps(oracle, settings)
+    gaps, best_gaps = _gaps(policy), _gaps(oracle)
     sources = {name: gaps[name] - best_gaps[name] for name in gaps}
     sources["first_fault_state"] = residual - sum(sources.values())
     return cell | {
@@ -47,16 +69,16 @@ def measure(policy: Sums, oracle: Sums, settings: Settings) -> Cell:
     }
 
 
-def _gaps(sums: Sums, settings: Settings) -> dict[str, float]:
+def _gaps(sums: Recoveries) -> dict[str, float]:
     """ES less the mean return after a fault, in three parts that sum to it exactly.
 
     That return is RR − C − H, and ES is RR / (1 + C).
     """
-    exposed = sums["exposed"].sum()
-    rr = float(sums["recovered"].sum() / exposed)
-    cost = float(settings.effort * sums["later_spent"].sum() / exposed)
+    rr, cost, harm = (
+        float(each.sum() / sums.exposed.sum()) for each in (sums.recovered, sums.cost, sums.harm)
+    )
     return {
-        "harm": float(settings.harm * sums["later_harm"].sum() / exposed),
+        "harm": harm,
         "low_rr": cost * (1 - rr) / (1 + cost),
         "high_cost": cost**2 / (1 + cost),
     }

@@ -18,12 +18,12 @@ from recov_env.envs.settings import EnvArguments, Settings
 from recov_env.evaluation.replaying import require_same
 from recov_env.evaluation.run_store import Run, is_run, open_run, read_run
 from recov_env.evaluation.runner import Progress, Sample
-from recov_env.evaluation.stored import is_complete
+from recov_env.evaluation.stored import is_complete, is_live
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.loading import load_policy
-from recov_env.studies.law import cells
-from recov_env.studies.law.cells import Cell, Sums
+from recov_env.studies.law import cells, incidents
+from recov_env.studies.law.cells import Cell, Recoveries, Sums
 from recov_env.studies.law.conditions import Condition
 from recov_env.tasks.loading import SUITES
 
@@ -57,13 +57,15 @@ class Sweep:
                 task.budget_under(condition.budget)
 
     def add_policy(self, policy: str) -> None:
-        """A policy, a training run for its checkpoints, or an evaluation run for its episodes."""
+        """A policy, a training run for its checkpoints, or a stored run for its episodes."""
         if policy == "built-ins":
             self.policies += map(_batch_policy, DEFAULT_POLICIES)
         elif policy not in BUILT_IN and is_run(Path(policy)):
             with read_run(Path(policy)) as (settings, run):
                 if settings["command"] == "train":
                     self.policies += map(_batch_policy, _spread_checkpoints(run.folder))
+                elif is_live(settings) and is_complete(settings, run):
+                    self.stored += incidents.stored_cells(settings, run)
                 else:
                     self.stored += _stored_cells(settings, run)
         else:
@@ -148,7 +150,8 @@ class _Trial:
         oracle = {name: values * sums["played"] for name, values in self.oracle.items()}
         where = {"suite": settings.source, "tasks": len(settings.tasks), "split": settings.split}
         names = {**where, "policy": policy, "condition": self.label, **condition}
-        return names | cells.measure(sums, oracle, settings)
+        ours, best = (Recoveries.of_plans(each, settings) for each in (sums, oracle))
+        return names | cells.measure(ours, best, settings.harm)
 
 
 def _batch_policy(given: str | Path) -> BatchPolicy:
@@ -171,7 +174,7 @@ def _spread_checkpoints(folder: Path) -> list[Path]:
 
 def _stored_cells(stored: dict[str, Any], run: Run) -> Iterator[Cell]:
     reports = run.result()
-    if stored["command"] != "eval" or stored["exact"] or not is_complete(stored, run):
+    if stored["command"] != "eval" or not is_complete(stored, run) or stored["exact"]:
         raise ValueError(
             f"{run.folder} must be a training run, or a complete run of sampled episodes"
         )

@@ -29,10 +29,13 @@ def grouped(cells: Iterable[Cell], key: str) -> dict[str, list[Cell]]:
 
 
 def by_benchmark(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
-    titled = (
-        c | {"title": f"{c['suite']} ({c['tasks']} tasks, split {c['split']})"} for c in cells
-    )
+    titled = (cell | {"title": _title(cell)} for cell in cells)
     return grouped(titled, "title")
+
+
+def _title(cell: Cell) -> str:
+    tasks = f" ({cell['tasks']} tasks, split {cell['split']})" if cell["tasks"] else ""
+    return f"{cell['suite']}{tasks}{', live' if cell.get('is_live') else ''}"
 
 
 def verdict(name: str, cells: Sequence[Cell]) -> Verdict:

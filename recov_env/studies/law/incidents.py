@@ -1,0 +1,101 @@
+"""The law on a live run, whose unit is the incident. The oracle meets the very same cases."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recov_env.core.actions import Action
+from recov_env.core.engine.records import Floats
+from recov_env.core.incidents import rules
+from recov_env.core.incidents.rules import IncidentOutcome
+from recov_env.core.incidents.stakes import TASK_TERMS
+from recov_env.core.incidents.terms import Terms
+from recov_env.evaluation.run_store import Run
+from recov_env.evaluation.stored import live_reports_of
+from recov_env.studies.law import cells
+from recov_env.studies.law.cells import Cell, Recoveries
+from recov_env.tasks.suites.live.source import SUITES, load_suite
+
+Json = Mapping[str, Any]
+
+_HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
+
+
+def stored_cells(described: Json, run: Run) -> Iterator[Cell]:
+    """One for each agent of a stored live run."""
+    settings, terms_of = described["settings"], _terms_by_episode(described, run)
+    where = {
+        "suite": described["suite"] or "own tools",
+        "tasks": settings.get("tasks"),
+        "split": settings.get("split"),
+        "is_live": True,
+    }
+    condition = {"noise": settings.get("noise"), "fault": None, "budget": None}
+    for index, report in enumerate(live_reports_of(described, run)):
+        rows, worst = [], 0.0
+        for number, record in run.each(f"episodes/{index}"):
+            terms = terms_of(number)
+            rows.append(_episode(record, terms))
+            worst = max(worst, terms.harm)
+        ours, best = np.reshape(rows, (-1, 2, len(Recoveries._fields))).transpose(1, 2, 0)
+        names = {"policy": report.policy, "condition": run.folder.resolve().name}
+        yield where | names | condition | cells.measure(Recoveries(*ours), Recoveries(*best), worst)
+
+
+def _episode(record: Json, terms: Terms) -> Floats:
+    """The agent's row of `Recoveries`, and the oracle's. A cancelled incident has no outcome."""
+    rows = np.zeros((2, len(Recoveries._fields)))
+    for incident in record["incidents"]:
+        if "cancelled" not in incident:
+            ours = _as_played(incident, terms)
+            # With no regret, the agent has played as the oracle would.
+            rows += ours, _as_timed(incident["oracle"], terms) if incident["regret"] else ours
+    rows[:, Recoveries._fields.index("played")] = 1
+    return rows
+
+
+def _as_played(incident: Json, terms: Terms) -> tuple[float, ...]:
+    """The cost is read off the return, since a call that served two incidents was paid once."""
+    recovered = incident["outcome"] == IncidentOutcome.SUCCESS
+    timeline = incident["timeline"]
+    harm = terms.harm * sum(entry.get("outcome") in _HARMFUL for entry in timeline)
+    if harm:  # a delivery may have come before it, which is no recovery but was paid
+        harm -= any(
+            entry.get("outcome") == IncidentOutcome.SUCCESS and entry["at"] <= terms.deadline
+            for entry in timeline
+        )
+    return 0, 1, incident["regret"], recovered, recovered - harm - incident["return"], harm
+
+
+def _as_timed(timeline: Sequence[Json], terms: Terms) -> tuple[float, ...]:
+    """The oracle's, of which only the actions and their times are stored."""
+    cost, outcome = 0.0, timeline[-1].get("outcome")
+    for entry in timeline:
+        action, times = Action[entry["action"]], 1
+        if action is Action.WAIT:
+            times = (min(entry["until"], terms.deadline) - entry["at"]) / terms.tick
+        cost += times * rules.cost(action, terms)
+    return 0, 1, 0, outcome == IncidentOutcome.SUCCESS, cost, terms.harm * (outcome in _HARMFUL)
+
+
+def _terms_by_episode(described: Json, run: Run) -> Callable[[int], Terms]:
+    settings = described["settings"]
+    given = {field.name: settings[field.name] for field in dataclasses.fields(Terms)}
+    fixed = {name: value for name, value in given.items() if not isinstance(value, list)}
+    if fixed == given:
+        terms = Terms(**fixed)
+        return lambda _: terms
+    if described["suite"] not in SUITES:
+        raise ValueError(f"the terms of {run.folder} vary by episode, and it does not store them")
+    suite = load_suite(described["suite"], settings["split"])
+    if suite.to_dict()["tasks_sha256"] != settings["tasks_sha256"]:
+        raise ValueError(f"{suite.suite} has changed since the run in {run.folder}")
+
+    def terms_of(number: int) -> Terms:
+        stakes = suite.task(described["seed"], number).stakes
+        assert stakes
+        return Terms(**fixed | {name: getattr(stakes.terms, name) for name in TASK_TERMS})
+
+    return terms_of
