@@ -35,6 +35,9 @@ def grpo(
     steps: Annotated[int | None, Option(help="Updates.", show_default=RECIPE)] = None,
     batch_size: Annotated[int | None, Option(help="Prompts.", show_default=RECIPE)] = None,
     group_size: Annotated[int | None, Option(help="Replies to each.", show_default=RECIPE)] = None,
+    start: Annotated[
+        Path | None, Option(metavar="DIR", help="Carry on from this run's adapter.")
+    ] = None,
     *,
     tasks: options.EnvTasks = None,
     noise: options.EnvNoise = None,
@@ -76,7 +79,7 @@ def grpo(
             if bar.disable and step % chosen.checkpoint_steps == 0:
                 print(f"step {step:,} of {chosen.steps:,}: {regret}", file=sys.stderr)
 
-        summary = train(chosen, objective, out, seed, cpu, wandb, progress)
+        summary = train(chosen, objective, out, seed, cpu, wandb, progress, start)
     if json:
         display.print_json(summary)
     else:
@@ -91,7 +94,7 @@ def _on_live_tools(recipe: "GrpoRecipe", arguments: options.Env, seed: int) -> "
 
     for name in arguments.keys() - {"noise", "harm"}:
         raise ValueError(f"--{name} is for tasks with a plan, and not for a live suite")
-    limits = {"inject": recipe.inject, "max_replies": recipe.max_replies}
-    task = trainer_arguments(recipe.tools, recipe.prompts, seed, **limits, **arguments)
+    own = {"inject": recipe.inject, "max_replies": recipe.max_replies, "priors": recipe.priors}
+    task = trainer_arguments(recipe.tools, recipe.prompts, seed, **own, **arguments)
     noise = load_noise(arguments.get("noise", defaults.NOISE)).to_dict(())
     return Objective(task, {"env_id": defaults.LIVE_ENV_ID, **arguments, "noise": noise})

@@ -13,7 +13,7 @@ from recov_env.policies.llm.requests import Mode
 VERSION = 1
 
 _LIVE_DEFAULTS = {"model": "ibm-granite/granite-4.0-350m", "mode": "native"}
-_LIVE_ONLY = {"tools", "inject", "max_replies"}
+_LIVE_ONLY = {"tools", "inject", "max_replies", "priors"}
 
 _Size = Annotated[Count, Field(le=10**6)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -38,6 +38,7 @@ class GrpoRecipe(Schema):
     tools: Name | None = None  # a live suite, in place of tasks with a plan
     inject: Annotated[float, Field(ge=0, le=1)] = defaults.INJECT
     max_replies: Count = 30
+    priors: bool = True  # whether the instructions say how faults tend to behave
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -17,6 +17,7 @@ from recov_env.core import defaults
 from recov_env.envs.settings import EnvArguments, Settings
 from recov_env.evaluation.run_store import CURVE, Run, open_run
 from recov_env.policies.llm import config
+from recov_env.training import adapters
 from recov_env.training.grpo.arguments import trl_arguments
 from recov_env.training.grpo.recipe import GrpoRecipe
 from recov_env.training.grpo.trainer import load, trainer_for
@@ -52,13 +53,21 @@ def train(
     cpu: bool = False,
     wandb: bool = False,
     progress: Callable[[Point], object] = lambda _: None,
+    start: Path | None = None,
 ) -> dict[str, Any]:
-    """Writes the adapter and two policy files in `out`, and gives a summary."""
+    """Writes the adapter and two policy files in `out`, and gives a summary.
+
+    `start` is the folder of an earlier fine-tune or GRPO run, whose adapter this carries on from.
+    """
     seed = whole_number("seed", seed, 0, 2**31 - 1)
     described = {"recipe": recipe.described(), "seed": seed, **objective.described}
+    if start:
+        described["start_sha256"] = _checked_start(start, recipe)
     loaded = load(recipe)  # first, so that a wrong model leaves no run behind
     with open_run(out, "grpo", described, _FILES) as run:
         trainer = trainer_for(recipe, loaded, objective.task, out / "checkpoints", seed, cpu)
+        if start:
+            adapters.load_into(trainer.model, start / "adapter")
         tracked = tracking.wandb_run(True, "grpo", described, out) if wandb else nullcontext()
         with tracked as tracker:
 
@@ -73,11 +82,24 @@ def train(
         for name in _ADAPTER:
             with replacing(out / "adapter" / name) as scratch:
                 shutil.copyfile(_checkpoint(run, recipe.steps) / name, scratch)
-        _write_policies(out, recipe)
+        _write_policies(out, recipe, start)
         files = {name: str(out / f"{name}.yaml") for name in ("policy", "untuned")}
         summary = {**files, "mode": recipe.mode, **last}
         run.finish(summary)
     return summary
+
+
+def _checked_start(start: Path, recipe: GrpoRecipe) -> str:
+    """The digest of its adapter, if that was taught on the prompts that this run will show."""
+    taught = config.LlmConfig.read(start / "policy.yaml")
+    if taught.agent != "plain":
+        raise ValueError(
+            f"{start} was tuned to write diagnoses, which GRPO's prompts do not ask for: "
+            "start from a fine-tune on data with --no-diagnoses"
+        )
+    if taught.mode != recipe.mode or (taught.mode == "decision" and taught.prompt != recipe.prompt):
+        raise ValueError(f"{start} was tuned for another mode or prompt than this recipe's")
+    return adapters.digest_if_fitting(start / "adapter", recipe.model, recipe.rank, recipe.alpha)
 
 
 def _learn(trainer: Any, run: Run, show: Callable[[Point], None]) -> Point:
@@ -122,7 +144,7 @@ def _checkpoint(run: Run, step: int) -> Path:
     return run.folder / "checkpoints" / f"checkpoint-{step}"
 
 
-def _write_policies(out: Path, recipe: GrpoRecipe) -> None:
+def _write_policies(out: Path, recipe: GrpoRecipe, start: Path | None) -> None:
     is_folder = Path(recipe.model).is_dir()
     fields: dict[str, object] = {
         "version": config.VERSION,
@@ -137,6 +159,7 @@ def _write_policies(out: Path, recipe: GrpoRecipe) -> None:
         fields |= {"max_tokens": recipe.max_tokens, "score_cut_replies": True}
     if recipe.tools:
         fields["max_replies"] = recipe.max_replies
-    for name, more in (("policy.yaml", {"adapter": "adapter"}), ("untuned.yaml", {})):
+    before = {"adapter": str(start.resolve() / "adapter")} if start else {}
+    for name, more in (("policy.yaml", {"adapter": "adapter"}), ("untuned.yaml", before)):
         with replacing(out / name) as scratch:
             scratch.write_text(yaml.safe_dump(fields | more, sort_keys=False), encoding="utf-8")

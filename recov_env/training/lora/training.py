@@ -17,6 +17,7 @@ from recov_env._util.errors import whole_number
 from recov_env._util.files import file_digest, replacing
 from recov_env.evaluation.run_store import LOSSES, Run, open_run
 from recov_env.policies.llm import config, pretrained, templates
+from recov_env.training import adapters
 from recov_env.training.lora import loss
 from recov_env.training.lora.examples import (
     Example,
@@ -65,7 +66,9 @@ def fine_tune(
     described = {"recipe": recipe.model_dump(exclude={"retrieval", *unused}), "seed": seed}
     described["data_sha256"] = file_digest(data)
     if start:
-        described["start_sha256"] = learner.start_from(start / "adapter")
+        shape = recipe.model, recipe.rank, recipe.alpha
+        described["start_sha256"] = adapters.digest_if_fitting(start / "adapter", *shape)
+        adapters.load_into(learner.adapted, start / "adapter")
     with open_run(out, "paladin train", described, _FILES) as run:
         tracked = tracking.wandb_run(True, "paladin", described, out) if wandb else nullcontext()
         with tracked as tracker:
@@ -132,16 +135,6 @@ class _Learner:
         self._model, self._recipe, self._seed = model.train(), recipe, seed
         self._weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0)
-
-    def start_from(self, adapter: Path) -> str:
-        """Takes on its weights, and gives their digest."""
-        digest = file_digest(adapter / config.WEIGHTS)
-        theirs, ours = peft.LoraConfig.from_pretrained(str(adapter)), self._recipe
-        fits = Path(theirs.base_model_name_or_path or "").name == Path(ours.model).name
-        if not fits or (theirs.r, theirs.lora_alpha) != (ours.rank, ours.alpha):
-            raise ValueError(f"{adapter} has another model, rank or alpha than this recipe")
-        peft.set_peft_model_state_dict(self.adapted, peft.load_peft_weights(str(adapter)))
-        return digest
 
     def learn(self, batches: Iterator[list[Example]], run: Run) -> Iterator[dict[str, Any]]:
         """Each step's losses, beginning with those that are already stored."""

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from trl import GRPOConfig, GRPOTrainer
 from recov_env import Action, trl_arguments
 from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.backend import Request
+from recov_env.policies.llm.config import LlmConfig
 from recov_env.training.grpo import trainer as trainers
 from recov_env.training.grpo import training
 from recov_env.training.grpo.choosing import action_log_probs, names_by_token
@@ -106,6 +108,24 @@ def test_masking_what_was_cut_off_is_refused(tiny_model, tmp_path, mode):
     trainer = trls_own(tiny_model, tmp_path, task, mask_truncated_completions=True)
     with pytest.raises(ValueError, match="mask_truncated_completions would"):
         trainer.train()
+
+
+def test_a_run_carries_on_from_an_adapter_that_fits_it(tiny_model, tmp_path):
+    recipe = GrpoRecipe(model=str(tiny_model), steps=1, batch_size=2, learning_rate=0.01)
+    train(recipe, {}, first := tmp_path / "first")
+    summary = train(recipe.changed(learning_rate=1e-9), {}, tmp_path / "second", start=first)
+    assert any(each.abs().max() > 1e-3 for name, each in weights(first).items() if "_B" in name)
+    torch.testing.assert_close(weights(tmp_path / "second"), weights(first))
+    assert LlmConfig.read(Path(summary["untuned"])).adapter == first / "adapter"
+
+    for unfit, why in (({"rank": 2}, "model, rank or alpha"), ({"prompt": "full"}, "or prompt")):
+        with pytest.raises(ValueError, match=why):
+            train(recipe.changed(**unfit), {}, tmp_path / "unfit", start=first)
+    with (first / "policy.yaml").open("a") as policy:
+        policy.write("agent: paladin\n")
+    with pytest.raises(ValueError, match="--no-diagnoses"):
+        train(recipe, {}, tmp_path / "unfit", start=first)
+    assert not (tmp_path / "unfit").exists()
 
 
 @pytest.mark.slow
