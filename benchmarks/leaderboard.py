@@ -1,31 +1,34 @@
-"""Two models with native tool calls on live `workflows`, each plain and behind the guard.
+"""Two models on `operations-easy`: without faults, with faults, and with faults behind the guard.
 
-Run `python benchmarks/leaderboard.py [MODEL]` in the checkout. Runs go to runs/live-models and
-resume from there. It writes results/leaderboard_MODEL.json for each model.
+Run `python benchmarks/leaderboard.py [MODEL]` in the checkout, where MODEL is granite or smollm3.
+Runs go to runs/language-models and resume from there. It writes results/leaderboard.json as each
+run ends.
 """
 
 import sys
-from pathlib import Path
-from typing import Any
 
-from live_runs import LARGE, SMALL, difference, played, summary
+from served import GRANITE, RUNS, SMOLLM3, difference, law_of, played, record, serving, summary
 
-from recov_env._util.files import write_json
-
-EPISODES = {SMALL: 336, LARGE: 56}  # for at least 150 and 30 incidents
-# The large model writes all of a task's calls in one reply, and its caches take more memory.
-SETTINGS = {SMALL: {}, LARGE: {"max_tokens": 256, "max_replies": 8, "concurrency": 12}}
+MODELS = {"granite": GRANITE, "smollm3": SMOLLM3}
+MAX_REPLIES = 8  # SmolLM3 can send all its calls again in every reply, which takes minutes
+ARMS = {"faults": {}, "guarded": {"guarded": True}, "no-faults": {"inject": 0}}
 
 
-def plain_and_guarded(model: str) -> dict[str, Any]:
-    name, policy, episodes = Path(model).name, {"model": model, **SETTINGS[model]}, EPISODES[model]
-    plain = played(name, policy, episodes)
-    guarded = played(f"{name}-guarded", policy, episodes, guarded=True)
-    gain = difference(guarded, plain)
-    return {"plain": summary(plain), "guarded": summary(guarded), "guarded_less_plain": gain}
+def measure(model: str) -> None:
+    reports = {}
+    with serving(MODELS[model]) as policy:
+        for arm, settings in ARMS.items():
+            report = reports[arm] = played(
+                f"{model}-{arm}", policy | {"max_replies": MAX_REPLIES}, **settings
+            )
+            result = summary(report) | {"law": law_of(RUNS / report.policy)[report.policy]}
+            if arm != "faults":
+                result["less_faults"] = difference(report, reports["faults"])
+            record("leaderboard", report.policy, result)
 
 
 if __name__ == "__main__":
-    for model in sys.argv[1:] or EPISODES:
-        file = Path(__file__).parent / "results" / f"leaderboard_{Path(model).name}.json"
-        write_json(file, plain_and_guarded(model))
+    if not set(sys.argv[1:]) <= MODELS.keys():
+        sys.exit(__doc__)
+    for name in sys.argv[1:] or MODELS:
+        measure(name)

@@ -1,51 +1,82 @@
-"""PALADIN with real tool calls: Granite 350M, tuned and not, on the live test workflows.
+"""PALADIN with real tool calls: Granite 350M on `operations-easy`.
 
-Run `python benchmarks/paladin_live.py` in the checkout. Runs go to runs/live-models and resume from
-there. It writes results/paladin_live.json as each run ends.
+Run `python benchmarks/paladin_live.py [METHOD]...` in the checkout, after `leaderboard.py granite`,
+whose runs are the untuned model's. METHOD is paladin, variant, reflect or critic. Runs go to
+runs/language-models and resume from there. It writes results/paladin_live.json as each run ends.
 """
 
+import sys
 from pathlib import Path
-from typing import Any
 
 from commands import recov
-from live_runs import RUNS, SMALL, difference, played, summary
+from served import (
+    GRANITE,
+    LIMITS,
+    RUNS,
+    SUITE,
+    Json,
+    difference,
+    law_of,
+    played,
+    policy_file,
+    record,
+    serving,
+    stored,
+    summary,
+)
 
-from recov_env._util.files import write_json
+from recov_env._util.files import read_document
 
-EPISODES = 48  # each test task once
-RESULTS = Path(__file__).parent / "results" / "paladin_live.json"
-TUNED = RUNS / "paladin"
-UNTUNED = {"model": SMALL}
-PALADIN = {"model": SMALL, "adapter": "paladin/adapter", "agent": "paladin"}
+RECIPE = Path("baselines", "paladin_live.yaml")
+STEPS, BATCH_SIZE = (read_document(RECIPE)[name] for name in ("steps", "batch_size"))
+EPISODES = 60  # the first of the leaderboard's
 AGENTS = {
-    "untuned": UNTUNED,
-    "tuned": PALADIN,
-    "tuned-retrieval": PALADIN | {"retrieval": "hybrid"},
-    "reflect": UNTUNED | {"agent": "reflect"},
-    "critic": UNTUNED | {"agent": "critic"},
+    "paladin": {"agent": "paladin", "retrieval": "hybrid"},
+    "variant": {},
+    "reflect": {"agent": "reflect"},
+    "critic": {"agent": "critic"},
 }
 
 
-def fine_tune() -> None:
-    if not (data := TUNED.with_suffix(".jsonl")).exists():
-        how = "--inject", 0.6, "--retrieval", "hybrid", "--count", 400
-        recov("paladin", "live-data", *how, "--out", data)
-    recipe = "--recipe", "baselines/paladin_live.yaml"
-    recov("paladin", "train", data, *recipe, "--out", TUNED, "--wandb")
+def fine_tune(name: str, steps: int, *data_options: object, start: Path | None = None) -> Path:
+    if not (data := RUNS / f"{name}.jsonl").exists():
+        how = "--tools", SUITE, "--inject", 0.6, "--no-priors", *data_options
+        recov("paladin", "live-data", *how, "--count", steps * BATCH_SIZE, "--out", data)
+    options = "--recipe", RECIPE, "--steps", steps, *(("--start", start) if start else ())
+    recov("paladin", "train", data, *options, "--out", RUNS / name)
+    return RUNS / name
 
 
-def main() -> None:
-    fine_tune()
-    results: dict[str, dict[str, Any]] = {}
-    for faults, inject, names in (("no-faults", 0, ("untuned", "tuned")), ("faults", 1, AGENTS)):
-        reports = {}
-        for name in names:
-            report = played(f"{name}-{faults}", AGENTS[name], EPISODES, inject=inject)
-            reports[name] = report
-            gain = {"less_untuned": difference(report, reports["untuned"])}
-            results.setdefault(faults, {})[name] = summary(report) | gain
-            write_json(RESULTS, results)
+def by_the_paper() -> Path:
+    return fine_tune("paladin", STEPS, "--retrieval", "hybrid")
+
+
+def by_our_variant() -> Path:
+    """It has as many steps: half on the oracle's episodes, and half on the model's own."""
+    bare = "--no-diagnoses", "--hints", 0
+    first = fine_tune("variant-first", STEPS // 2, *bare)
+    with serving(GRANITE._replace(adapter=first / "adapter")) as policy:
+        player = "--player", policy_file("variant-player", LIMITS | policy)
+        return fine_tune("variant", STEPS // 2, *bare, *player, start=first)
+
+
+def record_beside_untuned(method: str, policy: Json, arm: str) -> None:
+    name, untuned = f"{method}-{arm}", stored(f"granite-{arm}", EPISODES)
+    report = played(name, policy, episodes=EPISODES, inject=int(arm == "faults"))
+    more = {"less_untuned": difference(report, untuned), "law": law_of(RUNS / name)[name]}
+    record("paladin_live", f"untuned-{arm}", summary(untuned))
+    record("paladin_live", name, summary(report) | more)
+
+
+def measure(method: str) -> None:
+    tune = {"paladin": by_the_paper, "variant": by_our_variant}.get(method)
+    with serving(GRANITE._replace(adapter=tune and tune() / "adapter")) as policy:
+        for arm in ("faults", "no-faults") if tune else ("faults",):
+            record_beside_untuned(method, policy | AGENTS[method], arm)
 
 
 if __name__ == "__main__":
-    main()
+    if not set(sys.argv[1:]) <= AGENTS.keys():
+        sys.exit(__doc__)
+    for each in sys.argv[1:] or AGENTS:
+        measure(each)
