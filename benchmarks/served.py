@@ -50,16 +50,22 @@ SMOLLM3 = Model("HuggingFaceTB/SmolLM3-3B", "Q4_0", {"enable_thinking": False})
 
 
 @contextmanager
-def serving(model: Model, slots: int = 4) -> Iterator[Json]:
-    """Runs scripts/serve, and gives the fields of a policy file that reaches it."""
+def serving(model: Model) -> Iterator[Json]:
+    """Runs scripts/serve, and gives the fields of a policy file that reaches it.
+
+    It serves one request at a time, since a batch's rounding would depend on who is in it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["scripts/serve", model.name, "--type", model.type, "--port", port, "--slots", slots]
+    command = ["scripts/serve", model.name, "--type", model.type, "--port", port, "--slots", 1]
     command += ["--adapter", model.adapter] if model.adapter else []
     RUNS.mkdir(parents=True, exist_ok=True)
     with (log := RUNS / f"server-{os.getpid()}.log").open("wb") as output:
         server = subprocess.Popen(
-            [sys.executable, *map(str, command)], stdout=output, stderr=output
+            [sys.executable, *map(str, command)],
+            stdout=output,
+            stderr=output,
+            env={"LLAMA_ARG_FLASH_ATTN": "off"} | os.environ,  # a CPU decodes faster without it
         )
     try:
         while not _is_ready(port):
@@ -73,7 +79,7 @@ def serving(model: Model, slots: int = 4) -> Iterator[Json]:
             "base_url": f"http://127.0.0.1:{port}/v1",
             "model": f"{model.name} {model.type}{tuned}",
             "template": model.template or {},
-            "concurrency": slots,
+            "concurrency": 1,
             "timeout": 900,
         }
     finally:

@@ -82,6 +82,8 @@ class LlmConfig(Schema):
             exclude={*_LOGISTICS, "adapter", "bank"}, exclude_defaults=True
         )
         digest = hashlib.sha256(fields.encode())
+        if self.agent in ("critic", "reflect") and self.mode != "decision":
+            digest.update(b"prompts 2")  # so that a run with their first prompts is not resumed
         for path in filter(None, (self.adapter and self.adapter / WEIGHTS, self.bank)):
             digest.update(file_digest(path).encode())
         return f"{self.model} {self.mode} {digest.hexdigest()[:16]}"

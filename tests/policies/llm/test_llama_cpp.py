@@ -31,7 +31,7 @@ def policy():
     served = runpy.run_path(str(ROOT / "benchmarks" / "served.py"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)
-        with served["serving"](served["GRANITE"], slots=1) as fields:
+        with served["serving"](served["GRANITE"]) as fields:
             yield fields
 
 
