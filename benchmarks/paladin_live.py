@@ -29,7 +29,6 @@ from recov_env._util.files import read_document
 
 RECIPE = Path("baselines", "paladin_live.yaml")
 STEPS, BATCH_SIZE = (read_document(RECIPE)[name] for name in ("steps", "batch_size"))
-EPISODES = 60  # the first of the leaderboard's
 AGENTS = {
     "paladin": {"agent": "paladin", "retrieval": "hybrid"},
     "variant": {},
@@ -61,10 +60,9 @@ def by_our_variant() -> Path:
 
 
 def record_beside_untuned(method: str, policy: Json, arm: str) -> None:
-    name, untuned = f"{method}-{arm}", stored(f"granite-{arm}", EPISODES)
-    report = played(name, policy, episodes=EPISODES, inject=int(arm == "faults"))
+    name, untuned = f"{method}-{arm}", stored(f"granite-{arm}")
+    report = played(name, policy, inject=int(arm == "faults"))
     more = {"less_untuned": difference(report, untuned), "law": law_of(RUNS / name)[name]}
-    record("paladin_live", f"untuned-{arm}", summary(untuned))
     record("paladin_live", name, summary(report) | more)
 
 

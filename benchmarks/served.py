@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from recov_env import compare, live
 from recov_env._util.files import file_digest, read_document, write_json
-from recov_env.evaluation.live_report import make_live_report
 from recov_env.evaluation.run_store import read_run
+from recov_env.evaluation.stored import load_reports
 from recov_env.policies.llm.config import WEIGHTS
 from recov_env.studies.law.incidents import stored_cells
 
@@ -113,11 +113,9 @@ def played(name: str, policy: Json, **settings: Any) -> live.LiveReport:
     return report
 
 
-def stored(name: str, episodes: int) -> live.LiveReport:
-    """Of a run's first episodes, which a shorter run has played too."""
-    with read_run(RUNS / name) as (described, run):
-        records = (pair for pair in run.each("episodes/0") if pair[0] < episodes)
-        return make_live_report(name, described | {"episodes": episodes}, 0, records)
+def stored(name: str) -> live.LiveReport:
+    (report,) = load_reports(RUNS / name)
+    return report
 
 
 def summary(report: live.LiveReport) -> Json:
