@@ -90,7 +90,8 @@ def _text(message: Mapping[str, Any], true_names: Mapping[str, str]) -> str:
     if isinstance(text, list):
         text = "".join(part.get("text", "") for part in text)
     if calls := message.get("tool_calls") or message.get("function_call"):
-        text = json.dumps({"content": text, "tool_calls": calls})
+        # llama.cpp leaves the line break before a call, and a template would add one more each turn.
+        text = json.dumps({"content": str(text).rstrip(), "tool_calls": calls})
     elif not text and (thought := message.get("reasoning_content") or message.get("reasoning")):
         text = f"<think>{thought}</think>"
     return _with_true_names(str(text), true_names) if true_names else str(text)

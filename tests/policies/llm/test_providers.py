@@ -254,6 +254,19 @@ def test_reasoning_goes_back_to_a_server_that_takes_it(policy, where, wanted):
         assert_scored_as_stubborn(policy(url), episodes=2)
 
 
+def test_the_line_break_before_a_call_does_not_go_back_to_the_server(policy):
+    requests = []
+
+    def answer(body):
+        requests.append(body["messages"])
+        reply = calling("give_up") if requests[1:] else calling("send", {"to": "a"})
+        return completion(reply | {"content": "Recovery: try the tool.\n"})
+
+    with serving(answer) as url:
+        live_run(policy(url), [], episodes=1)
+    assert requests[1][2]["content"] == "Recovery: try the tool."
+
+
 def test_a_text_agent_is_given_its_reasoning_back():
     answer = reasoning("reasoning_content")
     assert_scored_as_stubborn(lambda messages, _: message_of(answer({"messages": messages}, {})))
