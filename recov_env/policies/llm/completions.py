@@ -90,7 +90,7 @@ def _text(message: Mapping[str, Any], true_names: Mapping[str, str]) -> str:
     if isinstance(text, list):
         text = "".join(part.get("text", "") for part in text)
     if calls := message.get("tool_calls") or message.get("function_call"):
-        # llama.cpp leaves the line break before a call, and a template would add one more each turn.
+        # llama.cpp leaves the line break before a call, and a template would add one each turn.
         text = json.dumps({"content": str(text).rstrip(), "tool_calls": calls})
     elif not text and (thought := message.get("reasoning_content") or message.get("reasoning")):
         text = f"<think>{thought}</think>"

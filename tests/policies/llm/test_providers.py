@@ -257,7 +257,7 @@ def test_reasoning_goes_back_to_a_server_that_takes_it(policy, where, wanted):
 def test_the_line_break_before_a_call_does_not_go_back_to_the_server(policy):
     requests = []
 
-    def answer(body):
+    def answer(body, _):
         requests.append(body["messages"])
         reply = calling("give_up") if requests[1:] else calling("send", {"to": "a"})
         return completion(reply | {"content": "Recovery: try the tool.\n"})
