@@ -22,7 +22,7 @@ def measure(model: str) -> None:
                 f"{model}-{arm}", policy | {"max_replies": MAX_REPLIES}, **settings
             )
             result = summary(report) | {"law": law_of(RUNS / report.policy)[report.policy]}
-            if arm != "faults":
+            if arm == "guarded":
                 result["less_faults"] = difference(report, reports["faults"])
             record("leaderboard", report.policy, result)
 
