@@ -11,7 +11,7 @@ from served import RESULTS, SUITE, law_of
 from recov_env._util.files import write_json
 from recov_env.core.incidents.recoveries import RECOVERIES, retrying
 from recov_env.core.incidents.terms import MOST_CALLS, Terms
-from recov_env.core.noise_files import load_noise
+from recov_env.core.noise_files import NoiseArgument, load_noise
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.live.builtin import RecoveryAgent
 from recov_env.live.evaluating import LiveEvaluation
@@ -19,7 +19,7 @@ from recov_env.tasks.suites.live.source import load_suite
 
 RUNS = Path("runs", "law-live")
 EPISODES = 500
-NOISES = {
+NOISES: dict[str, NoiseArgument] = {
     "mixed": 0.3,
     "schema-drift": {"schema_drift": 0.3},
     # Half of the outages last from 15 to 60 s, and the others never end.

@@ -7,11 +7,22 @@ run ends.
 
 import sys
 
-from served import GRANITE, RUNS, SMOLLM3, difference, law_of, played, record, serving, summary
+from served import (
+    GRANITE,
+    RUNS,
+    SMOLLM3,
+    Json,
+    difference,
+    law_of,
+    played,
+    record,
+    serving,
+    summary,
+)
 
 MODELS = {"granite": GRANITE, "smollm3": SMOLLM3}
 MAX_REPLIES = 8  # SmolLM3 can send all its calls again in every reply, which takes minutes
-ARMS = {"faults": {}, "guarded": {"guarded": True}, "no-faults": {"inject": 0}}
+ARMS: dict[str, Json] = {"faults": {}, "guarded": {"guarded": True}, "no-faults": {"inject": 0}}
 
 
 def measure(model: str) -> None:

@@ -106,15 +106,16 @@ def policy_file(name: str, fields: Json) -> Path:
 
 def played(name: str, policy: Json, **settings: Any) -> live.LiveReport:
     """Unless `inject` says otherwise, each of a task's calls fails at first."""
-    usual = {"episodes": EPISODES, "inject": 1, "priors": False, "name": name}
-    usual["claims_success"] = claims_success
-    file, kept = policy_file(name, LIMITS | policy), {"out": RUNS / name, "resume": True}
-    print(report := live.evaluate(file, SUITE, **usual | kept | settings), flush=True)
+    usual: Json = {"episodes": EPISODES, "inject": 1, "priors": False, "name": name}
+    usual |= {"claims_success": claims_success, "out": RUNS / name, "resume": True}
+    file = policy_file(name, LIMITS | policy)
+    print(report := live.evaluate(file, SUITE, **usual | settings), flush=True)
     return report
 
 
 def stored(name: str) -> live.LiveReport:
     (report,) = load_reports(RUNS / name)
+    assert isinstance(report, live.LiveReport)
     return report
 
 

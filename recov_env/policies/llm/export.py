@@ -7,7 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from transformers.utils import CONFIG_NAME, cached_file
+from transformers.utils import CONFIG_NAME
+from transformers.utils.hub import cached_file
 
 from recov_env.policies.llm import pretrained, templates
 

@@ -28,9 +28,9 @@ class Recoveries(NamedTuple):
 
     @classmethod
     def of_plans(cls, sums: Sums, settings: Settings) -> Self:
-        counts = (sums[name] for name in ("played", "exposed", "later_regret", "recovered"))
+        cost, harm = settings.effort * sums["later_spent"], settings.harm * sums["later_harm"]
         return cls(
-            *counts, settings.effort * sums["later_spent"], settings.harm * sums["later_harm"]
+            sums["played"], sums["exposed"], sums["later_regret"], sums["recovered"], cost, harm
         )
 
     @property
