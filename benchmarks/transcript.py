@@ -1,7 +1,8 @@
 """The README's transcript: an episode that Granite 350M loses to a fault, and does once tuned.
 
-Run `python benchmarks/transcript.py` in the checkout, after `paladin_live.py paladin`. Of those
-that the untuned model does without faults, it takes the shortest. It writes results/transcript.txt.
+Run `python benchmarks/transcript.py` in the checkout, after `paladin_live.py paladin`. It writes
+results/transcript.txt. The episode is the shortest that the untuned model does without faults, and
+that the tuned one does with no regret, and so not by a lucky gamble.
 """
 
 import json
@@ -29,21 +30,23 @@ def lines_of(episode: Json) -> Iterator[str]:
             yield f"  {speaker}  {call['name']}({', '.join(given)})"
 
 
+def regret_of(episode: Json) -> float:
+    return float(sum(incident["regret"] for incident in episode["incidents"]))
+
+
 def transcript(runs: dict[str, Json]) -> str:
     lines = [next(iter(runs.values()))["messages"][1]["content"]]
     for title, episode in runs.items():
-        regret = sum(incident["regret"] for incident in episode["incidents"])
         verdict = "done" if episode["success"] else "not done"
-        lines += ["", f"{title}: {verdict}, regret {regret:.2f}", *lines_of(episode)]
+        lines += ["", f"{title}: {verdict}, regret {regret_of(episode):.2f}", *lines_of(episode)]
     return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
     able = episodes_of("granite-no-faults")
     lost, done = [episodes_of(name) for name in SHOWN.values()]
-    cured = [
-        n for n in able if able[n]["success"] and done[n]["success"] and not lost[n]["success"]
-    ]
+    spoilt = [n for n in able if able[n]["success"] and not lost[n]["success"]]
+    cured = [n for n in spoilt if done[n]["success"] and not regret_of(done[n])]
     texts = (transcript(dict(zip(SHOWN, (lost[n], done[n]), strict=True))) for n in cured)
     (RESULTS / "transcript.txt").write_text(shortest := min(texts, key=len), "utf-8")
     print(shortest)
