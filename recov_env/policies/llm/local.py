@@ -11,8 +11,7 @@ from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.backend import NoReplyError, Reply, Request
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.decoding import PADDING, Decoding, Picker
-from recov_env.policies.llm.growing_cache import growing_cache
-from recov_env.policies.llm.prefixes import Prefix, Prefixes, Tokens
+from recov_env.policies.llm.prefixes import Prefix, Prefixes, Tokens, batch_cache
 
 _BATCH_TOKENS = 4096  # new prompt tokens in a batch, with padding
 _TYPICAL_REPLY = 24  # tokens
@@ -49,7 +48,6 @@ class LocalBackend:
         )
         if config.adapter:
             self._model = pretrained.with_adapter(self._model, config.adapter)
-        pretrained.speed_up_on_cpu(self._model)
         if config.mode == "native":
             templates.require_tools(self._tokenizer, config.model)
         self._context = pretrained.context_length(self._model)
@@ -94,7 +92,7 @@ class LocalBackend:
         """Alone it needs no padding and no mask, and its reply can then join a wide batch."""
         prefix = self._prefixes.longest(tokens)
         if len(new := tokens[len(prefix.tokens) :]) > _LONG_PROMPT:
-            ids, known = torch.from_numpy(new)[None], growing_cache([prefix], len(new))
+            ids, known = torch.from_numpy(new)[None], batch_cache([prefix])
             cache = self._model.base_model(input_ids=ids, cache=known, use_cache=True).cache
             self._prefixes.keep(tokens, cache, 0, torch.arange(len(tokens)))
 
@@ -134,8 +132,7 @@ class LocalBackend:
         limit = int(min(jobs[0].request.max_tokens or self._config.max_tokens, room))
         picker = Picker([job.request.seed for job in jobs], list(choices), self._config.temperature)
         most = 1 if choices else limit
-        cache = growing_cache(prefixes, room=new.shape[1] + most)
-        decoding = Decoding(self._model, self._pad, ids, cache, picker, most)
+        decoding = Decoding(self._model, self._pad, ids, batch_cache(prefixes), picker, most)
         for row, job in enumerate(jobs):
             columns = (ids[row] != PADDING).nonzero()[:, 0]
             self._prefixes.keep(job.tokens, decoding.cache, row, columns)

@@ -1,10 +1,13 @@
 """Attention caches of recent prompts, so that each turn computes only its new tokens."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import pad
+from transformers import DynamicCache
 
 Tokens = NDArray[np.int64]
 
@@ -43,6 +46,22 @@ class Prefixes:
         layers = [(one.keys[row][:, columns], one.values[row][:, columns]) for one in cache.layers]
         others = [kept for kept in self._kept if _shared(kept.tokens, tokens) < len(kept.tokens)]
         self._kept = [*others, Prefix(tokens, layers)][-self._capacity :]
+
+
+def batch_cache(prefixes: Sequence[Prefix]) -> DynamicCache | None:
+    """One attention cache for a batch, with each prefix padded on the left."""
+    longest = max(prefixes, key=lambda prefix: len(prefix.tokens))
+    if not (width := len(longest.tokens)):
+        return None
+    cache = DynamicCache()
+    rows = [(prefix if prefix.layers else longest.first(0)).layers for prefix in prefixes]
+    for index, layer in enumerate(zip(*rows, strict=True)):
+        keys, values = (
+            torch.stack([pad(row, (0, 0, width - row.shape[1], 0)) for row in part])
+            for part in zip(*layer, strict=True)
+        )
+        cache.update(keys, values, index)
+    return cache
 
 
 def _shared(first: Tokens, second: Tokens) -> int:

@@ -15,7 +15,6 @@ _PLAIN_TEMPLATE = (
     "{{ eos_token if message.role == 'assistant' else '' }}{{ '\n' }}{% endfor %}"
     "{{ 'assistant:\n' if add_generation_prompt else '' }}"
 )
-_FEW_ROWS = range(3, 129)
 
 
 @contextmanager
@@ -45,20 +44,6 @@ def with_adapter(model: Any, adapter: Path) -> Any:
         merged = peft.PeftModel.from_pretrained(model, adapter).merge_and_unload()
     # peft freezes the weights, and torch then copies the output layer for each row of a batch.
     return merged.requires_grad_()
-
-
-def speed_up_on_cpu(model: Any) -> None:
-    """For inference. oneDNN multiplies a few rows up to twice as fast as torch's default does."""
-
-    def for_onednn(_: object, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-        return tuple(x.to_mkldnn() if x.shape[:-1].numel() in _FEW_ROWS else x for x in inputs)
-
-    is_plain = (model.device.type, model.dtype) == ("cpu", torch.float32)
-    onednn: Any = torch.backends.mkldnn
-    for layer in model.modules() if is_plain and onednn.is_available() else ():
-        if type(layer) is torch.nn.Linear:
-            layer.register_forward_pre_hook(for_onednn)
-            layer.register_forward_hook(lambda _, inputs, output: output.to_dense())
 
 
 def load_encoder(name: str) -> tuple[Any, Any]:

@@ -1,12 +1,8 @@
-import copy
-
 import pytest
 import torch
 import transformers
 
-from recov_env.policies.llm import pretrained
-from recov_env.policies.llm.growing_cache import growing_cache
-from recov_env.policies.llm.prefixes import Prefix
+from recov_env.policies.llm.prefixes import Prefix, batch_cache
 
 
 @pytest.fixture
@@ -26,7 +22,7 @@ def prefix_of(model, tokens):
 
 def test_rows_with_unequal_prefixes_predict_as_they_would_alone(model):
     texts = [torch.randint(50, (length + 2,)) for length in (5, 0, 3)]
-    cache = growing_cache([prefix_of(model, text[:-2]) for text in texts], room=2)
+    cache = batch_cache([prefix_of(model, text[:-2]) for text in texts])
     mask = torch.tensor([[0] * (7 - len(text)) + [1] * len(text) for text in texts])
 
     def check(rows, left):
@@ -39,13 +35,4 @@ def test_rows_with_unequal_prefixes_predict_as_they_would_alone(model):
 
     check([0, 1, 2], left=1)
     cache.batch_select_indices(torch.tensor([1, 2]))
-    address = cache.layers[0].keys.data_ptr()
     check([1, 2], left=0)
-    assert cache.layers[0].keys.data_ptr() == address
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (4, 1), (3, 7), (2, 100)])
-def test_the_faster_cpu_kernels_give_the_same_logits(model, shape):
-    pretrained.speed_up_on_cpu(faster := copy.deepcopy(model))
-    ids = torch.randint(50, shape)
-    torch.testing.assert_close(faster(input_ids=ids).logits, model(input_ids=ids).logits)
