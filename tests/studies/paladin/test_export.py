@@ -1,10 +1,12 @@
 import peft
+import pytest
 import torch
 import transformers
 
 from recov_env.policies.llm.export import export
 
 
+@pytest.mark.downloads
 def test_an_export_has_the_adapter_a_fixed_date_and_the_published_config(tiny_model, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model)
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny_model)
