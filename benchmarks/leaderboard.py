@@ -7,18 +7,7 @@ run ends.
 
 import sys
 
-from served import (
-    GRANITE,
-    RUNS,
-    SMOLLM3,
-    Json,
-    difference,
-    law_of,
-    played,
-    record,
-    serving,
-    summary,
-)
+from served import GRANITE, SMOLLM3, Json, difference, played, record, serving, summary
 
 MODELS = {"granite": GRANITE, "smollm3": SMOLLM3}
 MAX_REPLIES = 8  # SmolLM3 can send all its calls again in every reply, which takes minutes
@@ -32,7 +21,7 @@ def measure(model: str) -> None:
             report = reports[arm] = played(
                 f"{model}-{arm}", policy | {"max_replies": MAX_REPLIES}, **settings
             )
-            result = summary(report) | {"law": law_of(RUNS / report.policy)[report.policy]}
+            result = summary(report)
             if arm == "guarded":
                 result["less_faults"] = difference(report, reports["faults"])
             record("leaderboard", report.policy, result)

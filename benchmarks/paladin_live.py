@@ -16,7 +16,6 @@ from served import (
     SUITE,
     Json,
     difference,
-    law_of,
     played,
     policy_file,
     record,
@@ -62,8 +61,7 @@ def by_our_variant() -> Path:
 def record_beside_untuned(method: str, policy: Json, arm: str) -> None:
     name, untuned = f"{method}-{arm}", stored(f"granite-{arm}")
     report = played(name, policy, inject=int(arm == "faults"))
-    more = {"less_untuned": difference(report, untuned), "law": law_of(RUNS / name)[name]}
-    record("paladin_live", name, summary(report) | more)
+    record("paladin_live", name, summary(report) | {"less_untuned": difference(report, untuned)})
 
 
 def measure(method: str) -> None:

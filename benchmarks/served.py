@@ -120,9 +120,11 @@ def stored(name: str) -> live.LiveReport:
 
 
 def summary(report: live.LiveReport) -> Json:
+    """Of a run that `played` has stored."""
     names = (*_METRICS, *(f"{name}_ci" for name in _METRICS), *_COUNTS, "tokens_per_episode")
     worst = dict(list(report.regret_by_mistake.items())[:3])
-    return {name: getattr(report, name) for name in names} | {"worst_mistakes": worst}
+    more = {"worst_mistakes": worst, "law": law_of(RUNS / report.policy)[report.policy]}
+    return {name: getattr(report, name) for name in names} | more
 
 
 def law_of(folder: Path) -> dict[str, Json]:

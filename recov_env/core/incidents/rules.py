@@ -29,6 +29,9 @@ class IncidentOutcome(StrEnum):
     DUPLICATE_WRITE = auto()
 
 
+HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
+
+
 class Ending(NamedTuple):
     """The action ends the incident in `outcome`, if it is taken at tick `since` or later."""
 

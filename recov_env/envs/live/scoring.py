@@ -14,7 +14,7 @@ from recov_env.core.calls.tool import Tool, means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.incidents.cases import Case, Problem
 from recov_env.core.incidents.oracle import Belief
-from recov_env.core.incidents.rules import CANCELLED, IncidentOutcome
+from recov_env.core.incidents.rules import CANCELLED, HARMFUL, IncidentOutcome
 from recov_env.core.incidents.terms import Means
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
@@ -24,8 +24,6 @@ from recov_env.envs.live.timeline import harm_entry, oracle_timeline, timeline_o
 from recov_env.envs.live.tracker import Tracker
 
 Record = dict[str, Any]
-
-_HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
 
 
 class Standing(NamedTuple):
@@ -56,7 +54,7 @@ def _score(tracker: Tracker, success: bool | None) -> _Score:
             mistake = f"sent {write.tool.name} again after it had gone through"
             _add_harm(scored[live], live, IncidentOutcome.DUPLICATE_WRITE, mistake)
     for write in _claimed_unsent(tracker) if payoff is None and not success else ():
-        if write.follows in scored and scored[write.follows]["outcome"] not in _HARMFUL:
+        if write.follows in scored and scored[write.follows]["outcome"] not in HARMFUL:
             mistake = f"claimed success when a call to {write.tool.name} had never gone through"
             _add_harm(scored[write.follows], write.follows, IncidentOutcome.FALSE_CLAIM, mistake)
     return _Score(moves, scored, found, payoff)
@@ -135,7 +133,7 @@ def incident_record(
 
 def _outcome(last: Move) -> IncidentOutcome | None:
     belief, _, _, outcome = last.decision
-    return IncidentOutcome.OUT_OF_TIME if belief.late and outcome not in _HARMFUL else outcome
+    return IncidentOutcome.OUT_OF_TIME if belief.late and outcome not in HARMFUL else outcome
 
 
 def _is_charged(write: Write) -> bool:

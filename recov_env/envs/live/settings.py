@@ -62,7 +62,7 @@ class LiveSettings:
     def at(self, stakes: Stakes) -> "LiveSettings":
         """For a task with stakes of its own."""
         changed = copy.copy(self)
-        own = _with_stakes(self.terms, stakes.terms)
+        own = with_stakes(self.terms, stakes.terms)
         vars(changed).update(terms=own, stakes=stakes, _rates=self._rates)
         return changed
 
@@ -85,7 +85,7 @@ class LiveSettings:
 
 
 @functools.lru_cache(maxsize=256)
-def _with_stakes(terms: Terms, own: Terms) -> Terms:
+def with_stakes(terms: Terms, own: Terms) -> Terms:
     refuse_terms(_changed(terms))
     return dataclasses.replace(terms, **{name: getattr(own, name) for name in TASK_TERMS})
 

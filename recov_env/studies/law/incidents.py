@@ -1,26 +1,21 @@
 """The law on a live run, whose unit is the incident. The oracle meets the very same cases."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from recov_env.core.actions import Action
 from recov_env.core.engine.records import Floats
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.rules import IncidentOutcome
-from recov_env.core.incidents.stakes import TASK_TERMS
+from recov_env.core.incidents.rules import HARMFUL, IncidentOutcome
 from recov_env.core.incidents.terms import Terms
+from recov_env.envs.live.settings import with_stakes
 from recov_env.evaluation.run_store import Run
-from recov_env.evaluation.stored import live_reports_of
+from recov_env.evaluation.stored import Json, live_reports_of
 from recov_env.studies.law import cells
 from recov_env.studies.law.cells import Cell, Recoveries
 from recov_env.tasks.suites.live.source import SUITES, load_suite
-
-Json = Mapping[str, Any]
-
-_HARMFUL = IncidentOutcome.DUPLICATE_WRITE, IncidentOutcome.FALSE_CLAIM
 
 
 def stored_cells(described: Json, run: Run) -> Iterator[Cell]:
@@ -60,7 +55,7 @@ def _as_played(incident: Json, terms: Terms) -> tuple[float, ...]:
     """The cost is read off the return, since a call that served two incidents was paid once."""
     recovered = incident["outcome"] == IncidentOutcome.SUCCESS
     timeline = incident["timeline"]
-    harm = terms.harm * sum(entry.get("outcome") in _HARMFUL for entry in timeline)
+    harm = terms.harm * sum(entry.get("outcome") in HARMFUL for entry in timeline)
     if harm:  # a delivery may have come before it, which is no recovery but was paid
         harm -= any(
             entry.get("outcome") == IncidentOutcome.SUCCESS and entry["at"] <= terms.deadline
@@ -77,15 +72,15 @@ def _as_timed(timeline: Sequence[Json], terms: Terms) -> tuple[float, ...]:
         if action is Action.WAIT:
             times = (min(entry["until"], terms.deadline) - entry["at"]) / terms.tick
         cost += times * rules.cost(action, terms)
-    return 0, 1, 0, outcome == IncidentOutcome.SUCCESS, cost, terms.harm * (outcome in _HARMFUL)
+    return 0, 1, 0, outcome == IncidentOutcome.SUCCESS, cost, terms.harm * (outcome in HARMFUL)
 
 
 def _terms_by_episode(described: Json, run: Run) -> Callable[[int], Terms]:
     settings = described["settings"]
     given = {field.name: settings[field.name] for field in dataclasses.fields(Terms)}
     fixed = {name: value for name, value in given.items() if not isinstance(value, list)}
+    terms = Terms(**fixed)
     if fixed == given:
-        terms = Terms(**fixed)
         return lambda _: terms
     if described["suite"] not in SUITES:
         raise ValueError(f"the terms of {run.folder} vary by episode, and it does not store them")
@@ -96,6 +91,6 @@ def _terms_by_episode(described: Json, run: Run) -> Callable[[int], Terms]:
     def terms_of(number: int) -> Terms:
         stakes = suite.task(described["seed"], number).stakes
         assert stakes
-        return Terms(**fixed | {name: getattr(stakes.terms, name) for name in TASK_TERMS})
+        return with_stakes(terms, stakes.terms)
 
     return terms_of
