@@ -90,11 +90,8 @@ class LocalBackend:
     @torch.inference_mode()
     def _read_if_long(self, tokens: Tokens) -> None:
         """Alone it needs no padding and no mask, and its reply can then join a wide batch."""
-        prefix = self._prefixes.longest(tokens)
-        if len(new := tokens[len(prefix.tokens) :]) > _LONG_PROMPT:
-            ids, known = torch.from_numpy(new)[None], batch_cache([prefix])
-            cache = self._model.base_model(input_ids=ids, cache=known, use_cache=True).cache
-            self._prefixes.keep(tokens, cache, 0, torch.arange(len(tokens)))
+        if len(tokens) - len(self._prefixes.longest(tokens).tokens) > _LONG_PROMPT:
+            self._prefixes.read(self._model, tokens)
 
     def _answer(self, jobs: Sequence[_Job], replies: Sequence[Reply]) -> None:
         futures = {job.future for job in jobs}

@@ -39,6 +39,14 @@ class Prefixes:
         count, best = max(shared, key=lambda pair: pair[0], default=(0, _NOTHING))
         return best.first(count) if count else _NOTHING
 
+    def read(self, model: Any, tokens: Tokens) -> Prefix:
+        """Runs the model on the part of one prompt that is new, and remembers the whole."""
+        known = self.longest(tokens)
+        ids = torch.from_numpy(tokens[len(known.tokens) :])[None]
+        cache = model.base_model(input_ids=ids, cache=batch_cache([known]), use_cache=True).cache
+        self.keep(tokens, cache, 0, torch.arange(len(tokens)))
+        return self._kept[-1]
+
     def keep(self, tokens: Tokens, cache: Any, row: int, columns: torch.Tensor) -> None:
         """Remember a prompt, whose tokens stand in these columns of one row of a batch's cache."""
         if not self._capacity:

@@ -14,6 +14,7 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 from recov_env.policies.llm import pretrained, templates
 from recov_env.training.grpo import choosing
 from recov_env.training.grpo.call_parser import add_call_parser
+from recov_env.training.grpo.generation import PrefixReuse
 from recov_env.training.grpo.recipe import GrpoRecipe
 
 _WARM_UP = 0.05  # of the steps
@@ -112,4 +113,7 @@ def trainer_for(
             model, args=config, processing_class=tokenizer, peft_config=lora, **task
         )
     trainer.remove_callback(transformers.PrinterCallback)
+    is_on_cpu = model.device.type == "cpu"
+    if recipe.mode != "decision" and is_on_cpu and pretrained.caches_every_token(model):
+        trainer.add_callback(PrefixReuse(model, rollouts=passes))
     return trainer

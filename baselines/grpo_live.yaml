@@ -1,0 +1,11 @@
+# For `recov grpo --start`, from a fine-tune on real tool calls. Sized for a CPU: raise `steps` and
+# `batch_size` on a GPU.
+tools: operations-easy
+inject: 1
+priors: false
+max_replies: 12
+steps: 12
+batch_size: 1
+group_size: 4
+learning_rate: 0.0002
+checkpoint_steps: 1
