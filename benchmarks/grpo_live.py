@@ -15,7 +15,7 @@ if __name__ == "__main__":
     recipe = "--recipe", "baselines/grpo_live.yaml"
     recov("grpo", *recipe, "--start", RUNS / "variant", "--out", TRAINED, "--wandb")
     with read_run(TRAINED) as (_, run):
-        record("grpo_live", "training", run.records(CURVE))
+        record("grpo_live", "training", {"steps": list(run.records(CURVE).values())})
     with serving(GRANITE._replace(adapter=TRAINED / "adapter")) as policy:
         report = played("grpo-faults", policy)
     change = difference(report, stored("variant-faults"))
