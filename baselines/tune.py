@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 import recov_env
-from recov_env.training.recipe import Recipe
+from recov_env.training.sb3.recipe import Recipe
 
 LOG = Path(__file__).parent / "results" / "tuning.jsonl"
 SEED = 100

@@ -18,7 +18,7 @@ from speed import single_rate
 
 import recov_env
 from recov_env._util.files import write_json
-from recov_env.policies.scripted import playbook
+from recov_env.policies.builtin import playbook
 
 ROUNDS = 15
 DELAY = 0.1

@@ -15,12 +15,12 @@ from commands import recov
 
 from recov_env import evaluate
 from recov_env._util.files import write_json
-from recov_env.core.engine.engine import Engine, best_actions
-from recov_env.core.engine.records import Floats, Records
+from recov_env.advice.plans import wording
+from recov_env.advice.plans.playbook import distil
 from recov_env.core.noise import Rates
+from recov_env.core.plans.engine.engine import Engine, best_actions
+from recov_env.core.plans.engine.records import Floats, Records
 from recov_env.envs.settings import Settings
-from recov_env.live.advice import wording
-from recov_env.live.advice.distilling import distil
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 from recov_env.policies.builtin import Scripted
 

@@ -21,7 +21,7 @@ from flaky_shop.traffic import TOOLS, Client, Outcome, play, traffic_of
 from numpy.typing import NDArray
 
 from recov_env._util.files import write_json
-from recov_env.evaluation.intervals import t_half_width
+from recov_env.evaluation.metrics import t_half_width
 
 TUNING_SEED, TUNING_JOBS = 0, 5000
 SEEDS, JOBS = range(1000, 1050), 200  # seeds from 1 to 999 are for development

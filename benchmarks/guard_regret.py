@@ -11,27 +11,27 @@ from pathlib import Path
 from unittest.mock import patch
 
 from recov_env._util.files import write_json
+from recov_env.advice.incidents import exact
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.incidents.costs import Costs, ToolSpec
 from recov_env.core.noise import Noise
 from recov_env.guard.forks import RANDOM
-from recov_env.live.advice import exact
 
 TOOLS = {
-    "a bare read": Means("read"),
-    "a read with every means": Means("read", True, False, True, True),
-    "a bare write": Means("write"),
-    "a write with every means": Means("write", True, True, True, True),
-    "a bare keyed write": Means("keyed"),
+    "a bare read": ToolSpec("read"),
+    "a read with every means": ToolSpec("read", True, False, True, True),
+    "a bare write": ToolSpec("write"),
+    "a write with every means": ToolSpec("write", True, True, True, True),
+    "a bare keyed write": ToolSpec("keyed"),
 }
 SETTLES_WITHIN = 10  # seconds
 
 
-def exact_err(means: Means, is_declared: bool) -> float:
+def exact_err(spec: ToolSpec, is_declared: bool) -> float:
     """`settles_within` is true of the tool, so the oracle that it is measured by knows it too."""
-    if is_declared and means.can_duplicate:
-        means = means._replace(settles_within=SETTLES_WITHIN)
-    problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
+    if is_declared and spec.can_duplicate:
+        spec = spec._replace(settles_within=SETTLES_WITHIN)
+    problem = Problem.of(spec, Costs(), Noise.at_level(0.3), "")
     policy = functools.partial(exact.guarded, atomic=is_declared)
     with patch.object(RANDOM, "random", random.Random(0).random):  # it can move the last digit
         return round(exact.exact_err(problem, policy), 4)
@@ -39,8 +39,8 @@ def exact_err(means: Means, is_declared: bool) -> float:
 
 def main() -> None:
     errs = {
-        name: {"as_it_comes": exact_err(means, False), "declared": exact_err(means, True)}
-        for name, means in TOOLS.items()
+        name: {"as_it_comes": exact_err(spec, False), "declared": exact_err(spec, True)}
+        for name, spec in TOOLS.items()
     }
     results = {"settles_within": SETTLES_WITHIN, "exact_err": errs}
     write_json(Path(__file__).parent / "results" / "guard_regret.json", results)

@@ -24,7 +24,7 @@ from exactly_once import Store, once
 
 from recov_env import faults, live
 from recov_env._util.files import write_json
-from recov_env.guard.settling import existing_journal, listed
+from recov_env.guard.doubts import existing_journal, listed
 
 ROUNDS, READS, WRITES = 21, 20_000, 1000
 DOUBTS = 100_000

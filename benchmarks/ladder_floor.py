@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 import recov_env
 from recov_env.core.actions import ACTIONS
 from recov_env.core.defaults import HARD_ENV_ID
-from recov_env.core.engine.engine import Engine, best_actions
-from recov_env.core.engine.records import LANE, Floats, Records
-from recov_env.core.mdp import shown
-from recov_env.core.mdp.tables import rule_tables
-from recov_env.core.mdp.tails import Plan
 from recov_env.core.outcomes import Outcome
+from recov_env.core.plans import shown
+from recov_env.core.plans.engine.engine import Engine, best_actions
+from recov_env.core.plans.engine.records import LANE, Floats, Records
+from recov_env.core.plans.tables import rule_tables
+from recov_env.core.plans.tails import Plan
 from recov_env.envs.settings import Settings
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 

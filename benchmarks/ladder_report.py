@@ -20,7 +20,7 @@ from scipy import stats
 import recov_env
 from recov_env._util import tracking
 from recov_env._util.files import write_json
-from recov_env.evaluation.intervals import t_half_width
+from recov_env.evaluation.metrics import t_half_width
 
 PICTURE = ROOT / "docs" / "ladder.png"
 COLOURS = {"raw": "#1f6fb2", "summary": "#8fb4d4", "full": "#8fb4d4", None: "#777777"}

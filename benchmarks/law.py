@@ -14,9 +14,8 @@ from typing import Any
 from commands import recov
 
 from recov_env._util.files import write_json
-from recov_env.studies.law import verdicts
-from recov_env.studies.law.cells import Cell
-from recov_env.tasks.loading import SUITES
+from recov_env.studies.law.cells import Cell, grouped, verdict
+from recov_env.tasks.plans.loading import SUITES
 
 RUNS = Path("runs", "law")
 PPO = Path("runs", "learning", "ppo-0")
@@ -30,12 +29,12 @@ COMPETENT = 0.1  # observed post-failure regret
 
 
 def summary(cells: list[Cell]) -> dict[str, Any]:
-    whole = verdicts.verdict("", cells)
+    whole = verdict("", cells)
     competent = [c for c in cells if c["observed"] is not None and c["observed"] <= COMPETENT]
     return {
         **{name: getattr(whole, name) for name in ("cells", "holds", "breaks", "no_faults")},
         "competent_cells": len(competent),
-        "competent_holds": verdicts.verdict("", competent).holds,
+        "competent_holds": verdict("", competent).holds,
         "one_minus_es_holds": whole.oracle_free_holds,
         "worst_residual": whole.worst and round(whole.worst["residual"], 3),
         "main_source": whole.main_source,
@@ -59,7 +58,7 @@ def main(data: Path) -> None:
             name: {"tasks": c[0]["tasks"], **summary(c)} for name, c in by_suite.items()
         },
         **{
-            f"by_{key}": {name: summary(c) for name, c in verdicts.grouped(every, key).items()}
+            f"by_{key}": {name: summary(c) for name, c in grouped(every, key).items()}
             for key in ("policy", "condition")
         },
     }

@@ -9,13 +9,13 @@ from pathlib import Path
 from served import RESULTS, SUITE, law_of
 
 from recov_env._util.files import write_json
+from recov_env.core.incidents.costs import MOST_CALLS, Costs
 from recov_env.core.incidents.recoveries import RECOVERIES, retrying
-from recov_env.core.incidents.terms import MOST_CALLS, Terms
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.noise import NoiseArgument, load_noise
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.live.builtin import RecoveryAgent
+from recov_env.live.agents import RecoveryAgent
 from recov_env.live.evaluating import LiveEvaluation
-from recov_env.tasks.suites.live.source import load_suite
+from recov_env.tasks.live.suites.source import load_suite
 
 RUNS = Path("runs", "law-live")
 EPISODES = 500
@@ -32,7 +32,7 @@ if __name__ == "__main__":
     results = {}
     agents = [RecoveryAgent(name, recovery, name) for name, recovery in AGENTS.items()]
     for condition, noise in NOISES.items():
-        settings = LiveSettings(Terms(), load_noise(noise), 0, 1, None, 0, name_remedies=False)
+        settings = LiveSettings(Costs(), load_noise(noise), 0, 1, None, 0, name_remedies=False)
         evaluation = LiveEvaluation(load_suite(SUITE, "test"), settings, EPISODES, resume=True)
         evaluation.run(agents, out=RUNS / condition)
         results[condition] = law_of(RUNS / condition)

@@ -13,13 +13,12 @@ from typing import Any
 
 import recov_env
 from recov_env._util.files import write_json
-from recov_env.core.task import Task
-from recov_env.evaluation.metrics import Metrics
-from recov_env.evaluation.report import Report
+from recov_env.core.plans.task import Task
+from recov_env.evaluation.plans.report import Metrics, Report
 from recov_env.policies.builtin import BUILT_IN
-from recov_env.tasks.loading import load_tasks
-from recov_env.training.recipe import Recipe
-from recov_env.training.training import train
+from recov_env.tasks.plans.loading import load_tasks
+from recov_env.training.sb3.recipe import Recipe
+from recov_env.training.sb3.training import train
 
 ROOT = Path(__file__).parent.parent
 RUNS = ROOT / "runs" / "learning"

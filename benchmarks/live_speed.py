@@ -19,17 +19,17 @@ from recov_env._util.files import write_json
 from recov_env.core import defaults
 from recov_env.core.incidents import oracle
 from recov_env.core.incidents.cases import Problem, cases_of
-from recov_env.core.incidents.terms import Means, Terms, ToolEffect
-from recov_env.core.noise_files import load_noise
+from recov_env.core.incidents.costs import Costs, ToolEffect, ToolSpec
+from recov_env.core.noise import load_noise
 
 ROUNDS = 15
 CALLS = 10_000
 SOLVES = 3
 MICROSECOND = 1e-6
 TERMS = {
-    "default": Terms(),
-    "600_ticks_of_0.1_s": Terms(tick=0.1),
-    "600_ticks_of_1_s": Terms(deadline=600),
+    "default": Costs(),
+    "600_ticks_of_0.1_s": Costs(tick=0.1),
+    "600_ticks_of_1_s": Costs(deadline=600),
 }
 
 
@@ -113,13 +113,13 @@ def cold_solve_seconds(problem: Problem) -> float:
     return time.process_time() - start
 
 
-def slowest_solve(terms: Terms) -> dict[str, Any]:
+def slowest_solve(costs: Costs) -> dict[str, Any]:
     """V* for every first error, over each effect with no helper tool and with all of them."""
     noise, seconds = load_noise(defaults.NOISE), {}
     for effect in get_args(ToolEffect):
-        every = Means(effect, fallback=True, check=effect != "read", reauth=True, inspect=True)
-        for name, means in {f"{effect}, bare": Means(effect), f"{effect}, all": every}.items():
-            problem = Problem.of(means, terms, noise, "tool")
+        every = ToolSpec(effect, fallback=True, check=effect != "read", reauth=True, inspect=True)
+        for name, spec in {f"{effect}, bare": ToolSpec(effect), f"{effect}, all": every}.items():
+            problem = Problem.of(spec, costs, noise, "tool")
             seconds[name] = statistics.median(cold_solve_seconds(problem) for _ in range(SOLVES))
     slowest = max(seconds, key=seconds.__getitem__)
     return {"tool": slowest, "seconds": round(seconds[slowest], 3)}
@@ -128,7 +128,7 @@ def slowest_solve(terms: Terms) -> dict[str, Any]:
 def main() -> None:
     results = {
         "wrapped_call": call_overhead(),
-        "slowest_cold_solve": {name: slowest_solve(terms) for name, terms in TERMS.items()},
+        "slowest_cold_solve": {name: slowest_solve(costs) for name, costs in TERMS.items()},
     }
     print(json.dumps(results, indent=2))
     write_json(Path(__file__).parent / "results" / "live_speed.json", results)

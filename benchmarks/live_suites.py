@@ -9,7 +9,7 @@ from typing import Any
 
 from recov_env import live
 from recov_env._util.files import write_json
-from recov_env.tasks.suites.live.source import SUITES, load_suite
+from recov_env.tasks.live.suites.source import SUITES, load_suite
 
 AGENTS = ("oracle", "careful", "backoff", "retry", "give-up", "bluff")
 EPISODES = 1000

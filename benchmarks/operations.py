@@ -11,8 +11,8 @@ from typing import Any
 import recov_env
 from recov_env import live
 from recov_env._util.files import read_document, write_json
-from recov_env.training.recipe import INCIDENT_RECIPE, Recipe
-from recov_env.training.training import train
+from recov_env.training.sb3.recipe import INCIDENT_RECIPE, Recipe
+from recov_env.training.sb3.training import train
 
 SEEDS = 0, 1, 2
 EPISODES = 4000

@@ -14,8 +14,8 @@ from call_log import timed_calls
 
 from recov_env._util.files import write_json
 from recov_env.core.noise import IncidentRates
-from recov_env.live.fitting.incidents import count_incidents
-from recov_env.live.fitting.lengths import in_seconds
+from recov_env.logs.fitting.incidents import count_incidents
+from recov_env.logs.fitting.lengths import in_seconds
 
 Sleeps = Callable[[Random], list[float]]
 

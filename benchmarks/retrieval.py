@@ -18,10 +18,16 @@ from scipy import stats
 
 from recov_env._util.files import read_document, write_json
 from recov_env.envs.chat.wordings import WORDINGS, wordings
-from recov_env.policies.exemplars.bank import VERSION, load_bank
-from recov_env.policies.exemplars.encoders import plain
-from recov_env.policies.exemplars.hybrid import PARAPHRASES, Paraphrases
-from recov_env.policies.exemplars.retrieval import THRESHOLDS, Method, Retriever
+from recov_env.policies.exemplars.retrieval import (
+    PARAPHRASES,
+    THRESHOLDS,
+    VERSION,
+    Method,
+    Paraphrases,
+    Retriever,
+    load_bank,
+    plain,
+)
 
 HERE = Path(__file__).parent
 TEXTS = read_document(HERE / "reworded_errors.yaml")

@@ -11,8 +11,7 @@ import numpy as np
 
 import recov_env
 from recov_env._util.files import write_json
-from recov_env.evaluation.intervals import mean_interval
-from recov_env.evaluation.metrics import Ratio
+from recov_env.evaluation.metrics import Ratio, mean_interval
 from recov_env.policies.builtin import BUILT_IN
 
 EPISODES = 200_000
@@ -21,14 +20,14 @@ HALF_WIDTH = 0.01
 
 def by_variance(metric: Ratio) -> int:
     """For the estimate to fall within ±0.01 of the truth 95% of the time."""
-    return math.ceil((1.96 * float(metric.above.std()) / HALF_WIDTH) ** 2)
+    return math.ceil((1.96 * float(metric.numerator.std()) / HALF_WIDTH) ** 2)
 
 
 def by_interval(metric: Ratio) -> int:
     """For the reported interval, which allows for unseen mistakes, to be 0.02 wide on average."""
 
     def is_narrow(size: int) -> bool:
-        blocks = metric.above[: EPISODES // size * size].reshape(-1, size)
+        blocks = metric.numerator[: EPISODES // size * size].reshape(-1, size)
         widths = [np.ptp(mean_interval(block, metric.extremes)) for block in blocks]
         return bool(np.mean(widths) <= 2 * HALF_WIDTH)
 
@@ -39,7 +38,7 @@ def by_interval(metric: Ratio) -> int:
 def main() -> None:
     results = {}
     for policy in BUILT_IN:
-        ratios = recov_env.evaluate(policy, episodes=EPISODES)._ratios
+        ratios = recov_env.evaluate(policy, episodes=EPISODES).ratios()
         results[policy] = {
             name: {
                 "by_variance": by_variance(ratios[name]),

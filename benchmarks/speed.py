@@ -16,7 +16,7 @@ import gymnasium as gym
 import numpy as np
 
 from recov_env._util.files import write_json
-from recov_env.core.engine.engine import Engine
+from recov_env.core.plans.engine.engine import Engine
 from recov_env.envs.settings import Settings
 
 Rate = Callable[[], float]  # measures steps per second

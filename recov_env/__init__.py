@@ -11,18 +11,18 @@ from recov_env.core.actions import Action
 
 if TYPE_CHECKING:
     from recov_env import live, pipeline_v0
-    from recov_env.core.mdp.situation import Situation, describe
+    from recov_env.core.plans.situation import Situation, describe
     from recov_env.envs.live.interface import Episode
     from recov_env.envs.sb3 import make_sb3_env
-    from recov_env.evaluation.comparing import Aggregate, Comparison, aggregate, compare
+    from recov_env.evaluation.comparing import aggregate, compare
     from recov_env.evaluation.evaluating import evaluate
-    from recov_env.evaluation.report import Report
+    from recov_env.evaluation.plans.report import Aggregate, Comparison, Report
     from recov_env.policies.callables import Policy
     from recov_env.policies.stepwise import load_policy
-    from recov_env.tasks.domain import Domain
-    from recov_env.tasks.suites.varied import generate_tasks
-    from recov_env.training.callback import RegretCallback
+    from recov_env.tasks.plans.domain import Domain
+    from recov_env.tasks.plans.suites.varied import generate_tasks
     from recov_env.training.grpo.arguments import trl_arguments
+    from recov_env.training.sb3.callback import RegretCallback
 
 __version__ = "0.1.0"
 
@@ -51,18 +51,18 @@ __all__ = [
 
 # Loaded on first use, so that importing the package stays quick and needs no extra.
 _LAZY = {
-    "core.mdp.situation": ("Situation", "describe"),
-    "envs.sb3": ("make_sb3_env",),
-    "evaluation.comparing": ("Aggregate", "Comparison", "aggregate", "compare"),
-    "evaluation.evaluating": ("evaluate",),
-    "evaluation.report": ("Report",),
-    "policies.callables": ("Policy",),
+    "core.plans.situation": ("Situation", "describe"),
     "envs.live.interface": ("Episode",),
+    "envs.sb3": ("make_sb3_env",),
+    "evaluation.comparing": ("aggregate", "compare"),
+    "evaluation.evaluating": ("evaluate",),
+    "evaluation.plans.report": ("Aggregate", "Comparison", "Report"),
+    "policies.callables": ("Policy",),
     "policies.stepwise": ("load_policy",),
-    "tasks.domain": ("Domain",),
-    "tasks.suites.varied": ("generate_tasks",),
-    "training.callback": ("RegretCallback",),
+    "tasks.plans.domain": ("Domain",),
+    "tasks.plans.suites.varied": ("generate_tasks",),
     "training.grpo.arguments": ("trl_arguments",),
+    "training.sb3.callback": ("RegretCallback",),
 }
 
 

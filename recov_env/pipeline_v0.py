@@ -11,11 +11,9 @@ from typing import Any
 
 from recov_env._util.errors import real_number, whole_number
 from recov_env.core import defaults
-from recov_env.studies.pipeline.corruptions import Corruption
-from recov_env.studies.pipeline.envs import ParallelPipelineEnv, PipelineEnv
-from recov_env.studies.pipeline.games import DecisionGame, TextGame
+from recov_env.studies.pipeline.envs import DecisionGame, ParallelPipelineEnv, PipelineEnv, TextGame
 from recov_env.studies.pipeline.items import ItemsArgument, load_items
-from recov_env.studies.pipeline.stages import Arm, StagesArgument, load_stages
+from recov_env.studies.pipeline.stages import Arm, Corruption, StagesArgument, load_stages
 
 __all__ = ["decision_env", "env", "parallel_decision_env", "parallel_env"]
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 from postgres import running
 
 from recov_env.cli.app import main
-from recov_env.core.engine.compiled import NOTICE
+from recov_env.core.plans.engine.compiled import NOTICE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

@@ -55,10 +55,10 @@ class Bank:
     def sleep(self, seconds):
         self.now += seconds
 
-    def guard(self, effect, *means, **arguments):
+    def guard(self, effect, *spec, **arguments):
         helpers = {"fallback": self.wire, "check": self.find, "reauth": self.log_in}
         declared = {name: arguments.pop(name) for name in _OF_TOOL if name in arguments}
-        tool = live.Tool(self.pay, effect, **{role: helpers[role] for role in means}, **declared)
+        tool = live.Tool(self.pay, effect, **{role: helpers[role] for role in spec}, **declared)
         return live.guard(tool, sleep=self.sleep, **arguments)
 
     def names(self):

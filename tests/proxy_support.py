@@ -10,14 +10,14 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 
 from recov_env.core.classifier import Classifier
-from recov_env.core.incidents.terms import Terms
-from recov_env.core.noise_files import load_noise
+from recov_env.core.incidents.costs import Costs
+from recov_env.core.noise import load_noise
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.guard.journal.locating import location_of
-from recov_env.live.proxy.channel import Channel
-from recov_env.live.proxy.guards import GuardSettings
-from recov_env.live.proxy.serving import GuardingProxy, Proxy
-from recov_env.live.proxy.tool_file import ToolFile
+from recov_env.integrations.mcp.proxy.declarations import ToolFile
+from recov_env.integrations.mcp.proxy.guards import GuardSettings
+from recov_env.integrations.mcp.proxy.relay import Channel
+from recov_env.integrations.mcp.proxy.serving import GuardingProxy, Proxy
 
 PATIENCE = 30  # seconds
 READ = {"readOnlyHint": True}
@@ -78,8 +78,8 @@ class Session:
         self, out, noise, declared=None, controls=False, name="agent", guard=None, **settings
     ):
         given = {"seed": 0, "inject": 1, "clock": None, "turn_seconds": 0, "name_remedies": False}
-        terms = Terms(**settings.pop("terms", {}))
-        live = LiveSettings(terms, load_noise(noise), **given | settings)
+        costs = Costs(**settings.pop("costs", {}))
+        live = LiveSettings(costs, load_noise(noise), **given | settings)
         file = ToolFile.parse({"tools": declared or {}}, "tools")
         self.out, self.warnings, self._ids = out, [], itertools.count(1)
         proxy = Proxy(live, file, controls, name, out, self.warnings.append)

@@ -8,11 +8,11 @@ import numpy as np
 
 from recov_env import Action
 from recov_env.core.actions import Slot
-from recov_env.core.engine.engine import best_actions
 from recov_env.core.fault_kinds import OPAQUE_CAUSES, Event
-from recov_env.core.mdp import raw
-from recov_env.core.mdp.state import DONE, FRESH, HEALTHY, State, ToolState
-from recov_env.core.mdp.tables import rule_tables
+from recov_env.core.plans import raw
+from recov_env.core.plans.engine.engine import best_actions
+from recov_env.core.plans.tables import rule_tables
+from recov_env.core.plans.world import DONE, FRESH, HEALTHY, State, ToolState
 from recov_env.envs.settings import Settings
 
 STATE_NUMBERS = {state: number for number, state in enumerate(rule_tables().states)}

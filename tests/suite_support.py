@@ -2,10 +2,10 @@
 
 import pytest
 
-from recov_env.core.calls.tool import functions_of
-from recov_env.tasks.importers.bfcl_backend import INSTALL, is_installed
-from recov_env.tasks.suites.live.sandbox import Sandbox
-from recov_env.tasks.suites.live.source import load_suite
+from recov_env.core.tools.tool import functions_of
+from recov_env.tasks.live.suites.scenario import Sandbox
+from recov_env.tasks.live.suites.source import load_suite
+from recov_env.tasks.plans.importers.bfcl import INSTALL, is_installed
 
 needs_bfcl = pytest.mark.skipif(not is_installed(), reason=f"needs: {INSTALL}")
 

@@ -8,17 +8,17 @@ import pytest
 from support import EXAMPLES
 
 from recov_env.core.classifier import Classifier
-from recov_env.core.noise_files import load_noise
-from recov_env.live.proxy.tool_file import ToolFile
-from recov_env.policies.exemplars.bank import load_bank
+from recov_env.core.noise import load_noise
+from recov_env.integrations.mcp.proxy.declarations import ToolFile
+from recov_env.policies.exemplars.retrieval import load_bank
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.reporting.report_data import gather
 from recov_env.studies.pipeline.stages import load_stages
-from recov_env.tasks.loading import load_tasks
+from recov_env.tasks.plans.loading import load_tasks
 from recov_env.training.grpo.recipe import GrpoRecipe
 from recov_env.training.lora.examples import read_trajectories
 from recov_env.training.lora.recipe import LoraRecipe
-from recov_env.training.recipe import Recipe
+from recov_env.training.sb3.recipe import Recipe
 
 
 def live_reports(path):

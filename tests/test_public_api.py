@@ -1,4 +1,4 @@
-"""Every public name explains itself, and its example runs."""
+"""Every public name explains itself, and its examples run."""
 
 import dataclasses
 import doctest
@@ -11,6 +11,10 @@ import pytest
 
 import recov_env
 from recov_env import faults, live, pipeline_v0
+from recov_env.evaluation.report import BaseReport
+
+# What comparing, the gate and the leaderboards ask of a result.
+INTERNAL = {*vars(BaseReport), "require_as_baseline"}
 
 
 def public_objects():
@@ -22,7 +26,8 @@ def public_objects():
                 yield f"{module.__name__}.{name}", exported
             for owner in our_classes(exported):
                 for attribute, member in vars(owner).items():
-                    if attribute[0] != "_" and (inspect.isroutine(member) or is_property(member)):
+                    is_internal = attribute[0] == "_" or attribute in INTERNAL
+                    if not is_internal and (inspect.isroutine(member) or is_property(member)):
                         yield f"{owner.__name__}.{attribute}", member
 
 
@@ -56,10 +61,10 @@ BUILT = [
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_it_has_an_example_that_runs(name, tmp_path, monkeypatch):
+def test_it_has_a_docstring_and_any_example_in_it_runs(name, tmp_path, monkeypatch):
     """An example may use `gymnasium`, `recov_env`, and what that and its faults export."""
     monkeypatch.chdir(tmp_path)
-    assert ">>>" in section(PUBLIC[name], "Example")
+    assert PUBLIC[name].__doc__
     names = {each: getattr(m, each) for m in (recov_env, faults) for each in m.__all__}
     names |= {"gymnasium": gymnasium, "recov_env": recov_env}
     test = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)

@@ -22,7 +22,7 @@ from flaky_shop.api import WRITTEN, Api, Request, Send
 from flaky_shop.clock import Clock, Killed
 from flaky_shop.server import Shop
 from recov_env import faults, live
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 
 TOOLS = "get_order", "get_stock", "refund", "book_courier", "send_receipt", "charge"
 JOB_GAP = 20  # seconds, on average
@@ -30,7 +30,7 @@ RESENDS = 0, 1, 2  # after errors, and equally likely. A call that is killed is 
 RESEND_SECONDS = 2, 10
 RESTART_GAP = 1800  # seconds, on average
 FATAL_JOBS = 0.01  # the process also dies while the server has the first request of one of these
-TERMS = Terms()
+TERMS = Costs()
 
 
 class InDoubtError(Exception):

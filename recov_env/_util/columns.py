@@ -20,13 +20,13 @@ _MOST_NAMED, _LONGEST_NAME = 60, 40  # columns and characters, in a message
 _JSON_START = re.compile(r'\s*(\{\s*("|$|\})|\[\s*(\{|\]|$))')
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     place: str  # such as "line 7"
     cells: list[Any]  # one for each column; None where the file has none
     delimiter: str = ""  # between them, if the file is CSV
 
 
-class Batch(NamedTuple):
+class CsvBatch(NamedTuple):
     """Some rows of a CSV file, column by column."""
 
     lines: Sequence[int]  # on which each ends
@@ -68,7 +68,7 @@ class Columns:
         """Of a CSV file."""
         return self._find_header(path, read_lines(path))[2]
 
-    def rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
+    def rows(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvRow]:
         read = self._json_rows if is_json(path) else self._csv_rows
         return read(path, on_broken_line)
 
@@ -92,7 +92,7 @@ class Columns:
         problem = f"{path} has no column for {' or '.join(group)}, such as {usual}; it has {has!r}"
         return ValueError("; ".join(filter(None, (problem, self.advice))))
 
-    def _json_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
+    def _json_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvRow]:
         places_by_keys: dict[tuple[str, ...], list[int | None]] = {}
         prefix = f"{path}, "
         for where, record in read_records(path, on_broken_line):
@@ -102,21 +102,21 @@ class Columns:
             if (places := places_by_keys.get(keys := tuple(record))) is None:
                 places = places_by_keys[keys] = self.places(keys)
             values = list(record.values())
-            yield Row(
+            yield CsvRow(
                 where.removeprefix(prefix), [None if n is None else values[n] for n in places]
             )
         every = list(dict.fromkeys(key for keys in places_by_keys for key in keys))
         if every and self.lacking(self.places(every)):
             raise self.no_header(path, every)
 
-    def _csv_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[Row]:
+    def _csv_rows(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvRow]:
         for lines, columns, delimiter in self.batches(path, on_broken_line):
             for n, line in enumerate(lines):
-                yield Row(
+                yield CsvRow(
                     f"line {line}", [each[n] if each else None for each in columns], delimiter
                 )
 
-    def batches(self, path: Path, on_broken_line: Complaint) -> Iterator[Batch]:
+    def batches(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvBatch]:
         """Of a CSV file."""
         lines = read_lines(path)
         above, delimiter, header = self._find_header(path, lines)
@@ -129,7 +129,9 @@ class Columns:
                 even = _evened(path, dict(zip(numbers, rows, strict=True)), header, on_broken_line)
                 numbers, rows = list(even), list(even.values())
             if columns := list(zip(*rows, strict=True)):
-                yield Batch(numbers, [None if n is None else columns[n] for n in places], delimiter)
+                yield CsvBatch(
+                    numbers, [None if n is None else columns[n] for n in places], delimiter
+                )
 
     def _find_header(self, path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
         """The first line that names the columns, under whichever delimiter makes it do so."""

@@ -1,4 +1,8 @@
-"""Reading files as people save them, and writing files whole or not at all."""
+"""Reading files as people save them, and writing files whole or not at all.
+
+A writer holds a lock beside its scratch file, which the system frees when the writer dies. A
+process id alone would say nothing of a writer in another container, or on another machine.
+"""
 
 import errno
 import hashlib
@@ -7,13 +11,20 @@ import itertools
 import json
 import logging
 import os
+import re
+import secrets
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from recov_env._util import parsing
+
+_SCRATCH = re.compile(r"\.partial-(?P<pid>\d{1,9})-.+")
+_LOCK = ".lock"
 
 StrPath = str | os.PathLike[str]
 Complaint = Callable[[str], object]
@@ -24,6 +35,55 @@ _BLOCK = 2**16  # bytes that are decoded at a time
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _TOO_LARGE = "{} is too large: the limit is {:,} characters for one record"
 _ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")  # the last two only with a mark
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    """A path of the same suffix in the same folder, which is gone after the block."""
+    _sweep(path.parent)
+    scratch = path.with_name(f".partial-{os.getpid()}-{secrets.token_hex(3)}-{path.name}")
+    lock = FileLock(_lock_of(scratch))
+    try:
+        with suppress(NotImplementedError):  # a file system with no locks
+            lock.acquire()
+        yield scratch
+    finally:
+        lock.release()
+        _remove(scratch)
+
+
+def _sweep(folder: Path) -> None:
+    for name in {path.name.removesuffix(_LOCK) for path in folder.glob(".partial-*")}:
+        if found := _SCRATCH.fullmatch(name):
+            with suppress(OSError, NotImplementedError):  # in use, or not ours to remove
+                _remove_if_abandoned(folder / name, int(found["pid"]))
+
+
+def _remove_if_abandoned(scratch: Path, pid: int) -> None:
+    if _lock_of(scratch).exists():
+        FileLock(_lock_of(scratch)).acquire(blocking=False).lock.release()
+    elif _is_running(pid):  # the first release took no lock
+        return
+    _remove(scratch)
+
+
+def _is_running(pid: int) -> bool:
+    if os.name != "posix":  # Windows itself refuses to remove a file that is open
+        return False
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _lock_of(scratch: Path) -> Path:
+    return scratch.with_name(scratch.name + _LOCK)
+
+
+def _remove(scratch: Path) -> None:
+    scratch.unlink(missing_ok=True)
+    _lock_of(scratch).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -169,13 +229,13 @@ def read_document(path: Path) -> Any:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path to write, which takes the place of `path` only if the block succeeds."""
-    from recov_env._util.scratch import scratch_beside  # most commands write no file
+    pass  # most commands write no file
 
     if path.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with scratch_beside(path) as scratch:
+        with _scratch_beside(path) as scratch:
             yield scratch
             scratch.replace(path)
     except OSError as error:

@@ -10,7 +10,7 @@ from typer import Option
 from recov_env._util.errors import real_number
 from recov_env.cli import options
 from recov_env.core import defaults
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 
 _WAITS = "Your present setting: the seconds before each retry, such as 1,2,4. Empty for no retry."
 _TOOLS = "Effects and helpers: YAML as for proxy, or a .py file as for live."
@@ -22,12 +22,12 @@ def _term(text: str, default: float | str) -> Any:
     return Option(help=text, show_default=default if isinstance(default, str) else f"{default:g}")
 
 
-_DEADLINE = _term("Seconds from a first error.", Terms.deadline)
-_TICK = _term("Time is counted in this many seconds.", Terms.tick)
-_TIME_COST = _term("Of waiting until the deadline.", Terms.time_cost)
-_CALL_COST = _term("Of a call; a delivery earns 1.", Terms.call_cost)
-_FALLBACK_COST = _term("Of a call to a fallback.", Terms.fallback_cost)
-_HARM = _term("Of a harmful outcome.", f"{Terms.harm:g}, or {defaults.HARM:g} in the playbook")
+_DEADLINE = _term("Seconds from a first error.", Costs.deadline)
+_TICK = _term("Time is counted in this many seconds.", Costs.tick)
+_TIME_COST = _term("Of waiting until the deadline.", Costs.time_cost)
+_CALL_COST = _term("Of a call; a delivery earns 1.", Costs.call_cost)
+_FALLBACK_COST = _term("Of a call to a fallback.", Costs.fallback_cost)
+_HARM = _term("Of a harmful outcome.", f"{Costs.harm:g}, or {defaults.HARM:g} in the playbook")
 _TASKS = _term("For the playbook: a suite's name or a task file.", defaults.TASKS)
 _SPLIT = _term("Of those tasks: train, test or all.", "train")
 _EFFORT = _term("What spending the whole budget costs.", defaults.EFFORT)
@@ -61,11 +61,11 @@ def advise(
 ) -> None:
     """Print a schedule for each tool, or a playbook for tasks, beside your retry setting."""
     from recov_env.cli import advise_display, display, results
-    from recov_env.core.noise_files import load_noise
+    from recov_env.core.noise import load_noise
 
-    terms = _given(deadline=deadline, tick=tick, time_cost=time_cost, call_cost=call_cost)
-    terms |= _given(fallback_cost=fallback_cost)
-    for_tools = _given(per_tool=per_tool or None, tools=tools, effect=effect or None) | terms
+    costs = _given(deadline=deadline, tick=tick, time_cost=time_cost, call_cost=call_cost)
+    costs |= _given(fallback_cost=fallback_cost)
+    for_tools = _given(per_tool=per_tool or None, tools=tools, effect=effect or None) | costs
     env = _given(tasks=tasks, split=split, budget=budget, effort=effort)
     for_tasks = env | _given(task=task, current=current, wait_seconds=wait_seconds)
     if for_tools and for_tasks:
@@ -78,13 +78,12 @@ def advise(
         result |= _playbook(env, task, current, waits, wait_seconds, prints=not json)
     is_fitted = profile.tools or profile.outage_seconds or profile.retry_after_seconds
     if for_tools or (is_fitted and not for_tasks):
-        from recov_env.live.advice.declared import declared_tools
-        from recov_env.live.advice.per_tool import advise_tools
+        from recov_env.advice.incidents.per_tool import advise_tools, declared_tools
 
         with redirect_stdout(sys.stderr), results.no_exit():
             effects = options.pairs("--effect", effect, "refund=write")
             declared = declared_tools(profile, tools, effects)
-        result |= advise_tools(profile, declared, Terms(**terms | _given(harm=harm)), waits)
+        result |= advise_tools(profile, declared, Costs(**costs | _given(harm=harm)), waits)
         if not json:
             if not for_tools:
                 print("\nFor each tool, in seconds (--per-tool prints this part alone):\n")
@@ -101,10 +100,11 @@ def _playbook(
     wait_seconds: float | None,
     prints: bool,
 ) -> dict[str, Any]:
+    from recov_env.advice.plans import baseline, wording
+    from recov_env.advice.plans.playbook import distil
+    from recov_env.advice.plans.wording import long_waits
     from recov_env.cli import advise_display
     from recov_env.envs.settings import Settings
-    from recov_env.live.advice import baseline, long_waits, wording
-    from recov_env.live.advice.distilling import distil
 
     settings = Settings.of(**env | {"split": "all"}).only(task) if task else Settings.of(**env)
     wait_seconds = settings.noise.seconds_per_wait(wait_seconds)
@@ -116,7 +116,7 @@ def _playbook(
     playbook, report = distil(settings)
     built_in = baseline.measure_built_in(settings)
     tools = (step.tool for each in settings.tasks for step in each.steps)
-    instead = long_waits.long_waits(settings.noise, tools, wait_seconds)
+    instead = long_waits(settings.noise, tools, wait_seconds)
     rules = wording.rules(playbook, wait_seconds, instead)
     notes = [*wording.if_beaten(report.err, built_in.err), *wording.notes(wait_seconds, instead)]
     reports = {"playbook": report, "built_in": built_in, "current": present}

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from recov_env._util.errors import printable
-from recov_env.core.incidents.terms import HELPER_ROLES
+from recov_env.core.incidents.costs import HELPER_ROLES
 
 if TYPE_CHECKING:
-    from recov_env.evaluation.report import Report
+    from recov_env.evaluation.plans.report import Report
 
 _LEAST_GAIN = 0.001  # per incident, for it to be printed
 _HOW_TO_READ = """\
@@ -22,7 +22,7 @@ and a duplicate write costs {harm:g}. The guard, recov_env.live.guard, never ris
 
 
 def print_playbook(rules: Sequence[str], reports: Sequence["Report"], notes: Sequence[str]) -> None:
-    from recov_env.live.advice.wording import SPARE
+    from recov_env.advice.plans.wording import SPARE
 
     print(f"Follow the first rule that applies. {SPARE}\n")
     print("\n".join(f"{number:2}. {rule}" for number, rule in enumerate(rules, 1)), end="\n\n")
@@ -33,7 +33,7 @@ def print_playbook(rules: Sequence[str], reports: Sequence["Report"], notes: Seq
 
 
 def print_tools(advice: Mapping[str, Any]) -> None:
-    from recov_env.live.advice.tenacity_setting import PRELUDE
+    from recov_env.advice.incidents.tenacity_setting import PRELUDE
 
     if advice["tools"]:
         print(_HOW_TO_READ.format(**advice["terms"]), end="\n\n")

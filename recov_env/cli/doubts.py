@@ -29,14 +29,14 @@ def doubts(
     """List the writes that a guard has left in doubt, and settle them."""
     from recov_env._util.errors import printable
     from recov_env.cli import display
-    from recov_env.guard import settling
+    from recov_env.guard.doubts import existing_journal, listed, settle
 
-    opened = settling.existing_journal(journal)
+    opened = existing_journal(journal)
     if opened and (landed or not_landed):
-        settling.settle(opened, landed or (), not_landed or ())
+        settle(opened, landed or (), not_landed or ())
     elif landed or not_landed:
         raise ValueError("there is no journal yet, and so no doubt to settle")
-    rows = settling.listed(opened) if opened else []
+    rows = listed(opened) if opened else []
     if json:
         display.print_json(rows)
     elif not rows:

@@ -1,6 +1,6 @@
 """`recov eval`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -45,48 +45,31 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Measure policies on the same episodes, and compare each with the first."""
-    from recov_env.cli import display, live_display, report_display, results
-    from recov_env.envs.incident_settings import incident_env_of
+    from recov_env.cli import display, results
     from recov_env.evaluation import comparing
-    from recov_env.evaluation.evaluating import Evaluation, refuse_plan_options
+    from recov_env.evaluation.evaluating import evaluation_of
     from recov_env.evaluation.gate import Gate
-    from recov_env.evaluation.incidents import IncidentEvaluation
-    from recov_env.policies.incidents import env_trained_on, read_any
-    from recov_env.policies.loading import load_policy
 
     if aggregate and len(policies) < 2:
         raise ValueError("--aggregate needs at least 2 policies, one for each training seed")
-    split = arguments["split"]
-    given = options.for_either_env(
-        arguments, noise, tool, tasks=tasks, observation=observation, harm=harm, deadline=deadline
-    )
+    split = None if arguments["split"] == "test" else arguments["split"]
+    own = {"tasks": tasks, "observation": observation, "harm": harm, "deadline": deadline}
     with display.progress_bar() as bar, results.no_exit():
-        read = list(map(read_any, policies))
-        evaluation: Any
-        if incident_id := incident_env_of(env_id, given, map(env_trained_on, read)):
-            refuse_plan_options(
-                exact=exact, chat=chat, wait_seconds=wait_seconds, split=split != "test"
-            )
-            evaluation = IncidentEvaluation.of(incident_id, given, episodes, seed, pool, resume)
-            loaded = list(map(evaluation.load, read))
-        else:
-            evaluation = Evaluation.of(
-                given | {"split": split},
-                episodes,
-                seed,
-                exact,
-                env_id,
-                guided=guided,
-                wait_seconds=wait_seconds,
-                workers=pool,
-                resume=resume,
-            )
-            loaded = [load_policy(policy, chat) for policy in read]
-            evaluation = evaluation.suited_to(loaded)
+        evaluation, loaded = evaluation_of(
+            policies,
+            env_id,
+            options.for_either_env(arguments, noise, tool, split=split, **own),
+            episodes,
+            seed,
+            exact=exact,
+            chat=chat,
+            guided=guided,
+            wait_seconds=wait_seconds,
+            workers=pool,
+            resume=resume,
+        )
         names = [policy.name for policy in loaded]
-        gate = Gate.of(max_err, baseline, out, names, evaluation.described(names))
-        job = bar.add_task("evaluating", total=len(loaded) * (evaluation.episodes or 1))
+        gate = Gate.of(max_err, baseline, out, names, evaluation.described(loaded))
+        job = bar.add_task("evaluating", total=len(loaded) * (1 if exact else episodes))
         reports = evaluation.run(loaded, out, wandb, lambda count: bar.advance(job, count))
-    means = [comparing.aggregate(reports)] if aggregate else []
-    printing = live_display if incident_id else report_display
-    results.conclude(reports, gate, json, printing.print_reports, means)
+    results.conclude(reports, gate, json, [comparing.aggregate(reports)] if aggregate else [])

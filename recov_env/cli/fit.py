@@ -49,8 +49,8 @@ def fit(
 ) -> None:
     """Estimate a noise profile, overall and for each tool, from a log of tool calls."""
     from recov_env.cli import display
-    from recov_env.core.noise_files import load_noise, write_noise
-    from recov_env.live.fitting.profile import fit_profile
+    from recov_env.core.noise import load_noise, write_noise
+    from recov_env.logs.fitting.profile import fit_profile
 
     options.refuse_overwriting(out, *logs, base, rules)
     noise = load_noise(options.parse_noise(base))

@@ -88,7 +88,7 @@ def grpo(
 
 def _on_live_tools(recipe: "GrpoRecipe", arguments: options.Env, seed: int) -> "Objective":
     from recov_env.core import defaults
-    from recov_env.core.noise_files import load_noise
+    from recov_env.core.noise import load_noise
     from recov_env.integrations.trl import trainer_arguments
     from recov_env.training.grpo.training import Objective
 

@@ -27,8 +27,8 @@ def import_tasks(
 ) -> None:
     """Turn a benchmark, or your own transcripts or traces, into a task file."""
     from recov_env.cli import display
-    from recov_env.tasks.importers.formats import import_to_file
-    from recov_env.tasks.importers.plans import Import
+    from recov_env.tasks.plans.importers.formats import import_to_file
+    from recov_env.tasks.plans.importers.plans import Import
 
     options.refuse_overwriting(out, path)
     result = Import(fallbacks, checks, seed, options.pairs("--effect", effect, "TOOL=read"))

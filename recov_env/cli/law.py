@@ -37,8 +37,7 @@ def law(
 ) -> None:
     """Test whether the Efficiency Score predicts post-failure regret to within 0.05."""
     from recov_env.cli import display
-    from recov_env.studies.law.conditions import conditions
-    from recov_env.studies.law.sweep import Sweep
+    from recov_env.studies.law.sweep import Sweep, conditions
 
     grid = conditions(noise or (), fault or (), budget or ())
     sweep = Sweep(tasks or (), arguments | {"split": split}, grid, episodes, seed, resume)
@@ -55,19 +54,18 @@ def law(
 
 def _print_verdicts(cells: Sequence[dict[str, Any]]) -> None:
     from recov_env.cli import display
-    from recov_env.studies.law import verdicts
-    from recov_env.studies.law.cells import CAVEAT, TOLERANCE
+    from recov_env.studies.law.cells import CAVEAT, TOLERANCE, by_benchmark, by_policy, verdict
 
     console = display.open_console()
     console.print(f"The law holds where |observed − (ES of the oracle − ES)| ≤ {TOLERANCE}.\n")
-    for title, group in verdicts.by_benchmark(cells).items():
-        whole = verdicts.verdict(title, group)
+    for title, group in by_benchmark(cells).items():
+        whole = verdict(title, group)
         untested = f", and {whole.no_faults} met no fault" if whole.no_faults else ""
         summary = f"holds in {whole.holds} cells and breaks in {whole.breaks}{untested}"
         console.print(printable(f"{title}: {summary}"), style="bold")
         console.print(f"1 − ES, which needs no oracle, is as close in {whole.oracle_free_holds}.")
         table = display.plain_table("policy", "holds", "worst residual", "at", "main source")
-        for each in verdicts.by_policy(group):
+        for each in by_policy(group):
             worst = (
                 (f"{each.worst['residual']:+.3f}", each.worst["condition"]) if each.worst else "--"
             )

@@ -1,7 +1,7 @@
 """`recov live`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from typer import Argument, Option
 
@@ -62,12 +62,13 @@ def live(
     json: options.Json = False,
 ) -> None:
     """Score agents on real tools, with faults injected, and compare each with the first."""
-    from recov_env.cli import display, live_display, results
+    from recov_env.cli import display, results
     from recov_env.evaluation.gate import Gate
+    from recov_env.evaluation.incidents.report import LiveReport
     from recov_env.live.agents import load_agent
     from recov_env.live.evaluating import LiveEvaluation
     from recov_env.live.tools_file import FileTools
-    from recov_env.tasks.live_loading import load_tools
+    from recov_env.tasks.live.loading import load_tools
 
     if name and len(name) != len(agents):
         raise ValueError(f"give one --name for each agent, not {len(name)} for {len(agents)}")
@@ -77,14 +78,16 @@ def live(
     with display.progress_bar() as bar, results.no_exit():
         file = FileTools.read(Path(tools), prompt) if is_file else None
         source = file or load_tools(tools, prompt, split)
-        claims, means = (file.claims_success, file.means()) if file else (None, {})
-        evaluation = LiveEvaluation(source, settings, episodes, claims, concurrency, pool, resume)
+        claims, specs = (file.claims_success, file.specs()) if file else (None, {})
+        evaluation = LiveEvaluation(
+            source, settings, episodes, claims, concurrency, workers=pool, resume=resume
+        )
         given = [file.sharing(agent) if file else agent for agent in agents]
         loaded = [load_agent(agent, agent_timeout) for agent in given]
-        names = name or [evaluation.name_of(agent) for agent in loaded]
-        described = settings.described(episodes, source.to_dict())
-        gate = Gate.of(max_err, baseline, out, names, described, max_duplicates)
-        gate.require_same_tools(means, claims is not None)
+        names = evaluation.names_of(loaded, name)
+        gate = Gate.of(max_err, baseline, out, names, evaluation.described(loaded), max_duplicates)
+        for earlier in cast(list[LiveReport], gate.baselines):
+            earlier.require_as_baseline(specs, claims is not None)
         job = bar.add_task("evaluating", total=len(loaded) * episodes)
-        reports = evaluation.run(loaded, names, out, wandb, lambda count: bar.advance(job, count))
-    results.conclude(reports, gate, json, live_display.print_reports)
+        reports = evaluation.run(loaded, out, wandb, lambda count: bar.advance(job, count), names)
+    results.conclude(reports, gate, json)

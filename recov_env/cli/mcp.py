@@ -27,7 +27,7 @@ def mcp(
     require("mcp", "mcp")
     from recov_env.integrations.mcp.host import hosting
     from recov_env.integrations.mcp.server import serve
-    from recov_env.tasks.live_loading import load_tools
+    from recov_env.tasks.live.loading import load_tools
 
     with hosting(load_tools(tools, split=split), settings, episodes, name, out) as host:
         print(printable(f"Serving on stdio; the run is in {out.resolve()}"), file=sys.stderr)

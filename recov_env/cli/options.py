@@ -13,7 +13,7 @@ from typer import Option
 
 from recov_env._util.workers import Workers
 from recov_env.core import defaults
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 
 if TYPE_CHECKING:
     from recov_env.envs.live.settings import Clock, LiveSettings
@@ -35,7 +35,7 @@ Tool = Annotated[
 ]
 Deadline = Annotated[
     float | None,
-    Option(help="For an incident env: seconds from the error.", show_default=f"{Terms.deadline:g}"),
+    Option(help="For an incident env: seconds from the error.", show_default=f"{Costs.deadline:g}"),
 ]
 EnvNoise = Annotated[
     str | None,
@@ -109,12 +109,12 @@ def _live_settings(
         ),
     ] = None,
     turn_seconds: Annotated[float, Option(help="What a turn takes on the virtual clock.")] = 0,
-    deadline: Annotated[float, Option(help="Seconds from a first error.")] = Terms.deadline,
-    tick: Annotated[float, Option(help="Time is counted in this many seconds.")] = Terms.tick,
-    time_cost: Annotated[float, Option(help="Of waiting until the deadline.")] = Terms.time_cost,
-    call_cost: Annotated[float, Option(help="Of a call; a delivery earns 1.")] = Terms.call_cost,
-    fallback_cost: Annotated[float, Option(help="Of a call to a fallback.")] = Terms.fallback_cost,
-    harm: Harm = Terms.harm,
+    deadline: Annotated[float, Option(help="Seconds from a first error.")] = Costs.deadline,
+    tick: Annotated[float, Option(help="Time is counted in this many seconds.")] = Costs.tick,
+    time_cost: Annotated[float, Option(help="Of waiting until the deadline.")] = Costs.time_cost,
+    call_cost: Annotated[float, Option(help="Of a call; a delivery earns 1.")] = Costs.call_cost,
+    fallback_cost: Annotated[float, Option(help="Of a call to a fallback.")] = Costs.fallback_cost,
+    harm: Harm = Costs.harm,
     name_remedies: Annotated[
         bool, Option("--name-remedies", help="Tell the agent what fallbacks and checks are for.")
     ] = False,
@@ -123,13 +123,13 @@ def _live_settings(
     ] = False,
     priors: Annotated[bool, Option(help="Tell the agent how faults tend to behave.")] = True,
 ) -> "LiveSettings":
-    from recov_env.core.noise_files import load_noise
+    from recov_env.core.noise import load_noise
     from recov_env.envs.live.settings import LiveSettings
 
-    terms = Terms(deadline, tick, time_cost, call_cost, fallback_cost, harm)
+    costs = Costs(deadline, tick, time_cost, call_cost, fallback_cost, harm)
     faults, timing = load_noise(parse_noise(noise)), cast("Clock | None", clock)
     return LiveSettings(
-        terms, faults, seed, inject, timing, turn_seconds, name_remedies, guarded, priors
+        costs, faults, seed, inject, timing, turn_seconds, name_remedies, guarded, priors
     )
 
 

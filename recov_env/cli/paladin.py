@@ -16,7 +16,7 @@ from recov_env.core import defaults
 
 if TYPE_CHECKING:
     from recov_env.envs.live.settings import LiveSettings
-    from recov_env.studies.paladin.corpus_file import Trajectories
+    from recov_env.studies.paladin.data import Trajectories
 
 paladin = typer.Typer(rich_markup_mode=None)
 
@@ -71,8 +71,7 @@ def data(
 ) -> None:
     """Write trajectories in which the oracle recovers from injected faults."""
     from recov_env.envs.settings import Settings
-    from recov_env.policies.exemplars.bank import load_bank
-    from recov_env.policies.exemplars.retrieval import Retriever
+    from recov_env.policies.exemplars.retrieval import Retriever, load_bank
     from recov_env.studies.paladin.data import Corpus
 
     options.refuse_overwriting(out, tasks, arguments["noise"], bank, teacher, player)
@@ -106,10 +105,9 @@ def live_data(
     json: options.Json = False,
 ) -> None:
     """Write trajectories in which the oracle recovers on real tools, as in recov live."""
-    from recov_env.policies.exemplars.bank import load_bank
-    from recov_env.policies.exemplars.retrieval import Retriever
+    from recov_env.policies.exemplars.retrieval import Retriever, load_bank
     from recov_env.studies.paladin.live_data import LiveCorpus
-    from recov_env.tasks.suites.live.source import load_suite
+    from recov_env.tasks.live.suites.source import load_suite
 
     options.refuse_overwriting(out, bank, player)
     suite, retriever = load_suite(tools, "train"), Retriever(load_bank(bank), retrieval)
@@ -119,7 +117,7 @@ def live_data(
 
 def _write(trajectories: "Trajectories", count: int, out: Path, pool: Workers, json: bool) -> None:
     from recov_env.cli import display
-    from recov_env.studies.paladin.corpus_file import write_corpus
+    from recov_env.studies.paladin.data import write_corpus
 
     with display.progress_bar() as bar:
         job = bar.add_task("trajectories", total=count)
@@ -207,10 +205,10 @@ def compare(
 ) -> None:
     """Compare agents on the same episodes by PALADIN's metrics, each paired with the first."""
     from recov_env.cli import display, paladin_display
-    from recov_env.evaluation.evaluating import Evaluation
+    from recov_env.evaluation.plans.evaluation import PlanEvaluation
     from recov_env.studies.paladin import comparison
 
-    evaluation = Evaluation.of(arguments, episodes, seed, workers=pool)
+    evaluation = PlanEvaluation.of(arguments, episodes, seed, workers=pool)
     with display.progress_bar() as bar:
         agents = comparison.contestants(policies)
         job = bar.add_task("evaluating", total=len(agents) * episodes)

@@ -23,7 +23,7 @@ def play(
     episode: Annotated[int, Option(help="Which episode of that seed.")] = 0,
 ) -> None:
     """Play an episode, and see each move's regret."""
-    from recov_env.core.engine.engine import best_actions
+    from recov_env.core.plans.engine.engine import best_actions
     from recov_env.envs.single import ToolRecoveryEnv
 
     arguments |= {"tasks": tasks, "split": split}

@@ -12,10 +12,10 @@ from typer import Argument, Context, Exit, Option
 
 from recov_env._util.errors import printable, require
 from recov_env.cli import options
-from recov_env.core.incidents.terms import Terms, TermsArguments
+from recov_env.core.incidents.costs import CostArguments, Costs
 
 if TYPE_CHECKING:
-    from recov_env.live.proxy.serving import Server
+    from recov_env.integrations.mcp.proxy.serving import ServerAddress
 
 _GUARD_DEADLINE = 45  # seconds. Many clients stop waiting for a call after 60.
 _TIMEOUT = 300  # seconds, as in the MCP SDK's own client
@@ -81,12 +81,12 @@ def proxy(
         float | None,
         Option(
             help="Seconds from a first error.",
-            show_default=f"{Terms.deadline:g}, or {_GUARD_DEADLINE} with --guard",
+            show_default=f"{Costs.deadline:g}, or {_GUARD_DEADLINE} with --guard",
         ),
     ] = None,
     tick: Annotated[
         float | None,
-        Option(help="Time is counted in this many seconds.", show_default=f"{Terms.tick:g}"),
+        Option(help="Time is counted in this many seconds.", show_default=f"{Costs.tick:g}"),
     ] = None,
     *,
     settings: options.Live,
@@ -94,20 +94,20 @@ def proxy(
     """Score an MCP client by injecting faults in front of its server, or --guard the server."""
     from recov_env.core.classifier import Classifier
     from recov_env.guard.journal.locating import journal_at, location_of
-    from recov_env.live.proxy.guards import GuardSettings
-    from recov_env.live.proxy.serving import GuardingProxy, Proxy, scope_of
-    from recov_env.live.proxy.tool_file import ToolFile
+    from recov_env.integrations.mcp.proxy.declarations import ToolFile
+    from recov_env.integrations.mcp.proxy.guards import GuardSettings
+    from recov_env.integrations.mcp.proxy.serving import GuardingProxy, Proxy, scope_of
 
     _refuse_a_mix_up([each for each in context.params if _was_given(context, each)])
     server = _server(command, url, header_env or [], timeout)
     file, classifier = ToolFile.read(tools) if tools else ToolFile(), Classifier.of(rules)
-    settings = dataclasses.replace(settings, terms=_timed(settings.terms, deadline, tick, guard))
+    settings = dataclasses.replace(settings, costs=_timed(settings.costs, deadline, tick, guard))
     if guard:
         guarding = GuardSettings(
             settings, classifier, location_of(journal), scope_of(server, scope)
         )
         journal_at(guarding.journal)  # a missing driver is reported now, and not at a first write
-        _say(f"guarding, for up to {settings.terms.deadline:g} s a call; no faults are injected")
+        _say(f"guarding, for up to {settings.costs.deadline:g} s a call; no faults are injected")
         with _decisions_shown():
             raise Exit(GuardingProxy(guarding, file).serve(server))
     served = Proxy(settings, file, controls, name, out, _warn, classifier)
@@ -118,9 +118,9 @@ def proxy(
 
 def _server(
     command: list[str] | None, url: str | None, headers: list[str], timeout: float
-) -> "Server":
+) -> "ServerAddress":
     if command and url is None:
-        from recov_env.live.proxy.process import StdioServer
+        from recov_env.integrations.mcp.proxy.process import StdioServer
 
         return StdioServer(command)
     if url is None:
@@ -128,7 +128,7 @@ def _server(
     if command:
         raise ValueError("give a COMMAND or --url, and not both")
     require("mcp", "mcp", "httpx2")
-    from recov_env.live.proxy.http.server import HttpServer, headers_from
+    from recov_env.integrations.mcp.proxy.http.server import HttpServer, headers_from
 
     return HttpServer(url, headers_from(headers), timeout, _warn)
 
@@ -157,14 +157,14 @@ def _refuse_a_mix_up(given: list[str]) -> None:
         raise ValueError("--rules is for a guard, so give --guard too")
 
 
-def _timed(terms: Terms, deadline: float | None, tick: float | None, is_guard: bool) -> Terms:
+def _timed(costs: Costs, deadline: float | None, tick: float | None, is_guard: bool) -> Costs:
     """A score needs a deadline of whole ticks, and a guard takes any."""
-    arguments = dataclasses.asdict(terms)
+    arguments = dataclasses.asdict(costs)
     del arguments["tick"]
     arguments |= {"deadline": _GUARD_DEADLINE} if is_guard else {}
     given = {"deadline": deadline, "tick": tick}
     arguments |= {name: value for name, value in given.items() if value is not None}
-    return (Terms.fitted if is_guard else Terms.of)(cast(TermsArguments, arguments))
+    return (Costs.fitted if is_guard else Costs.of)(cast(CostArguments, arguments))
 
 
 class _Said(logging.Handler):

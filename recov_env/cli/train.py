@@ -49,12 +49,12 @@ def train(
     """Train with Stable-Baselines3, and save the model, checkpoints and the learning curve."""
     require("train", "stable_baselines3", "sb3_contrib")
     tracking.check_wandb(wandb)
-    from recov_env.cli import display, live_display, report_display
+    from recov_env.cli import display, results
     from recov_env.envs.incident_settings import VERSIONS
     from recov_env.evaluation.comparing import aggregate
-    from recov_env.training import training
-    from recov_env.training.recipe import DEFAULT_RECIPE, INCIDENT_RECIPE, Recipe
-    from recov_env.training.seeds import train_seeds
+    from recov_env.training.sb3 import training
+    from recov_env.training.sb3.recipe import DEFAULT_RECIPE, INCIDENT_RECIPE, Recipe
+    from recov_env.training.sb3.training import train_seeds
 
     usual = INCIDENT_RECIPE if tool or env_id in VERSIONS else DEFAULT_RECIPE
     chosen = Recipe.read(recipe or usual).changed(
@@ -64,7 +64,6 @@ def train(
     arguments = options.for_either_env(
         arguments, noise, tool, tasks=tasks, split=split, harm=harm, deadline=deadline
     )
-    printing: Any = live_display if chosen.env_id in VERSIONS else report_display
     reports: Sequence[Any]
     whole_number("seeds", seeds, 1, 10_000)
     if (seeds == 1 and pool.is_parallel) or (seeds > 1 and out is None):
@@ -76,14 +75,14 @@ def train(
         else:
             trained = train_seeds(chosen, range(seed, seed + seeds), arguments, out, wandb, pool)
             reports = list(bar.track(trained, seeds, description=chosen.algorithm))
-    mean = aggregate(list[Any](reports)) if seeds > 1 else None
+    mean = aggregate(reports) if seeds > 1 else None
     if json:
         result = {"out": str(out), "reports": [report.to_dict() for report in reports]}
         display.print_json(result | ({"mean": mean.to_dict()} if mean else {}))
     elif mean:
-        printing.print_reports(reports, [mean])
+        results.print_reports(reports, [mean])
     else:
-        printing.print_reports(reports)
+        results.print_reports(reports)
         print(f"\nModel: {out / 'model.zip'}\nCurve: {out / 'curve.png'}")
 
 

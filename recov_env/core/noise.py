@@ -1,14 +1,18 @@
-"""How often each fault strikes a tool, and what follows from it."""
+"""Noise: how often each fault strikes a tool and what follows from it, and its file."""
 
 import itertools
 import math
+import numbers
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, cast
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from recov_env._util.errors import brief
-from recov_env._util.schema import Name, Probability, Schema
+from recov_env._util.errors import brief, real_number
+from recov_env._util.files import StrPath, read_document, write_json
+from recov_env._util.schema import Name, Probability, Schema, without_version
 from recov_env.core import defaults
 from recov_env.core.fault_kinds import EVENT_NAMES, FAULT_TABLE, FAULTS
 
@@ -20,6 +24,10 @@ _MOST_REPEATS = 8  # entries in `repeats`
 
 # What a noise level of 1 means. The visible faults sum to 1.
 _LEVEL_SHARES = {EVENT_NAMES[fault]: FAULT_TABLE[fault].share for fault in FAULTS} | {"stale": 0.25}
+
+NoiseArgument = float | StrPath | Mapping[str, Any]
+
+NOISE_VERSION = 1
 
 
 class Rates(NamedTuple):
@@ -113,9 +121,9 @@ def _whole(points: Points) -> Points:
 def _checked(rates: Rates) -> Rates:
     if rates.fault_rate > 1 + _ROUNDING:
         visible = zip(rates._fields, rates.visible, strict=False)
-        terms = " + ".join(f"{name} {rate:g}" for name, rate in visible if rate)
+        costs = " + ".join(f"{name} {rate:g}" for name, rate in visible if rate)
         raise ValueError(
-            f"the visible fault rates must sum to at most 1, not {rates.fault_rate:.10g} ({terms})"
+            f"the visible fault rates must sum to at most 1, not {rates.fault_rate:.10g} ({costs})"
         )
     return rates
 
@@ -203,3 +211,33 @@ class Noise(NoiseEntries):
     def incident_rates(self, tool: str) -> IncidentRates:
         names, own = IncidentRates._fields, self.tools.get(tool, self)
         return IncidentRates(**self.entries(names) | own.entries(names))
+
+
+def load_noise(noise: NoiseArgument) -> Noise:
+    if isinstance(noise, str | os.PathLike):
+        if not Path(noise).exists():
+            raise ValueError(
+                f"noise must be a level from 0 to 1, a mapping or a file's path, "
+                f"and there is no file {str(noise)!r}"
+            )
+        return _parse_noise(read_document(Path(noise)), str(noise))
+    return _parse_noise(noise, "noise")
+
+
+def write_noise(path: Path, entries: Mapping[str, Any]) -> None:
+    """Write a noise file, unless it would be refused when it is used."""
+    noise = Noise.parse(entries, f"cannot write {path}")
+    for tool in noise.tools:
+        try:
+            noise.rates(tool)
+        except ValueError as error:
+            raise ValueError(f"cannot write {path}: for the tool {brief(tool)}, {error}") from None
+    write_json(path, {"version": NOISE_VERSION, **entries})
+
+
+def _parse_noise(noise: object, where: str) -> Noise:
+    if isinstance(noise, Mapping | Noise):
+        return Noise.parse(without_version(noise, NOISE_VERSION, where), where)
+    if not isinstance(noise, numbers.Real):
+        raise ValueError(f"{where} must be a level from 0 to 1 or a mapping, not {brief(noise)}")
+    return Noise.at_level(real_number(where, noise, 0, 1))

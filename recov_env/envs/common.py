@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 from recov_env._util.errors import brief, unknown, whole_number
 from recov_env.core.actions import ACTIONS
-from recov_env.core.engine.records import NONE
-from recov_env.core.mdp import observation
-from recov_env.core.mdp.views import VIEWS
+from recov_env.core.plans import observation
+from recov_env.core.plans.engine.records import NONE
+from recov_env.core.plans.views import VIEWS
 from recov_env.envs.settings import Settings
 
 RESET_OPTIONS = ("task", "episode")

@@ -7,12 +7,11 @@ import gymnasium as gym
 from gymnasium.error import ResetNeeded
 
 from recov_env._util.errors import checked_seed
-from recov_env.core.engine.records import NONE, Flags, Floats, Records
 from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.outcomes import OUTCOME_NAMES, Outcome
+from recov_env.core.plans.engine.records import NONE, Flags, Floats, Records
 from recov_env.envs import common, display, rendering
-from recov_env.envs.adjustable import Adjustable
-from recov_env.envs.settings import EnvArguments, Settings
+from recov_env.envs.settings import Adjustable, EnvArguments, Settings
 
 Obs = TypeVar("Obs")
 

@@ -12,11 +12,11 @@ from recov_env._util.errors import brief, checked_seed, one_of, unknown
 from recov_env.core.actions import ACTIONS, Action, checked_action
 from recov_env.core.fault_kinds import EVENT_NAMES
 from recov_env.core.incidents.cases import Problem, cases_of, draw_case, errors_of
+from recov_env.core.incidents.costs import MOST_CALLS, CostArguments
 from recov_env.core.incidents.incident import Incident
 from recov_env.core.incidents.oracle import Belief, Floats
 from recov_env.core.incidents.rules import VERSION, IncidentOutcome
-from recov_env.core.incidents.terms import MOST_CALLS, TermsArguments
-from recov_env.core.noise_files import NoiseArgument
+from recov_env.core.noise import NoiseArgument
 from recov_env.envs import display
 from recov_env.envs.incident_observation import FIELDS, Observation, action_mask, observe
 from recov_env.envs.incident_settings import IncidentArguments, IncidentSettings, ToolArgument
@@ -56,9 +56,9 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         reward: Literal["return", "regret"] = "return",
         render_mode: str | None = None,
         version: int = VERSION,
-        **terms: Unpack[TermsArguments],
+        **costs: Unpack[CostArguments],
     ) -> None:
-        self.settings = IncidentSettings.of(version, tool, noise, reward, **terms)
+        self.settings = IncidentSettings.of(version, tool, noise, reward, **costs)
         self._pays_regret = reward == "regret"
         self.render_mode = display.checked_render_mode(render_mode)
         self.observation_fields = FIELDS[self.settings.version]
@@ -87,7 +87,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
         kind, retry_after = incident.case.error
         if self.render_mode:
             hint = "" if retry_after is None else f", retry after {retry_after:g} s"
-            effect, self._lines = incident.problem.means.effect, []
+            effect, self._lines = incident.problem.spec.effect, []
             self._show(f"A call to a {effect} tool failed: {EVENT_NAMES[kind]}{hint}", False)
         obs = observe(incident.belief, self.settings.version)
         # A vector env takes an array's type from its first info, and an int's cannot hold the rest.
@@ -125,7 +125,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
             info["episode_regret"] = self._regret
             info["is_success"] = outcome is _SUCCESS
         if self.render_mode:
-            done = f"{tick * incident.problem.terms.tick:g} s: {Action(chosen).name}"
+            done = f"{tick * incident.problem.costs.tick:g} s: {Action(chosen).name}"
             self._show(f"{done} -> {info.get('outcome', event)}, regret {regret:.3f}", regret > 0)
         obs = observe(belief if terminated else incident.belief, self.settings.version)
         return obs, 0.0 - regret if self._pays_regret else reward, terminated, truncated, info

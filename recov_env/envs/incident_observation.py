@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from recov_env.core.actions import Action
 from recov_env.core.fault_kinds import EVENT_NAMES, FAULT_TABLE, OPAQUE_CAUSES
-from recov_env.core.incidents.case_list import CaseList, Floats
 from recov_env.core.incidents.cases import NEVER
-from recov_env.core.incidents.oracle import PAGE, Belief, ValueTable
-from recov_env.core.incidents.terms import HELPER_ROLES, ToolEffect
+from recov_env.core.incidents.costs import HELPER_ROLES, ToolEffect
+from recov_env.core.incidents.oracle import PAGE, Belief, CaseList, Floats, ValueTable
 
 Observation = NDArray[np.float32]
 
@@ -96,22 +95,22 @@ class _Facts(NamedTuple):
 
 @functools.lru_cache(maxsize=2**13)
 def _costs(table: ValueTable) -> Observation:
-    terms = table.problem.terms
-    entries = {name: _squashed(getattr(terms, name)) for name in _COSTS}
-    entries["log.wait_cost"] = _on_log_scale(terms.time_cost / terms.ticks, 1e-4, 0.1)
-    entries["log.harm"] = _on_log_scale(terms.harm, 0.3, 100)
+    costs = table.problem.costs
+    entries = {name: _squashed(getattr(costs, name)) for name in _COSTS}
+    entries["log.wait_cost"] = _on_log_scale(costs.time_cost / costs.ticks, 1e-4, 0.1)
+    entries["log.harm"] = _on_log_scale(costs.harm, 0.3, 100)
     return _row(entries)
 
 
 @functools.lru_cache(maxsize=2**12)
 def _facts(listed: CaseList) -> _Facts:
-    (means, terms, _, _), cases = listed.problem, listed.cases
+    (spec, costs, _, _), cases = listed.problem, listed.cases
     shown = {
         f"error.{EVENT_NAMES[cases[0].error.kind]}": 1,
         "has_retry_after": cases[0].error.retry_after is not None,
-        f"effect.{means.effect}": 1,
-        **{f"has_{role}": getattr(means, role) for role in HELPER_ROLES},
-        "ticks": _squashed(terms.ticks / 60),
+        f"effect.{spec.effect}": 1,
+        **{f"has_{role}": getattr(spec, role) for role in HELPER_ROLES},
+        "ticks": _squashed(costs.ticks / 60),
     }
     fault, repeats, ends, settles, shared, landed = np.array(
         [(c.fault, c.repeats, c.ends, c.settles, c.shared, c.landed) for c in cases]
@@ -129,13 +128,13 @@ def _facts(listed: CaseList) -> _Facts:
         "never_settles": settles == NEVER,
     }
     names, holds = [f"chance.{name}" for name in hidden], np.array(list(hidden.values()), float)
-    return _Facts(_row(shown), names, holds, *np.minimum([ends, settles], terms.ticks + 1))
+    return _Facts(_row(shown), names, holds, *np.minimum([ends, settles], costs.ticks + 1))
 
 
 @functools.lru_cache(maxsize=2**15)
 def _page(listed: CaseList, subset: int, page: int) -> _Page:
-    facts, (means, terms, _, _) = _facts(listed), listed.problem
-    weights, last = listed.weights(subset), terms.ticks
+    facts, (spec, costs, _, _) = _facts(listed), listed.problem
+    weights, last = listed.weights(subset), costs.ticks
     chances, possible = weights / weights.sum(), weights > 0
     ticks = np.arange(page * PAGE, min(page * PAGE + PAGE, last + 1))
 
@@ -167,7 +166,7 @@ def _page(listed: CaseList, subset: int, page: int) -> _Page:
         entries.update(zip(names, curve[ahead] - curve[ticks], strict=True))
     # A chance of 1 in 100 matters where the harm is 30, so these are shown on a log scale too.
     small = {
-        "log.call_delivers": call - landed * (means.effect == "write"),
+        "log.call_delivers": call - landed * (spec.effect == "write"),
         "log.check_delivers": check,
         "log.landed": np.full(len(ticks), landed),
         "log.not_landed": np.full(len(ticks), 1 - landed),
@@ -181,7 +180,7 @@ def _page(listed: CaseList, subset: int, page: int) -> _Page:
     for name, values in entries.items():
         rows[:, _COLUMNS[name]] = values
     cures = [hidden[f"chance.needs_{role}"] > 0 for role in ("reauth", "inspect")]
-    masks = _masks(means.fallback, means.reauth and cures[0], means.inspect and cures[1])
+    masks = _masks(spec.fallback, spec.reauth and cures[0], spec.inspect and cures[1])
     return _Page(rows.clip(0, 1, out=rows), [masks[finds] for finds in (check > 0).tolist()])
 
 

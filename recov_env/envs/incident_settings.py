@@ -8,19 +8,18 @@ from typing import Any, Literal, Self, Unpack
 from recov_env._util.errors import brief, one_of, unknown, whole_number
 from recov_env._util.schema import Name, Schema
 from recov_env.core import defaults
-from recov_env.core.incidents import mixes
+from recov_env.core.incidents import stakes
 from recov_env.core.incidents.cases import Problem, cases_of
+from recov_env.core.incidents.costs import HELPER_ROLES, CostArguments, Costs, ToolEffect, ToolSpec
 from recov_env.core.incidents.rules import VERSION
-from recov_env.core.incidents.terms import HELPER_ROLES, Means, Terms, TermsArguments, ToolEffect
-from recov_env.core.noise import Noise, Seconds
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.noise import Noise, NoiseArgument, Seconds, load_noise
 
 ToolArgument = Mapping[str, Any] | Literal["varied"]
 
 VERSIONS = {f"ToolIncident-v{version}": version for version in range(VERSION + 1)}  # by env id
 
 
-class IncidentArguments(TermsArguments, total=False):
+class IncidentArguments(CostArguments, total=False):
     """The arguments of ToolIncident, and of `evaluate` and `make_sb3_env` on it.
 
     Attributes:
@@ -45,9 +44,9 @@ class _Tool(Schema):
     settles_within: Seconds | None = None
 
     @property
-    def means(self) -> Means:
+    def spec(self) -> ToolSpec:
         helpers = {role: bool(getattr(self, role)) for role in HELPER_ROLES}
-        return Means(self.effect, **helpers, settles_within=self.settles_within)
+        return ToolSpec(self.effect, **helpers, settles_within=self.settles_within)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,7 @@ class IncidentSettings:
     version: int
     tool: _Tool | None  # None for "varied", which ignores the noise and the terms
     noise: Noise
-    terms: Terms
+    costs: Costs
     reward: str
 
     @classmethod
@@ -65,13 +64,13 @@ class IncidentSettings:
         tool: ToolArgument | None = None,
         noise: NoiseArgument | None = None,
         reward: str = "return",
-        **terms: Unpack[TermsArguments],
+        **costs: Unpack[CostArguments],
     ) -> Self:
-        for name in terms.keys() - TermsArguments.__annotations__.keys():
+        for name in costs.keys() - CostArguments.__annotations__.keys():
             raise TypeError(unknown("argument", name, IncidentArguments.__annotations__))
-        version, checked = whole_number("version", version, 0, VERSION), Terms.of(terms)
+        version, checked = whole_number("version", version, 0, VERSION), Costs.of(costs)
         if isinstance(tool, str):
-            _check_varied(tool, version, [*([] if noise is None else ["noise"]), *terms])
+            _check_varied(tool, version, [*([] if noise is None else ["noise"]), *costs])
         given = {"effect": "write", "check": True} if tool is None else tool
         settings = cls(
             version,
@@ -93,14 +92,14 @@ class IncidentSettings:
         return list(VERSIONS)[self.version]
 
     @functools.cached_property
-    def mix(self) -> mixes.Mix:
+    def mix(self) -> stakes.Mix:
         if self.tool is None:
-            return mixes.varied()
-        problem = Problem.of(self.tool.means, self.terms, self.noise, self.tool.name)
+            return stakes.varied()
+        problem = Problem.of(self.tool.spec, self.costs, self.noise, self.tool.name)
         if self.version == 0:
             shapes = problem.shapes._replace(outage_landed=0, settle_seconds=((0, 1),))
             problem = problem._replace(shapes=shapes)
-        return mixes.only(problem)
+        return stakes.only(problem)
 
     def to_arguments(self) -> dict[str, Any]:
         """Arguments that give these settings again, and name no file."""
@@ -111,12 +110,12 @@ class IncidentSettings:
     def to_dict(self) -> dict[str, Any]:
         """As a report's settings. A term that is drawn has a list of its values."""
         if self.tool is None:
-            drawn = [dataclasses.asdict(each) for each in {p.terms for p in self.mix.shares}]
+            drawn = [dataclasses.asdict(each) for each in {p.costs for p in self.mix.shares}]
             values = {name: sorted({each[name] for each in drawn}) for name in drawn[0]}
             return {"tool": "varied"} | {n: v if v[1:] else v[0] for n, v in values.items()}
         helpers = {role: True for role in HELPER_ROLES if getattr(self.tool, role)}
         tool = self.tool.model_dump(exclude=set(HELPER_ROLES), exclude_defaults=True) | helpers
-        return {"tool": tool, "noise": self.noise.to_dict(()), **dataclasses.asdict(self.terms)}
+        return {"tool": tool, "noise": self.noise.to_dict(()), **dataclasses.asdict(self.costs)}
 
 
 def incident_env_of(

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self, SupportsIndex
 import numpy as np
 
 from recov_env.core.actions import checked_action
-from recov_env.core.engine.building import Problem
-from recov_env.core.engine.engine import Engine
-from recov_env.core.engine.records import LANE, Flags, Floats, Record, Records
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.mdp.observation import Observation
 from recov_env.core.outcomes import OUTCOME_NAMES
+from recov_env.core.plans.engine.building import PlanProblem
+from recov_env.core.plans.engine.engine import Engine
+from recov_env.core.plans.engine.records import LANE, Flags, Floats, Record, Records
+from recov_env.core.plans.observation import Observation
 
 _PLACE = ["tail", "state", "units"]  # all of a lane that bears on its future, apart from luck
 _RESULT = [*_PLACE, "shown", "event", "outcome"]
@@ -37,7 +37,7 @@ class ModelState:
 
     _place: tuple[int, ...]
     _pays_regret: bool
-    _problem: Problem = field(hash=False, repr=False)
+    _problem: PlanProblem = field(hash=False, repr=False)
     _engine: Engine = field(compare=False, repr=False)
 
     @classmethod

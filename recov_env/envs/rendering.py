@@ -4,12 +4,12 @@ from typing import Any
 
 from recov_env._util.errors import printable
 from recov_env.core.actions import Action
-from recov_env.core.engine.records import Records
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.mdp.situation import Situation, ToolStatus, describe
-from recov_env.core.mdp.world import FOR_EVER
 from recov_env.core.outcomes import OUTCOME_NAMES, Outcome
-from recov_env.core.task import Step
+from recov_env.core.plans.engine.records import Records
+from recov_env.core.plans.situation import Situation, ToolStatus, describe
+from recov_env.core.plans.task import Step
+from recov_env.core.plans.world import FOR_EVER
 from recov_env.envs.display import BAD, FAINT, GOOD, PLAIN, WARNING, Line, show
 from recov_env.envs.settings import Settings
 

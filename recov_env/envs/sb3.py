@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from recov_env._util.errors import checked_seed
-from recov_env.core.mdp.observation import Observation
+from recov_env.core.plans.observation import Observation
 from recov_env.envs.incident import ToolIncidentEnv
 from recov_env.envs.incident_settings import VERSIONS, incident_env_of
 from recov_env.envs.settings import EnvArguments, preset

@@ -1,4 +1,4 @@
-"""The arguments that every form of the environment takes, checked and resolved."""
+"""The arguments of the plan model's envs: checked, resolved, and open to a curriculum."""
 
 import functools
 import hashlib
@@ -17,16 +17,20 @@ from recov_env._util.errors import (
     whole_number,
 )
 from recov_env.core import defaults
-from recov_env.core.engine.building import Problem
-from recov_env.core.engine.engine import Engine, engine_for
-from recov_env.core.mdp.tails import Plan
-from recov_env.core.mdp.views import VIEWS
-from recov_env.core.mdp.world import shapes_of
-from recov_env.core.noise import IncidentRates, Noise, Rates
-from recov_env.core.noise_files import NoiseArgument, load_noise
-from recov_env.core.task import Step, Task
-from recov_env.tasks.loading import ALL_SUITES, OWN_NOISE_SUITES, TasksArgument, load_tasks
-from recov_env.tasks.task_file import task_line
+from recov_env.core.noise import IncidentRates, Noise, NoiseArgument, Rates, load_noise
+from recov_env.core.plans.engine.building import PlanProblem
+from recov_env.core.plans.engine.engine import Engine, engine_for
+from recov_env.core.plans.tails import Plan
+from recov_env.core.plans.task import Step, Task
+from recov_env.core.plans.views import VIEWS
+from recov_env.core.plans.world import shapes_of
+from recov_env.tasks.plans.loading import (
+    ALL_SUITES,
+    OWN_NOISE_SUITES,
+    TasksArgument,
+    load_tasks,
+    task_line,
+)
 
 _MOST_COST = 1e38  # observations, and rewards in SB3, are 32-bit floats
 
@@ -167,7 +171,7 @@ class Settings:
                     f"the observation {self.observation!r} cannot hold task {task.id!r}: {reason}"
                 )
         plans = tuple(map(Plan, shapes, budgets))
-        problem = Problem(plans, self.effort, self.harm, self.gamma, self.regret)
+        problem = PlanProblem(plans, self.effort, self.harm, self.gamma, self.regret)
         return engine_for(problem).showing(self.observation)
 
     @functools.cached_property
@@ -210,3 +214,52 @@ def _cost(argument: str, value: object) -> float:
     if (cost := real_number(argument, value, 0)) > _MOST_COST:
         raise ValueError(f"{argument} must be at most {_MOST_COST:g}, not {cost:g}")
     return cost
+
+
+class _Argument:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, env: "Adjustable | None", owner: type) -> Any:
+        return self if env is None else env._given[self._name]
+
+    def __set__(self, env: "Adjustable", value: Any) -> None:
+        change = {self._name: value}
+        settings = Settings.of(**cast(EnvArguments, env.settings.to_arguments() | change))
+        if self._name != "tasks":
+            settings = replace(settings, source=env.settings.source)
+        _ = settings.engine  # building it refuses a budget that is too small
+        env._settings = settings
+        env._given |= change
+
+
+class _FixedArgument(_Argument):
+    def __set__(self, env: "Adjustable", value: Any) -> None:
+        raise AttributeError(f"{self._name} cannot change once an env is made: make another")
+
+
+class Adjustable:
+    """`env.noise = 0.5` holds from the next episode on. One in progress ends as it began."""
+
+    tasks = _Argument()
+    split = _Argument()
+    noise = _Argument()
+    budget = _Argument()
+    effort = _Argument()
+    harm = _Argument()
+    gamma = _Argument()
+    reward = _Argument()
+    observation = _FixedArgument()
+    regret = _FixedArgument()
+
+    def __init__(self, arguments: EnvArguments | Settings) -> None:
+        if isinstance(arguments, Settings):
+            self._settings, arguments = arguments, arguments.to_arguments()
+        else:
+            self._settings = Settings.of(**arguments)
+        self._given: dict[str, Any] = {**DEFAULTS, **arguments}
+
+    @property
+    def settings(self) -> Settings:
+        """Those of the episodes that begin from now on."""
+        return self._settings

@@ -5,10 +5,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from recov_env.core.actions import checked_action
-from recov_env.core.engine import kernels
-from recov_env.core.engine.engine import Engine
-from recov_env.core.engine.records import Ints, Records
-from recov_env.core.mdp.observation import Observation
+from recov_env.core.plans.engine import kernels
+from recov_env.core.plans.engine.engine import Engine
+from recov_env.core.plans.engine.records import Ints, Records
+from recov_env.core.plans.observation import Observation
 from recov_env.envs import common
 from recov_env.envs.episodic import EpisodicEnv
 from recov_env.envs.planning import ModelState

@@ -1,27 +1,20 @@
 """`evaluate`: from policies to reports, by way of a stored run if one is asked for."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Literal, cast, overload
 
-from recov_env._util.errors import checked_seed, flag
+from recov_env._util.errors import flag
 from recov_env._util.files import StrPath
-from recov_env._util.workers import ALONE, Workers
+from recov_env._util.workers import Workers
 from recov_env.core import defaults
-from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.incident_settings import incident_env_of
-from recov_env.envs.settings import EnvArguments, Settings, preset
-from recov_env.evaluation import exact as exact_evaluation
-from recov_env.evaluation.chat_rollouts import ChatTotals
-from recov_env.evaluation.incidents import IncidentEvaluation
-from recov_env.evaluation.live_report import LiveReport
-from recov_env.evaluation.recording import recorded
-from recov_env.evaluation.report import Report, make_report, warn_of
-from recov_env.evaluation.run_store import Run
-from recov_env.evaluation.runner import Progress, Sample
-from recov_env.policies.batch import BatchPolicy, require_observation
-from recov_env.policies.chat import ChatPolicy
+from recov_env.envs.settings import EnvArguments
+from recov_env.evaluation.driver import Evaluation
+from recov_env.evaluation.incidents.evaluation import IncidentEvaluation
+from recov_env.evaluation.incidents.report import LiveReport
+from recov_env.evaluation.plans.evaluation import PlanEvaluation
+from recov_env.evaluation.plans.report import Report
+from recov_env.evaluation.report import warn_of
 from recov_env.policies.incidents import env_trained_on, read_any
 from recov_env.policies.loading import PolicyArgument, load_policy
 from recov_env.policies.wrappers.stack import Stack, Wrap
@@ -93,14 +86,50 @@ def evaluate(
         >>> 0 < low < report.err < high
         True
     """
-    pool, policy = Workers(workers, ray), read_any(policy) if wrap is None else policy
-    if incident_id := incident_env_of(env_id, arguments, [env_trained_on(policy)]):
-        refuse_plan_options(exact=exact, wrap=wrap, chat=chat, wait_seconds=wait_seconds)
-        incidents = IncidentEvaluation.of(incident_id, arguments, episodes, seed, pool, resume)
-        (found,) = incidents.run([incidents.load(policy)], out, wandb)
-        warn_of([found])
-        return found
-    evaluation = Evaluation.of(
+    evaluation, policies = evaluation_of(
+        [policy],
+        env_id,
+        arguments,
+        episodes,
+        seed,
+        exact=exact,
+        wrap=wrap,
+        chat=chat,
+        guided=guided,
+        wait_seconds=wait_seconds,
+        workers=Workers(workers, ray),
+        resume=resume,
+    )
+    reports: list[Report | LiveReport] = evaluation.run(policies, out, wandb)
+    warn_of(reports)
+    return reports[0]
+
+
+def evaluation_of(
+    policies: Sequence[PolicyArgument],
+    env_id: str,
+    arguments: dict[str, Any],
+    episodes: int,
+    seed: int,
+    *,
+    exact: bool,
+    wrap: Wrap | None = None,
+    chat: bool,
+    guided: bool,
+    wait_seconds: float | None,
+    workers: Workers,
+    resume: bool,
+) -> tuple[Evaluation[Any, Any], list[Any]]:
+    """The evaluation in the model that these arguments call for, and the policies loaded for it."""
+    policies = [read_any(policy) if wrap is None else policy for policy in policies]
+    if incident_id := incident_env_of(env_id, arguments, map(env_trained_on, policies)):
+        split = arguments.get("split")
+        refuse_plan_options(
+            exact=exact, wrap=wrap, chat=chat, wait_seconds=wait_seconds, split=split
+        )
+        incidents = IncidentEvaluation.of(incident_id, arguments, episodes, seed, workers, resume)
+        return incidents, list(map(incidents.load, policies))
+    plans = PlanEvaluation.of(
         cast(EnvArguments, arguments),
         episodes,
         seed,
@@ -108,143 +137,14 @@ def evaluate(
         env_id,
         guided=guided,
         wait_seconds=wait_seconds,
-        workers=pool,
+        workers=workers,
         resume=flag("resume", resume),
     )
-    stack = None if wrap is None else Stack.made_by(wrap, evaluation.settings)
-    loaded = load_policy(policy, flag("chat", chat), stack)
-    (report,) = evaluation.suited_to([loaded]).run([loaded], out, wandb)
-    warn_of([report])
-    return report
+    stack = None if wrap is None else Stack.made_by(wrap, plans.settings)
+    loaded = [load_policy(policy, flag("chat", chat), stack) for policy in policies]
+    return plans.suited_to(loaded), loaded
 
 
 def refuse_plan_options(**options: object) -> None:
     for name in (name for name, value in options.items() if value):
         raise ValueError(f"{name} is for the envs of plans, and not for an incident env")
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The episodes on which policies are measured."""
-
-    settings: Settings
-    episodes: int = 0  # 0 for exact evaluation
-    seed: int = 0
-    guided: bool = True
-    wait_seconds: float | None = None
-    workers: Workers = ALONE
-    resume: bool = False
-    env_id: str = defaults.ENV_ID
-    observation_is_asked_for: bool = True
-
-    @classmethod
-    def of(
-        cls,
-        arguments: EnvArguments,
-        episodes: int,
-        seed: int,
-        exact: bool = False,
-        env_id: str = defaults.ENV_ID,
-        **fields: Any,
-    ) -> Self:
-        """From a user's arguments, which are checked. The split is by default the test split."""
-        episodes, seed = defaults.checked_episodes(episodes), checked_seed(seed)
-        arguments = EnvArguments(split="test") | preset(env_id) | arguments
-        settings = Settings.of(**arguments)
-        if not settings.regret:
-            raise ValueError("regret=False is for training: an evaluation needs the oracle")
-        made = cls(settings) if flag("exact", exact) else cls(settings, episodes, seed, **fields)
-        return replace(made, env_id=env_id, observation_is_asked_for="observation" in arguments)
-
-    def suited_to(self, policies: Sequence[BatchPolicy | ChatPolicy]) -> Self:
-        """With the observation that they were trained on, unless another was asked for."""
-        trained_on = {policy.observation for policy in policies if policy.observation}
-        if len(trained_on) > 1:
-            raise ValueError(
-                f"the policies were trained on different observations, {sorted(trained_on)}; "
-                "evaluate each with an --out of its own, and recov report compares them"
-            )
-        if self.observation_is_asked_for or trained_on <= {self.settings.observation}:
-            return self
-        return replace(self, settings=replace(self.settings, observation=trained_on.pop()))
-
-    @functools.cached_property
-    def chat_config(self) -> ChatConfig:
-        return ChatConfig(self.settings, self.guided, self.wait_seconds)
-
-    def run(
-        self,
-        policies: Sequence[BatchPolicy | ChatPolicy],
-        out: StrPath | None = None,
-        wandb: bool | str = False,
-        progress: Progress = lambda _: None,
-    ) -> list[Report]:
-        policies = self._checked(policies)
-        in_chat = any(isinstance(policy, ChatPolicy) for policy in policies)
-        identities = [policy.identity() for policy in policies]
-        described = self.described(identities, self.chat_config if in_chat else None)
-
-        def measure(run: Run | None) -> list[Report]:
-            return [
-                self.report(policy, run, f"episodes/{index}", progress)
-                for index, policy in enumerate(policies)
-            ]
-
-        return recorded("eval", described, measure, out, wandb)
-
-    def _checked(
-        self, policies: Sequence[BatchPolicy | ChatPolicy]
-    ) -> Sequence[BatchPolicy | ChatPolicy]:
-        """Refuse what cannot work before a folder is bound to it."""
-        _ = self.settings.engine  # building it refuses a budget that is too small
-        for policy in policies:
-            require_observation(policy.name, policy.observation, self.settings.observation)
-        return policies if self.episodes else list(map(self._for_exact, policies))
-
-    def _for_exact(self, policy: BatchPolicy | ChatPolicy) -> BatchPolicy:
-        if isinstance(policy, ChatPolicy):
-            raise ValueError(f"exact evaluation cannot run in chat, where {policy.name} plays")
-        policy = policy.under(self.settings, exact=True)
-        exact_evaluation.require_small_memory(policy)
-        return policy
-
-    def described(
-        self, identities: Sequence[str], chat: ChatConfig | None = None
-    ) -> dict[str, Any]:
-        """The settings that a stored run is bound to."""
-        return {
-            "policies": identities,
-            "exact": not self.episodes,
-            "episodes": self.episodes,
-            "seed": self.seed,
-            **self.settings.to_dict(),
-            **({"guided": chat.guided, "wait_seconds": chat.wait_seconds} if chat else {}),
-            "env_id": defaults.CHAT_ENV_ID if chat else self.env_id,
-            "observation": self.settings.observation,
-        }
-
-    def report(
-        self,
-        policy: BatchPolicy | ChatPolicy,
-        run: Run | None = None,
-        series: str = "",
-        progress: Progress = lambda _: None,
-    ) -> Report:
-        if isinstance(policy, BatchPolicy) and not self.episodes:
-            sums, breakdown = exact_evaluation.expected_sums(self.settings.engine, policy)
-            progress(1)
-            return make_report(policy.name, self.settings, None, sums, breakdown)
-        sample = Sample(
-            self.settings,
-            self.seed,
-            range(self.episodes),
-            series,
-            progress,
-            self.workers,
-            self.resume,
-        )
-        if isinstance(policy, BatchPolicy):
-            totals, batches = None, sample.numeric(policy, run)
-        else:
-            batches = sample.in_chat(policy, self.chat_config, run, totals := ChatTotals())
-        return make_report(policy.name, self.settings, self.seed, *sample.summed(batches), totals)

@@ -1,139 +1,156 @@
-"""What an evaluation found."""
+"""What the results of both models share: reports, and the differences between them."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-import numpy as np
+from recov_env._util.errors import brief
+from recov_env.core.plans.engine.records import Floats
+from recov_env.evaluation.metrics import Estimate, Interval, Ratio
+from recov_env.evaluation.run_store import mismatches
 
-from recov_env.core.actions import Action
-from recov_env.core.engine.records import Floats
-from recov_env.core.outcomes import OUTCOME_NAMES
-from recov_env.envs.settings import Settings
-from recov_env.evaluation import metrics, mistakes
-from recov_env.evaluation.chat_rollouts import ChatTotals
-from recov_env.evaluation.turn_stats import Breakdown
-
-if TYPE_CHECKING:
-    from recov_env.evaluation.live_report import LiveReport
-
-FEW_EPISODES = 100
-_FEW_EXPOSED = 30
-
-SAMPLED = "95%, for the luck of the episodes and their draw from these tasks; not for other tasks"
-EXACT = "exact on these tasks, so of no width"
+IN_BASELINE = "the baseline is from other episodes: {} is {} there and {} here"
+_OTHER_EPISODES = "reports must come from the same episodes, but {} is {} in one and {} in another"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Report(metrics.Metrics):
-    """What `evaluate` returns: one policy's metrics, and where its regret came from.
-
-    The metrics are `err`, `tsr`, `rr` and the others that the base class `Metrics` explains.
+class Estimates:
+    """What every result has, beside its metrics.
 
     Attributes:
-        exact: Whether the values are computed expectations, and not means over episodes.
-        chat: Whether the policy played in the chat env.
-        episodes: How many were scored. None if exact.
-        left_out: Episodes that the model's server did not complete, by reason.
-        seed: The seed of the episodes. None if exact.
-        suite: The suite's name or the task file's path. None for a list of tasks.
-        tasks: How many tasks the split has.
-        held_out: Whether all of them are test tasks.
-        settings: The environment's arguments, with a hash in place of the tasks.
-        optimal_return: The return that the oracle expects at the start, on average.
-        outcomes: The share of episodes with each outcome.
-        regret_by_fault: `err`, split by the fault that each decision was about.
-        regret_by_mistake: `err`, split by what was done and what was best, the largest first.
-        unused_remedies: Each remedy that was never used, with the regret where it was best.
-        mishaps: Crashes and hangs, by cause, in a stored run of an agent with its own loop. Such an
-            agent now plays only live, so a new report has none.
-        slips: Replies and calls that were no proper action, by kind.
-        tokens: A language model's tokens over the scored episodes. None if any are unknown.
-        warnings: Reasons to doubt the numbers, such as a small sample.
-
-    Example:
-        >>> report = evaluate("retry", episodes=200)
-        >>> report.episodes, report.held_out
-        (200, True)
-        >>> round(sum(report.regret_by_fault.values()), 9) == round(report.err, 9)
-        True
+        policy: The policy's name.
+        intervals: What the intervals cover, in words.
     """
 
-    exact: bool
-    chat: bool
+    policy: str
+    intervals: str
+    err: float | None
+    err_ci: Interval | None
+
+    @property
+    def ranked_by(self) -> str:
+        """The metric by which policies are ranked."""
+        return "err"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the result as plain data.
+
+        Returns:
+            Every public field by name, ready for JSON.
+
+        Example:
+            >>> evaluate("oracle", exact=True).to_dict()["err_ci"]
+            [0.0, 0.0]
+        """
+        names = [field.name for field in fields(self) if field.name[0] != "_"]
+        values = {name: getattr(self, name) for name in names}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+    def __repr__(self) -> str:
+        ends = self.err_ci
+        shown = f"{self.err:.4f} [{ends[0]:.4f}, {ends[1]:.4f}]" if ends else "None"
+        return f"<{type(self).__name__} {self.policy}: err {shown}>"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BaseComparison(Estimates):
+    """Each metric of `policy`, less that of `other`."""
+
+    other: str
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Reasons to doubt the differences."""
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BaseReport(Estimates, ABC):
+    """One policy's results, in either model.
+
+    The methods are what `compare`, `aggregate`, the gate and the leaderboards ask of a model. They
+    are not part of the public interface.
+    """
+
     episodes: int | None
     left_out: dict[str, int]
     seed: int | None
     suite: str | None
-    tasks: int
-    held_out: bool
     settings: dict[str, Any]
-    optimal_return: float
+    optimal_return: float | None
     outcomes: dict[str, float]
     regret_by_fault: dict[str, float]
     regret_by_mistake: dict[str, float]
-    unused_remedies: dict[str, float]
     mishaps: dict[str, int]
-    slips: dict[str, int]
-    tokens: dict[str, int] | None
     warnings: tuple[str, ...]
-    _ratios: dict[str, metrics.Ratio] = field(compare=False)
+
+    @abstractmethod
+    def ratios(self) -> Mapping[str, Ratio]:
+        """Each metric, episode by episode."""
+
+    @abstractmethod
+    def unscored(self) -> Floats:
+        """1 for each episode that went wrong at no cost in `err`, and 0 for the others."""
+
+    @abstractmethod
+    def require_same_episodes(self, other: Self) -> None:
+        """Refuses a report that cannot be paired with this one."""
+
+    @abstractmethod
+    def less(self, other: Self) -> BaseComparison:
+        """The paired differences from a report on the same episodes."""
+
+    @abstractmethod
+    def mean_of(self, members: Sequence[Self], means: Mapping[str, Estimate]) -> Estimates:
+        """The aggregate of reports like this one, given the means of their `ratios`."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the values were computed, and not sampled."""
+        return self.episodes is None
+
+    def errs(self) -> dict[str, float | None]:
+        """The parts of ERR that a limit applies to, by the words that follow each in a message."""
+        return {"": self.err}
+
+    def duplicates_over(self, limit: int) -> Iterator[str]:
+        """Why the run breaks this limit on duplicate writes, if it does."""
+        yield from ()
+
+    def regressions(self, baseline: Self) -> Iterator[str]:
+        """The ways in which the run is worse than a baseline that `err` cannot see."""
+        yield from ()
+
+    def ranks_with(self, others: Sequence[Self], shares_run: bool) -> bool:
+        """Whether it belongs on the leaderboard of others that have the same settings."""
+        return True
 
 
-def make_report(
-    policy: str,
-    settings: Settings,
-    seed: int | None,
-    sums: Mapping[str, Floats],
-    breakdown: Breakdown,
-    chat: ChatTotals | None = None,
-) -> Report:
-    """From each episode's sums, or from their expectations if `seed` is None."""
-    exact, count = seed is None, round(sums["played"].sum())
-    totals = chat or ChatTotals(tokens=None)
-    ratios = metrics.ratios(sums, settings.effort, settings.harm)
-    tokens = totals.episode_tokens if totals.tokens else {}
-    ratios["tokens_per_episode"] = metrics.token_ratio(tokens, sums["played"])
-    estimates = {name: metrics.combine([(1.0, ratio)], exact) for name, ratio in ratios.items()}
-    by_mistake: defaultdict[str, float] = defaultdict(float)
-    for index in np.flatnonzero(breakdown.by_mistake).tolist():
-        sentence = mistakes.sentence(*divmod(index, len(mistakes.LABELS)))
-        by_mistake[sentence] += float(breakdown.by_mistake[index]) / count
-    doubts = _small_sample(count, round(sums["exposed"].sum())) + left_out_warnings(totals.left_out)
-    doubts += disagreement_warnings(estimates)
-    return Report(
-        **metrics.as_fields(estimates),
-        policy=policy,
-        intervals=EXACT if exact else SAMPLED,
-        exact=exact,
-        chat=chat is not None,
-        episodes=None if exact else count,
-        left_out=dict(sorted(totals.left_out.items())),
-        seed=seed,
-        suite=settings.source,
-        tasks=len(settings.tasks),
-        held_out=settings.held_out,
-        settings=settings.to_dict(),
-        optimal_return=float(sums["value"].sum() / count),
-        outcomes=_named(OUTCOME_NAMES[1:], breakdown.outcomes[1:] / count),
-        regret_by_fault=_named(mistakes.FAULT_KINDS, breakdown.by_fault / count),
-        regret_by_mistake=dict(sorted(by_mistake.items(), key=lambda item: -item[1])),
-        unused_remedies={
-            remedy.name: float(breakdown.by_best[remedy]) / count
-            for remedy in map(Action, range(Action.FALLBACK, Action.FINISH))
-            if not breakdown.taken[remedy]
-        },
-        mishaps={},
-        slips={slip: totals.slips[slip] for slip in mistakes.SLIPS},
-        tokens=None if totals.tokens is None else dict(totals.tokens),
-        warnings=() if exact else doubts,
-        _ratios=ratios,
-    )
+def names_of(result: type[Estimates]) -> tuple[str, ...]:
+    return tuple(field.name[:-3] for field in fields(result) if field.name.endswith("_ci"))
 
 
-def warn_of(reports: Sequence["Report | LiveReport"]) -> None:
+def about_mean(members: Sequence[BaseReport]) -> dict[str, Any]:
+    """The fields of an aggregate that are not metrics."""
+    sampling = "" if members[0].is_exact else " and the luck of the episodes"
+    return {
+        "policy": f"mean of {len(members)}",
+        "members": tuple(member.policy for member in members),
+        "intervals": f"95%, for the spread between training seeds{sampling}; not for other tasks",
+    }
+
+
+def require_equal(settings: Iterable[dict[str, Any]], message: str = _OTHER_EPISODES) -> None:
+    """Refuses settings that differ. `message` has places for a name and its two values."""
+    first, *others = settings
+    for other in others:
+        for name, one, another in mismatches("", first, other):
+            raise ValueError(message.format(name, brief(one), brief(another)))
+
+
+def warn_of(reports: Sequence[BaseReport]) -> None:
     """Give each distinct warning once, at the line that called the caller."""
     for warning in dict.fromkeys(warning for report in reports for warning in report.warnings):
         names = [report.policy for report in reports if warning in report.warnings]
@@ -141,22 +158,8 @@ def warn_of(reports: Sequence["Report | LiveReport"]) -> None:
         warnings.warn(warning + whose, stacklevel=3)
 
 
-def _named(names: tuple[str, ...], values: Floats) -> dict[str, float]:
-    return dict(zip(names, values.tolist(), strict=True))
-
-
-def _small_sample(episodes: int, exposed: int) -> tuple[str, ...]:
-    if episodes < FEW_EPISODES:
-        return (f"small sample: {episodes} episodes may miss rare, costly mistakes",)
-    if 0 < exposed < _FEW_EXPOSED:
-        return (
-            f"small sample: only {exposed} episodes met a fault, and rr, csr and es rest on them",
-        )
-    return ()
-
-
 def disagreement_warnings(estimates: Mapping[str, tuple[Any, Any]]) -> tuple[str, ...]:
-    """Both estimate one quantity, unless the policy knows something that the oracle does not."""
+    """A warning if the two estimates of ERR differ, as when a policy knows what is hidden."""
     (err, one), (rollout, other) = estimates["err"], estimates["err_rollout"]
     if one is None or max(one[0], other[0]) <= min(one[1], other[1]):
         return ()
@@ -164,13 +167,6 @@ def disagreement_warnings(estimates: Mapping[str, tuple[Any, Any]]) -> tuple[str
         f"err ({err:.3f}) and err_rollout ({rollout:.3f}) disagree, so err may misrank this "
         "policy. Regret assumes that it knows only what this episode has shown. One that remembers "
         "values across episodes, or reads what is hidden, is charged for gambles that were none",
-    )
-
-
-def mishap_warnings(mishaps: Counter[str]) -> tuple[str, ...]:
-    return tuple(
-        f"the agent {mishap} in {count} episodes, which count as giving up"
-        for mishap, count in mishaps.most_common(3)
     )
 
 

@@ -1,10 +1,13 @@
 """A stored run: one folder with its settings, its records so far, and its result.
 
 Records go into SQLite in transactions, so a run that is killed loses only the batch it was on.
+
+No fingerprint sees a global, a helper module, a network's weights or a prompt file.
 """
 
 import importlib.metadata
 import json
+import math
 import platform
 import re
 import sqlite3
@@ -29,6 +32,8 @@ _HEADER, _RECORDS, _RESULT = "run.json", "records.sqlite", "result.json"
 _SAME_COMMAND = "the same command"
 _CORE = "recov-env", "gymnasium", "numpy", "numba"
 _EXTRAS = "stable-baselines3", "sb3-contrib", "torch", "transformers", "peft", "openai"
+
+_NOT_BEHAVIOUR = "messages", "message", "tokens", "mishap", "policy", "suite"
 
 
 class Run:
@@ -206,3 +211,22 @@ def mismatches(name: str, there: Any, here: Any) -> Iterator[tuple[str, Any, Any
             yield from mismatches(f"{name}.{key}".lstrip("."), there.get(key), here.get(key))
     elif there != here:
         yield name, there, here
+
+
+def require_same(run: Run, what: str, stored: Any, replayed: Any) -> None:
+    if not _is_same(stored, replayed):
+        raise ValueError(
+            f"{what} does not come out as it is stored in {run.folder}, so the policy has changed "
+            "or varies. Choose another folder, or if it is unchanged, pass --resume (resume=True)"
+        )
+
+
+def _is_same(stored: Any, replayed: Any) -> bool:
+    if isinstance(stored, dict) and isinstance(replayed, dict):
+        keys = (stored.keys() & replayed.keys()).difference(_NOT_BEHAVIOUR)
+        return all(_is_same(stored[key], replayed[key]) for key in keys)
+    if isinstance(stored, list | tuple) and isinstance(replayed, list | tuple):
+        return len(stored) == len(replayed) and all(map(_is_same, stored, replayed))
+    if isinstance(stored, float) and isinstance(replayed, float):
+        return math.isclose(stored, replayed, abs_tol=1e-9)
+    return bool(stored == replayed)

@@ -1,6 +1,7 @@
 """A stored run as reports again, so that `compare` can pair its episodes with another run's."""
 
 import dataclasses
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from recov_env.evaluation import metrics, turn_stats
-from recov_env.evaluation.chat_rollouts import ChatTotals
-from recov_env.evaluation.live_report import LiveReport, make_live_report
-from recov_env.evaluation.report import Report
+from recov_env.evaluation import metrics
+from recov_env.evaluation.incidents.report import LiveReport, make_live_report, rules_of
+from recov_env.evaluation.plans import turn_stats
+from recov_env.evaluation.plans.evaluation import stored_batches, summed
+from recov_env.evaluation.plans.report import Report, ratios_of
+from recov_env.evaluation.plans.rollouts import ChatTotals
+from recov_env.evaluation.report import IN_BASELINE, require_equal
 from recov_env.evaluation.run_store import Run, read_run, resumed_by
-from recov_env.evaluation.runner import stored_batches, summed
-from recov_env.policies.llm.losses import are_too_many
+from recov_env.policies.llm.concurrency import are_too_many
 
 Json = Mapping[str, Any]
 
@@ -42,6 +45,30 @@ def opened(folder: Path) -> Iterator[tuple[dict[str, Any], Run]]:
             yield described, run
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"the run in {folder} is damaged: {error!r}") from None
+
+
+def require_as_baseline(folder: Path, described: Json) -> None:
+    """Refuses a stored run whose episodes are not those of a run that is about to be played."""
+    with opened(folder) as (header, _):
+        if header["command"] == "train" or is_live(header) != is_live(described):
+            raise ValueError(f"the baseline {folder} is a run of recov {header['command']}")
+        if is_live(header) and rules_of(header) != rules_of(described):
+            raise ValueError(
+                f"version {rules_of(header)} of the incident rules scored the baseline {folder}, "
+                f"and version {rules_of(described)} scores this run; store a new baseline"
+            )
+        require_equal(map(_episodes, (header, described)), IN_BASELINE)
+
+
+def _episodes(described: Json) -> Any:
+    """The settings that decide a run's episodes. One that names no env was on version 0."""
+    version = {"the env's version": described.get("env_id", "-v0").rpartition("-")[2]}
+    if is_live(described):
+        found = {name: described[name] for name in ("episodes", "seed")} | described["settings"]
+    else:
+        of_policies = "command", "policies", "env_id", "observation", "guided", "wait_seconds"
+        found = {name: value for name, value in described.items() if name not in of_policies}
+    return json.loads(json.dumps(version | found))
 
 
 def is_live(described: Json) -> bool:
@@ -90,7 +117,7 @@ def _sampled_ratios(row: Json, run: Run, series: str, episodes: int) -> dict[str
     for number, record in run.each(series) if row["tokens"] else ():
         totals.add(number, record)
     tokens = metrics.token_ratio(totals.episode_tokens, sums["played"])
-    ratios = metrics.ratios(sums, settings["effort"], settings["harm"])
+    ratios = ratios_of(sums, settings["effort"], settings["harm"])
     return ratios | {"tokens_per_episode": tokens}
 
 
@@ -98,10 +125,12 @@ def _exact_ratios(row: Json) -> dict[str, metrics.Ratio]:
     """An exact run has no records, and needs none: each metric is one number."""
     settings, zero = row["settings"], np.zeros(1)
     sums = dict.fromkeys(turn_stats.SUMS, zero)
-    blank = metrics.ratios(sums, settings["effort"], settings["harm"])
+    blank = ratios_of(sums, settings["effort"], settings["harm"])
     blank["tokens_per_episode"] = metrics.token_ratio({}, zero)
     return {
-        name: ratio if row[name] is None else ratio._replace(above=zero + row[name], below=zero + 1)
+        name: ratio
+        if row[name] is None
+        else ratio._replace(numerator=zero + row[name], denominator=zero + 1)
         for name, ratio in blank.items()
     }
 

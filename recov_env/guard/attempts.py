@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 
 from recov_env import faults
 from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments, Call, Parameters, copied
-from recov_env.core.calls.matching import fingerprint
-from recov_env.core.calls.tool import Tool
 from recov_env.core.classifier import Diagnosis
 from recov_env.core.classifier.failures import (
     FailureReader,
@@ -21,12 +18,15 @@ from recov_env.core.classifier.failures import (
 )
 from recov_env.core.fault_kinds import EVENT_NAMES, Event
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import MOST_CALLS, Means
-from recov_env.guard.driving import Block, Clock, Invoke, Steps
+from recov_env.core.incidents.costs import MOST_CALLS, ToolSpec
+from recov_env.core.tools.arguments import Arguments, CallArguments, Parameters, copied
+from recov_env.core.tools.matching import fingerprint
+from recov_env.core.tools.tool import Tool
+from recov_env.guard.driving import Block, GuardClock, Invoke, Steps
 from recov_env.guard.events import Announcer, GuardEvent, Kind
 from recov_env.guard.forks import RANDOM
 from recov_env.guard.health import Health, Refresh
-from recov_env.guard.plan import Plan
+from recov_env.guard.policy import RecoveryPolicy
 from recov_env.guard.timing import Timer, pauses
 
 SENDERS = "function", "fallback"  # the roles that do the tool's work
@@ -38,13 +38,13 @@ _UNCHANGING = frozenset({str, int, float, bool, bytes, type(None)})
 _DEEPEST_STREAM = 4  # as in files=[("name", ("a.txt", file))]
 
 
-class Setup(NamedTuple):
+class GuardSetup(NamedTuple):
     """What all the calls of one guard share. Mappings are by role: "function", "check"..."""
 
     tool: Tool
     problem: Problem
     reader: FailureReader
-    clock: Clock
+    clock: GuardClock
     announce: Announcer
     parameters: Mapping[str, Parameters]
     health: Mapping[str, Health]
@@ -87,15 +87,15 @@ class Failure:
         return self.result
 
 
-Outcome = Success | Failure
+AttemptResult = Success | Failure
 
 
 class Attempts:
     """The whole of a call that is safe to repeat. `Write` adds what makes any other one safe."""
 
-    def __init__(self, setup: Setup, call: Call, arguments: Arguments) -> None:
+    def __init__(self, setup: GuardSetup, call: CallArguments, arguments: Arguments) -> None:
         self._setup, self._tool, self._arguments = setup, setup.tool, arguments
-        self._timer = Timer(setup.problem.terms, setup.clock)
+        self._timer = Timer(setup.problem.costs, setup.clock)
         self._call = call
         if setup.tool.effect != "read":  # the tool may change what it is given
             self._call = _copy_of(call)
@@ -106,16 +106,16 @@ class Attempts:
         self._too_late: set[str] = set()  # roles that had been down for a whole deadline
 
     def run(self) -> Steps[Any]:
-        return self._end((yield from self._obtain("function", self._setup.problem.means)))
+        return self._end((yield from self._obtain("function", self._setup.problem.spec)))
 
     def run_after(self, error: Exception | None, result: object, refreshes: int) -> Steps[Any]:
         """For a read whose first attempt was made directly, and may have failed."""
         outcome = yield from self._read("function", error, result, refreshes)
         if isinstance(outcome, Failure):
-            outcome = yield from self._pursue("function", outcome, self._setup.problem.means)
+            outcome = yield from self._pursue("function", outcome, self._setup.problem.spec)
         return self._end(outcome)
 
-    def _end(self, outcome: Outcome) -> Any:
+    def _end(self, outcome: AttemptResult) -> Any:
         if isinstance(outcome, Failure):
             if not outcome.is_control_flow:
                 self._tell("gave_up")
@@ -137,7 +137,7 @@ class Attempts:
         yield from ()
         return None
 
-    def _send(self, role: str) -> Steps[Outcome | None]:
+    def _send(self, role: str) -> Steps[AttemptResult | None]:
         """None if it has turned out to be unsafe."""
         return (yield from self._attempt(role))
 
@@ -150,18 +150,18 @@ class Attempts:
 
     # Recovery.
 
-    def _obtain(self, role: str, means: Means) -> Steps[Outcome]:
+    def _obtain(self, role: str, spec: ToolSpec) -> Steps[AttemptResult]:
         outcome = yield from self._first(role)
         assert outcome is not None
         if isinstance(outcome, Success):
             return outcome
-        return (yield from self._pursue(role, outcome, means))
+        return (yield from self._pursue(role, outcome, spec))
 
-    def _first(self, role: str) -> Steps[Outcome | None]:
+    def _first(self, role: str) -> Steps[AttemptResult | None]:
         """An attempt, unless the function is known to be down and another call is probing it."""
         health = self._setup.health[role]
         if health.is_troubled and health.is_down(self._item):
-            if health.seconds_down > self._setup.problem.terms.deadline:
+            if health.seconds_down > self._setup.problem.costs.deadline:
                 self._too_late.add(role)
             if not health.admits(self._item):
                 if role in SENDERS:
@@ -169,9 +169,9 @@ class Attempts:
                 return self._shed(role, health)
         return (yield from self._send(role))
 
-    def _pursue(self, role: str, failure: Failure, means: Means) -> Steps[Outcome]:
+    def _pursue(self, role: str, failure: Failure, spec: ToolSpec) -> Steps[AttemptResult]:
         """The result of that role's function, or else its last failure."""
-        timer, plan = self._timer, Plan(self._setup.problem, means)
+        timer, plan = self._timer, RecoveryPolicy(self._setup.problem, spec)
         other: Failure | None = None  # the fallback's
         planned, retry_at = None, 0.0
         while self._count < MOST_CALLS and failure.fault and timer.left >= 0:
@@ -184,7 +184,7 @@ class Attempts:
             if not self._can_send(role) or timer.left < 0:
                 break
             is_declined = failure.reading.is_declined and self._tool.effect != "read"
-            has_fallback = means.fallback and not (other or is_declined)
+            has_fallback = spec.fallback and not (other or is_declined)
             has_fallback = has_fallback and self._can_send("fallback")
             action = yield from self._next(role, failure, plan, has_fallback, retry_at)
             if action is Action.GIVE_UP:
@@ -209,17 +209,17 @@ class Attempts:
                 return found
         return (yield from self._pursue_fallback(other, failure)) if other else failure
 
-    def _pursue_fallback(self, other: Failure, first: Failure) -> Steps[Outcome]:
+    def _pursue_fallback(self, other: Failure, first: Failure) -> Steps[AttemptResult]:
         """Once the tool itself is given up, since trouble of the fallback's own may pass."""
         if other.fault is None:
             return other
         if first.fault and first.fault.event is other.fault.event:
             return first
-        outcome = yield from self._pursue("fallback", other, Means("read"))
+        outcome = yield from self._pursue("fallback", other, ToolSpec("read"))
         return outcome if isinstance(outcome, Success) else first
 
     def _next(
-        self, role: str, failure: Failure, plan: Plan, has_fallback: bool, retry_at: float
+        self, role: str, failure: Failure, plan: RecoveryPolicy, has_fallback: bool, retry_at: float
     ) -> Steps[Action]:
         """What to do now. WAIT if it has waited, and is to be asked again."""
         timer, health = self._timer, self._setup.health[role]
@@ -261,7 +261,7 @@ class Attempts:
             yield from self._remedy("inspect")
             return
         refresh, has_run = self._setup.refresh, False
-        for pause in pauses(max(self._timer.left, self._setup.problem.terms.tick)):
+        for pause in pauses(max(self._timer.left, self._setup.problem.costs.tick)):
             if refresh.count != failure.refreshes:
                 return
             if refresh.begin(failure.refreshes):
@@ -278,14 +278,14 @@ class Attempts:
 
     def _remedy(self, role: str) -> Steps[bool]:
         """False if its own service was down, so that another call may yet get it done."""
-        outcome = yield from self._obtain(role, Means("read"))
+        outcome = yield from self._obtain(role, ToolSpec("read"))
         if isinstance(outcome, Failure) and outcome.error and outcome.reading.fault is None:
             raise outcome.error  # a bug, which the caller must see
         return not (isinstance(outcome, Failure) and outcome.is_sign_of_outage)
 
     # One attempt.
 
-    def _attempt(self, role: str) -> Steps[Outcome]:
+    def _attempt(self, role: str) -> Steps[AttemptResult]:
         setup, started, refreshes = self._setup, time.monotonic(), self._setup.refresh.count
         call = self._call_for(role)
         function = functools.partial(getattr(self._tool, role), *call.args, **call.kwargs)
@@ -298,7 +298,7 @@ class Attempts:
         self._timer.spend(time.monotonic() - started)
         return (yield from self._read(role, error, result, refreshes))
 
-    def _call_for(self, role: str) -> Call:
+    def _call_for(self, role: str) -> CallArguments:
         """Each attempt gets its own copy, so that a resend is always of the same call."""
         call = self._call if self._tool.effect == "read" else _copy_of(self._call)
         parameters = self._setup.parameters
@@ -308,7 +308,7 @@ class Attempts:
 
     def _read(
         self, role: str, error: Exception | None, result: object, refreshes: int
-    ) -> Steps[Outcome]:
+    ) -> Steps[AttemptResult]:
         reader, health = self._setup.reader, self._setup.health[role]
         is_keyed_retry = role == "function" and self._is_keyed_retry
         reading: Reading | None = None
@@ -359,9 +359,9 @@ class Attempts:
         self._setup.announce(GuardEvent(kind, self._tool.name, self.id, elapsed, role, **details))
 
 
-def _copy_of(call: Call) -> Call:
+def _copy_of(call: CallArguments) -> CallArguments:
     is_plain = _UNCHANGING.issuperset(map(type, (*call.args, *call.kwargs.values())))
-    return call if is_plain else Call(copied(call.args), copied(call.kwargs))
+    return call if is_plain else CallArguments(copied(call.args), copied(call.kwargs))
 
 
 def _holds_stream(value: object, depth: int) -> bool:

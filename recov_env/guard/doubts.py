@@ -1,21 +1,32 @@
-"""One write's claim on the journal: what holds it back, and what is remembered of it.
+"""Writes in doubt: what holds a call back, what is remembered of it, and how a person settles it.
 
 A write is entered before it is sent. It stays in doubt however its call ends, until something
 proves what became of it.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
-from recov_env.core.calls.matching import Fingerprint, Likeness
-from recov_env.guard.journal.entry import Digests, Entry, State, digest
-from recov_env.guard.journal.journal import Journal, JournalError
+from recov_env._util.errors import brief
+from recov_env.core.tools.matching import Fingerprint, Likeness
+from recov_env.guard.journal.journal import (
+    Digests,
+    EntryState,
+    Journal,
+    JournalEntry,
+    JournalError,
+    digest,
+)
+from recov_env.guard.journal.locating import MEMORY, journal_at, location_of
 
 HOUR, DAY = 3600, 86_400
 NEAR_SECONDS = HOUR  # for which a doubt holds back the calls that are only near it
 KEY_SECONDS = DAY  # for which a server is trusted to remember a key
-LANDED_SECONDS = DAY  # for which a write that was found late is remembered
+_LANDED_SECONDS = DAY  # for which a write that was found late is remembered
 
 
 class Doubts(NamedTuple):
@@ -56,24 +67,24 @@ _PASSABLE = Hold.LANDED_UNDER_KEY, Hold.VACANT
 
 class Held(NamedTuple):
     why: Hold
-    by: Entry
+    by: JournalEntry
 
 
-def _vacate(journal: Journal, stored: Entry, now: float) -> None:
+def _vacate(journal: Journal, stored: JournalEntry, now: float) -> None:
     """For a write that never landed. Its waiting resends must still learn if another makes it."""
     if stored.is_awaited and stored.has_met_fault:
         journal.remove_expired(now)
-        vacant = {"state": State.UNSENT, "ended_at": None, "has_met_fault": True}
+        vacant = {"state": EntryState.UNSENT, "ended_at": None, "has_met_fault": True}
         journal.change(stored.id, **vacant, owner=None, expires_at=now + HOUR)
     else:
         journal.remove(stored.id)
 
 
-def noticing_death(journal: Journal, entry: Entry, now: float) -> Entry | None:
+def noticing_death(journal: Journal, entry: JournalEntry, now: float) -> JournalEntry | None:
     """The entry, left behind if its sender has died. None if nothing is left of it."""
     if entry.owner is None or journal.is_alive(entry.owner):
         return entry
-    if entry.state is State.UNSENT:
+    if entry.state is EntryState.UNSENT:
         _vacate(journal, entry, now)
         return journal.get(entry.id)
     entry.owner, entry.ended_at = None, entry.ended_at or now
@@ -85,7 +96,7 @@ class Claim:
     """Its methods may block. `release` must be called in the end, however the call went."""
 
     def __init__(self, doubts: Doubts, id: str) -> None:
-        self._entry: Entry | None = None
+        self._entry: JournalEntry | None = None
         self.is_taken_over = False  # an earlier call had left it in doubt
         self.is_marked = False  # the journal already says that it is being sent
         self.is_sending = False  # it really is
@@ -94,10 +105,10 @@ class Claim:
         self._described: Described
         self._call: Digests
         self._awaited: set[str] = set()
-        self._ending: State | None = None
+        self._ending: EntryState | None = None
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> JournalEntry:
         """As this call knows it, once the claim is made."""
         assert self._entry
         return self._entry
@@ -119,7 +130,7 @@ class Claim:
         ended_at = self.entry.ended_at or 0
         return max(0.0, ended_at + self._doubts.settles_within - self._doubts.now())
 
-    def is_exactly(self, entry: Entry) -> bool:
+    def is_exactly(self, entry: JournalEntry) -> bool:
         return entry.call.literal == self._call.literal
 
     def make(self, call: Described, sends_at_once: bool, was_absent: bool | None) -> Held | None:
@@ -143,18 +154,18 @@ class Claim:
                 holds, key=lambda held: (held.why is Hold.BUSY, not self.is_exactly(held.by))
             )
 
-    def _hold_by(self, found: Entry) -> Held | None:
+    def _hold_by(self, found: JournalEntry) -> Held | None:
         likeness, now = self._likeness(found), self._doubts.now()
         entry = noticing_death(self._journal, found, now) if likeness else None
         if entry is None or (entry.expires_at or now) < now:
             return None
         if entry.owner is not None:
             return Held(Hold.BUSY, entry)
-        if entry.state is State.UNSENT:
+        if entry.state is EntryState.UNSENT:
             return Held(Hold.VACANT, entry)
-        if entry.state is State.DELIVERED and entry.id not in self._awaited:
+        if entry.state is EntryState.DELIVERED and entry.id not in self._awaited:
             return None
-        if entry.state is not State.IN_DOUBT:
+        if entry.state is not EntryState.IN_DOUBT:
             is_safe = self.is_exactly(entry) and self._shares_key(entry)
             return Held(Hold.LANDED_UNDER_KEY if is_safe else Hold.LANDED, entry)
         if likeness is Likeness.SAME and entry.call.key in (None, self._call.key):
@@ -162,31 +173,31 @@ class Claim:
         lasts = max(NEAR_SECONDS, self._doubts.settles_within)
         return Held(Hold.NEAR, entry) if now < (entry.ended_at or now) + lasts else None
 
-    def _likeness(self, entry: Entry) -> Likeness:
+    def _likeness(self, entry: JournalEntry) -> Likeness:
         """The entry may be from before the tool had its present `same`."""
         own, other = self._call.fingerprint, entry.call.fingerprint
         if self._described.has_same:
             other = other._replace(identifying=other.values)
         return Likeness.SAME if self.is_exactly(entry) else own.likeness(other)
 
-    def _shares_key(self, entry: Entry) -> bool:
+    def _shares_key(self, entry: JournalEntry) -> bool:
         is_recent = entry.keyed_at is not None and self._doubts.now() < entry.keyed_at + KEY_SECONDS
         return is_recent and entry.call.key == self._call.key
 
-    def _can_settle(self, entry: Entry) -> bool:
+    def _can_settle(self, entry: JournalEntry) -> bool:
         """A check on arguments in another spelling or order could miss the write."""
         asks_the_same = self._call.check is not None and self._call.check == entry.call.check
         is_resend = self._shares_key(entry) and self.is_exactly(entry)
         return is_resend or (asks_the_same and entry.was_absent is not False)
 
     def _enter(
-        self, sends_at_once: bool, was_absent: bool | None, passed: dict[Hold, Entry]
+        self, sends_at_once: bool, was_absent: bool | None, passed: dict[Hold, JournalEntry]
     ) -> None:
         journal, scope, now = self._journal, self._doubts.scope, self._doubts.now()
-        entry = Entry(self._id, scope, self._call, State.UNSENT, now, self._owner)
+        entry = JournalEntry(self._id, scope, self._call, EntryState.UNSENT, now, self._owner)
         if landed := passed.get(Hold.LANDED_UNDER_KEY):
             entry.ended_at, entry.keyed_at, was_absent = now, landed.keyed_at, False
-            entry.state, self.has_met_fault = State.IN_DOUBT, True
+            entry.state, self.has_met_fault = EntryState.IN_DOUBT, True
         if vacant := passed.get(Hold.VACANT):
             journal.remove(vacant.id)
             entry.id, entry.is_awaited, self.has_met_fault = vacant.id, True, True
@@ -199,7 +210,7 @@ class Claim:
             self._mark_sending(entry, on_fallback=False)
         journal.add(entry)
 
-    def _take_over(self, entry: Entry) -> None:
+    def _take_over(self, entry: JournalEntry) -> None:
         self._entry, self.is_taken_over, self.has_met_fault = entry, True, True
         entry.owner = self._owner
         self._journal.change(entry.id, owner=entry.owner, has_met_fault=True)
@@ -218,15 +229,15 @@ class Claim:
             self._store(entry, owner=self._owner, ended_at=None)
         entry.owner = self._owner
 
-    def _mark_sending(self, entry: Entry, on_fallback: bool) -> None:
+    def _mark_sending(self, entry: JournalEntry, on_fallback: bool) -> None:
         is_keyed = self._call.key is not None and not on_fallback
         if not (is_keyed and self.is_in_doubt):
             entry.keyed_at = self._doubts.now() if is_keyed else None
         if entry.probe:
             self._journal.contest(entry)
-        entry.state, entry.call, self.is_marked = State.IN_DOUBT, self._call, True
+        entry.state, entry.call, self.is_marked = EntryState.IN_DOUBT, self._call, True
 
-    def _is_still_held(self, entry: Entry) -> bool:
+    def _is_still_held(self, entry: JournalEntry) -> bool:
         """It may not be, if a lost connection has made this process look dead."""
         stored = self._journal.get(entry.id)
         return stored is not None and stored.owner == entry.owner
@@ -236,16 +247,16 @@ class Claim:
         entry = self.entry
         self.is_marked, self.is_sending, self.has_met_fault = False, False, True
         entry.ended_at = self._doubts.now() if may_have_landed else entry.ended_at
-        entry.state = State.IN_DOUBT if self.is_in_doubt else State.UNSENT
+        entry.state = EntryState.IN_DOUBT if self.is_in_doubt else EntryState.UNSENT
         self._journal.save(
             entry.scope, lambda: self._store(entry) if self._is_still_held(entry) else None
         )
 
     def did_not_land(self) -> None:
         entry = self.entry
-        entry.state, entry.ended_at, entry.was_absent = State.UNSENT, None, True
+        entry.state, entry.ended_at, entry.was_absent = EntryState.UNSENT, None, True
 
-    def is_contested(self, entry: Entry) -> bool:
+    def is_contested(self, entry: JournalEntry) -> bool:
         """Ask it after the check, since a rival marks the entry before it is sent."""
         with self._journal.transaction(entry.scope):
             stored = self._journal.get(entry.id)
@@ -253,7 +264,9 @@ class Claim:
 
     def landed(self, was_found: bool) -> None:
         """By its reply, or else by its check."""
-        self._ending = State.LANDED if was_found and self.is_taken_over else State.DELIVERED
+        self._ending = (
+            EntryState.LANDED if was_found and self.is_taken_over else EntryState.DELIVERED
+        )
 
     def release(self) -> None:
         entry, self._entry = self._entry, None
@@ -261,15 +274,15 @@ class Claim:
             now = self._doubts.now()
             self._journal.save(entry.scope, lambda: self._leave(entry, now))
 
-    def _leave(self, entry: Entry, now: float) -> None:
+    def _leave(self, entry: JournalEntry, now: float) -> None:
         journal, ending = self._journal, self._ending
         if ending and not self.has_met_fault:
             self._forget(entry, now)
         elif (stored := journal.get(entry.id)) is None:
             return
-        elif ending is State.LANDED or (ending and stored.is_awaited):
+        elif ending is EntryState.LANDED or (ending and stored.is_awaited):
             journal.remove_expired(now)
-            times = {"ended_at": now, "expires_at": now + LANDED_SECONDS}
+            times = {"ended_at": now, "expires_at": now + _LANDED_SECONDS}
             self._store(entry, state=ending, owner=None, **times)
         elif ending:
             self._forget(entry, now)
@@ -282,7 +295,7 @@ class Claim:
         else:
             self._store(entry, owner=None, ended_at=now if self.is_sending else entry.ended_at)
 
-    def _forget(self, entry: Entry, now: float) -> None:
+    def _forget(self, entry: JournalEntry, now: float) -> None:
         """If its check had found something already, a later write's will too, and prove nothing."""
         if entry.probe is None or entry.was_absent is False:
             self._journal.remove(entry.id)
@@ -290,8 +303,67 @@ class Claim:
             self._journal.remove_expired(now)
             self._journal.keep_as_rival(entry.id, now, now + self._doubts.settles_within)
 
-    def _store(self, entry: Entry, **changes: object) -> None:
+    def _store(self, entry: JournalEntry, **changes: object) -> None:
         """The fields that are the owner's to keep."""
         entry.has_met_fault = self.has_met_fault
         own = "call", "state", "ended_at", "keyed_at", "was_absent", "has_met_fault"
         self._journal.change(entry.id, **{name: getattr(entry, name) for name in own} | changes)
+
+
+def existing_journal(given: str | None) -> Journal | None:
+    """None if the guard's own has not been made yet."""
+    location = location_of(given)
+    if location == MEMORY:
+        raise ValueError("a journal in memory can be read only by its own guard")
+    if Path(location).is_absolute() and not Path(location).exists():
+        if given:
+            raise ValueError(f"there is no journal at {location}")
+        return None
+    return journal_at(location)
+
+
+def listed(journal: Journal) -> list[dict[str, str]]:
+    """The oldest first. Nothing is changed."""
+    with journal.transaction(""):
+        entries = list(journal.all())
+        running = {each.owner for each in entries if each.owner and journal.is_alive(each.owner)}
+    now = time.time() + journal.skew
+    return [
+        {
+            "id": entry.id,
+            "tool": entry.scope,
+            "state": "under way" if entry.owner in running else entry.state.replace("_", " "),
+            "began": datetime.fromtimestamp(entry.began_at, UTC).strftime("%Y-%m-%d %H:%M:%S"),
+        }
+        for entry in entries
+        if entry.owner in running or _holds_calls_back(entry, now)
+    ]
+
+
+def _holds_calls_back(entry: JournalEntry, now: float) -> bool:
+    is_remembered = entry.state is EntryState.LANDED and (entry.expires_at or 0) > now
+    return entry.state is EntryState.IN_DOUBT or is_remembered
+
+
+def settle(journal: Journal, landed: Collection[str], not_landed: Collection[str]) -> None:
+    """If any id is unknown, none is settled."""
+    for id in set(landed) & set(not_landed):
+        raise ValueError(f"the doubt {brief(id)} cannot have both landed and not")
+    with journal.transaction(""):
+        scopes = {id: _left_behind(journal, id).scope for id in (*landed, *not_landed)}
+    for id, scope in scopes.items():
+        with journal.transaction(scope):
+            now = time.time() + journal.skew
+            noticing_death(journal, _left_behind(journal, id), now)
+            if id in landed:
+                journal.change(id, state=EntryState.LANDED, expires_at=now + _LANDED_SECONDS)
+            else:
+                journal.remove(id)
+
+
+def _left_behind(journal: Journal, id: str) -> JournalEntry:
+    if (entry := journal.get(id)) is None:
+        raise ValueError(f"the journal {journal.name} has no doubt {brief(id)}")
+    if entry.owner and journal.is_alive(entry.owner):
+        raise ValueError(f"the write {id} is still under way, so it cannot be settled yet")
+    return entry

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
-from recov_env._util.loops import running_loop
+from recov_env.core.tools.functions import running_loop
 from recov_env.guard.forks import renew_after_fork
 
 SleepFn = Callable[[float], object]
@@ -44,7 +44,7 @@ class Block(NamedTuple):
 Steps = Generator[Invoke | Sleep | Block, Any, Result]
 
 
-class Clock:
+class GuardClock:
     """Real time, and whatever a user's `sleep` has skipped."""
 
     def __init__(self, sleep: SleepFn | None = None) -> None:
@@ -78,7 +78,7 @@ _lanes = renew_after_fork(_Lanes())
 _turns = weakref.WeakValueDictionary[int, asyncio.Semaphore]()  # by loop, while any call holds it
 
 
-def drive(steps: Steps[Result], clock: Clock, last: Block) -> Any:
+def drive(steps: Steps[Result], clock: GuardClock, last: Block) -> Any:
     """Gives the result, or something to await if the tool turns out to. `last` always runs."""
     send, outcome, is_handed_on = steps.send, None, False
     try:
@@ -104,7 +104,7 @@ def drive(steps: Steps[Result], clock: Clock, last: Block) -> Any:
 
 
 async def drive_async(
-    steps: Steps[Result], clock: Clock, last: Block, started: Awaitable[Any] | None = None
+    steps: Steps[Result], clock: GuardClock, last: Block, started: Awaitable[Any] | None = None
 ) -> Any:
     send: Callable[[Any], Invoke | Sleep | Block] = steps.send
     outcome: Any = started
@@ -145,13 +145,13 @@ def _finish(last: Block) -> None:
         last.work()
 
 
-def _start_async(step: Invoke | Sleep | Block, clock: Clock) -> Any:
+def _start_async(step: Invoke | Sleep | Block, clock: GuardClock) -> Any:
     if isinstance(step, Block) and step.lane and running_loop():
         return asyncio.wrap_future(_lanes[step.lane].submit(step.work))
     return _start(step, clock, asyncio.sleep)
 
 
-def _start(step: Invoke | Sleep | Block, clock: Clock, really_sleep: SleepFn) -> Any:
+def _start(step: Invoke | Sleep | Block, clock: GuardClock, really_sleep: SleepFn) -> Any:
     if isinstance(step, Sleep):
         return (really_sleep if step.is_real else clock.sleep or really_sleep)(step.seconds)
     return step.function() if isinstance(step, Invoke) else step.work()

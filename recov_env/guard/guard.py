@@ -12,22 +12,22 @@ from typing import Any, Literal, Unpack
 from recov_env._util.errors import brief, flag, one_of
 from recov_env._util.files import StrPath
 from recov_env.core import defaults
-from recov_env.core.calls.arguments import Call, Parameters
-from recov_env.core.calls.functions import disguised, is_async
-from recov_env.core.calls.tool import Function, Tool, can_duplicate, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier, RulesArgument
 from recov_env.core.classifier.failures import FailureReader, is_control_flow, is_response
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import Terms, TermsArguments
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.incidents.costs import CostArguments, Costs
+from recov_env.core.noise import NoiseArgument, load_noise
+from recov_env.core.tools.arguments import CallArguments, Parameters
+from recov_env.core.tools.functions import disguised, is_async
+from recov_env.core.tools.tool import Function, Tool, can_duplicate, helpers_of, name_of, spec_of
 from recov_env.guard import wording
-from recov_env.guard.attempts import Attempts, Setup
+from recov_env.guard.attempts import Attempts, GuardSetup
 from recov_env.guard.doubts import Doubts
-from recov_env.guard.driving import Block, Clock, Invoke, SleepFn, Steps, drive, drive_async
+from recov_env.guard.driving import Block, GuardClock, Invoke, SleepFn, Steps, drive, drive_async
 from recov_env.guard.events import Announcer, OnEvent
 from recov_env.guard.health import Health, refresh_of
 from recov_env.guard.journal.locating import MEMORY, journal_at, location_of
-from recov_env.guard.write import Write
+from recov_env.guard.write import GuardedWrite
 
 SETTLES_WITHIN = 900.0  # seconds, for a tool that does not declare it
 
@@ -50,7 +50,7 @@ def guard(
     on_event: OnEvent | None = None,
     sleep: SleepFn | None = None,
     rules: RulesArgument = None,
-    **terms: Unpack[TermsArguments],
+    **costs: Unpack[CostArguments],
 ) -> Function:
     """Put the oracle's recovery around a real tool, so that its caller sees no fault that can pass.
 
@@ -71,7 +71,7 @@ def guard(
         sleep: Takes seconds, in place of `time.sleep` or `asyncio.sleep`. They count as gone even
             if it returns at once. The journal is then in memory, unless one is named here.
         rules: Your own rules for telling what an error means: a list, or a YAML file.
-        **terms: `deadline` and `tick` in seconds, `time_cost`, `call_cost`, `fallback_cost` and
+        **costs: `deadline` and `tick` in seconds, `time_cost`, `call_cost`, `fallback_cost` and
             `harm`, as for ToolIncident-v1. Any positive deadline will do.
 
     Returns:
@@ -102,13 +102,13 @@ def guard(
         functools.partial(
             Guard,
             tool,
-            Problem.of(means_of(tool), Terms.fitted(terms), load_noise(noise), tool.name),
+            Problem.of(spec_of(tool), Costs.fitted(costs), load_noise(noise), tool.name),
             FailureReader(Classifier.of(rules), tool.atomic),
             journal=MEMORY if needs_none else location_of(journal),
             scope=qualified_name(tool.function) + ("" if scope is None else f" ({scope})"),
             precheck=flag("precheck", precheck),
             on_event=on_event,
-            clock=Clock(sleep),
+            clock=GuardClock(sleep),
         ),
         one_of("errors", errors, ("raise", "return")) == "raise",
     )
@@ -144,21 +144,21 @@ class Guard:
         scope: str = "",
         precheck: bool = True,
         on_event: OnEvent | None = None,
-        clock: Clock,
+        clock: GuardClock,
     ) -> None:
         hides_async = is_async(inspect.unwrap(tool.function))
         for helper in filter(None, (clock.sleep, *(helper for _, helper in helpers_of(tool)))):
             if is_async(helper) and not (hides_async or is_async(tool.function)):
                 raise TypeError(f"{name_of(helper)} is async, so {tool.name} must be async too")
         functions = {"function": tool.function, **dict(helpers_of(tool))}
-        self._setup = Setup(
+        self._setup = GuardSetup(
             tool,
             problem,
             reader,
             clock,
             Announcer(on_event),
             {role: Parameters(function) for role, function in functions.items()},
-            {role: Health(problem.terms.deadline, clock.monotonic) for role in functions},
+            {role: Health(problem.costs.deadline, clock.monotonic) for role in functions},
             refresh_of(tool.reauth),
             hides_async,
         )
@@ -175,7 +175,7 @@ class Guard:
 
         def function(*args: Any, **kwargs: Any) -> Any:
             if not reads or health.is_troubled:
-                return drive(*self._whole(Call(args, kwargs)))
+                return drive(*self._whole(CallArguments(args, kwargs)))
             refreshes, failure, result = refresh.count, None, None
             try:
                 result = call(*args, **kwargs)
@@ -193,7 +193,7 @@ class Guard:
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             if not reads or health.is_troubled:
-                return await drive_async(*self._whole(Call(args, kwargs)))
+                return await drive_async(*self._whole(CallArguments(args, kwargs)))
             return await first_async(args, kwargs, None, refresh.count)
 
         async def first_async(args: Any, kwargs: Any, started: Any, refreshes: int) -> Any:
@@ -210,25 +210,25 @@ class Guard:
 
         return disguised(coroutine if is_async(call) else function, call)
 
-    def _whole(self, call: Call) -> tuple[Steps[Any], Clock, Block]:
+    def _whole(self, call: CallArguments) -> tuple[Steps[Any], GuardClock, Block]:
         setup = self._setup
         if (arguments := setup.parameters["function"].given(*call)) is None:
             return _unguarded(setup.tool.function, call), setup.clock, _NOTHING_LAST
         if self._doubts is None:
             return Attempts(setup, call, arguments).run(), setup.clock, _NOTHING_LAST
-        write = Write(setup, call, arguments, self._doubts, self._precheck)
+        write = GuardedWrite(setup, call, arguments, self._doubts, self._precheck)
         return write.run(), setup.clock, write.last_step
 
     def _rest(
         self, args: Any, kwargs: Any, error: Exception | None, result: object, refreshes: int
     ) -> Steps[Any]:
         arguments = self._setup.parameters["function"].given(args, kwargs) or {}
-        return Attempts(self._setup, Call(args, kwargs), arguments).run_after(
+        return Attempts(self._setup, CallArguments(args, kwargs), arguments).run_after(
             error, result, refreshes
         )
 
 
-def _unguarded(function: Function, call: Call) -> Steps[Any]:
+def _unguarded(function: Function, call: CallArguments) -> Steps[Any]:
     """For arguments that do not fit the signature, which is for the function to say."""
     return (yield Invoke(functools.partial(function, *call.args, **call.kwargs), True))
 

@@ -2,16 +2,16 @@
 
 import re
 
-from recov_env.core.calls.tool import Tool
+from recov_env.core.tools.tool import Tool
 from recov_env.faults import ToolError
 from recov_env.guard.doubts import Held, Hold
-from recov_env.guard.journal.entry import Entry, State
+from recov_env.guard.journal.journal import EntryState, JournalEntry
 
 _SECRET_PARTS = re.compile(r"(?<=://)[^\s/@]+@|(?<=\S)\?[\w.%-]+=[^\s'\"]*")  # of a URL
 _DO_NOT_REPEAT = "Do not make it again in another form or with another tool"
 
 
-def in_doubt(tool: Tool, entry: Entry, seconds_to_settle: float) -> str:
+def in_doubt(tool: Tool, entry: JournalEntry, seconds_to_settle: float) -> str:
     if entry.keyed_at is not None:
         way = "The same call with the same key is safe to make again"
     elif tool.check and entry.was_absent and not entry.is_contested:
@@ -23,7 +23,7 @@ def in_doubt(tool: Tool, entry: Entry, seconds_to_settle: float) -> str:
     return f"{said} (doubt {entry.id}).{_what_would_help(tool, entry)}"
 
 
-def _what_would_help(tool: Tool, entry: Entry) -> str:
+def _what_would_help(tool: Tool, entry: JournalEntry) -> str:
     if entry.keyed_at is not None:
         return ""
     if not tool.check:
@@ -40,7 +40,7 @@ def held_back(tool: Tool, held: Held) -> str:
     if held.why is Hold.BUSY:
         reason = "the same call, or one like it, is still under way. Wait for that one"
     elif held.why is Hold.LANDED:
-        when = "while this one waited" if entry.state is State.DELIVERED else "after all"
+        when = "while this one waited" if entry.state is EntryState.DELIVERED else "after all"
         reason = f"an earlier call like it has landed {when}. {_DO_NOT_REPEAT}"
     elif held.why is Hold.NEAR:
         reason = (

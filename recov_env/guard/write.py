@@ -1,34 +1,135 @@
-"""A guarded write: entered in the journal first, and sent again only when that is proved safe."""
+"""A guarded write: entered in the journal first, and sent again only when that is proved safe.
 
+Where the words leave room for doubt, the write stays in doubt.
+"""
+
+import dataclasses
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from enum import StrEnum, auto
 from typing import Any, NoReturn, TypeVar
 
+from pydantic import BaseModel
+
 from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments, Call
-from recov_env.core.calls.matching import as_text, fingerprint, key_of, literal_call
-from recov_env.core.calls.tool import name_of
-from recov_env.core.classifier.failures import Reading, Refusal
+from recov_env.core.classifier.echoes import Echoes
+from recov_env.core.classifier.failures import FailureReader, Reading, Refusal
 from recov_env.core.fault_kinds import Event
-from recov_env.core.incidents.terms import Means
+from recov_env.core.incidents.costs import ToolSpec
+from recov_env.core.tools.arguments import Arguments, CallArguments, fields_of
+from recov_env.core.tools.matching import as_text, fingerprint, key_of, literal_call
+from recov_env.core.tools.tool import name_of
 from recov_env.faults import WriteInDoubtError
 from recov_env.guard import wording
-from recov_env.guard.attempts import SENDERS, SOLVER, Attempts, Failure, Outcome, Setup, Success
+from recov_env.guard.attempts import (
+    SENDERS,
+    SOLVER,
+    AttemptResult,
+    Attempts,
+    Failure,
+    GuardSetup,
+    Success,
+)
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
 from recov_env.guard.driving import Block, Steps
-from recov_env.guard.findings import Finding, finding_of, hints_at_failure
-from recov_env.guard.journal.entry import Entry
-from recov_env.guard.journal.journal import JournalError
+from recov_env.guard.journal.journal import JournalEntry, JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
-from recov_env.guard.plan import check_ticks
+from recov_env.guard.policy import check_ticks
 from recov_env.guard.timing import pauses
+
+_NOTHING = re.compile(
+    r"[\W_]*(none|null|nil|false|0|nothing|missing|unknown)?[\W_]*$|(no|0) "
+    r"|.{0,80}(not[ _]?found|no such|does not exist|doesn't exist)",
+    re.IGNORECASE,
+)
+# Among its first few words, and not denied there, as in "no errors" or "0 failed".
+_FAILING = re.compile(
+    r"\W*(?:(?!no\b|0\b|without\b)[\w']+[ _-]){0,4}"
+    r"(?:errors?|exception|fail(?:ed|ure)|could ?n[o']t|can ?n?[o']t|unable|timed out|timeout"
+    r"|went wrong|unavailable|sorry)(?![\w-])",
+    re.IGNORECASE,
+)
+_ERRORS = "error", "err", "error_message", "exception"
+_CONTENTS = {"data", "result", "results", "found", "exists", "count", "total", "status"}
+_WORDS = {"message", "detail", "msg", "status", "code", "title"}  # the entries of an error's body
+_LONGEST_MESSAGE = 200  # characters
 
 Result = TypeVar("Result")
 
 
-class Write(Attempts):
+class CheckResult(StrEnum):
+    LANDED = auto()  # or at least there is something, whoever's write that is
+    NOT_SEEN = auto()
+    UNCLEAR = auto()
+
+
+def _finding_of(answer: object, reader: FailureReader, arguments: Arguments) -> CheckResult:
+    try:
+        if not answer:
+            return CheckResult.NOT_SEEN
+    except (TypeError, ValueError):  # a table of data has no truth value
+        return CheckResult.UNCLEAR
+    is_error = reader.of_result(answer, arguments) or _names_a_fault(answer, reader, arguments)
+    is_unclear = is_error or _hints_at_failure(answer, arguments) or _is_hollow(answer)
+    return CheckResult.UNCLEAR if is_unclear else CheckResult.LANDED
+
+
+def _hints_at_failure(result: object, arguments: Arguments) -> bool:
+    """Whether a result reads as a failure, in no form that the classifier can be sure of."""
+    if isinstance(result, str):
+        opening = result[:_LONGEST_MESSAGE]
+        return bool(_FAILING.match(opening) and _FAILING.match(Echoes(arguments).removed(opening)))
+    if isinstance(result, tuple) and len(result) == 2:  # as in (None, error)
+        is_empty = result[0] is None or result[0] is False
+        return (is_empty and bool(result[1])) or isinstance(result[1], Exception)
+    if isinstance(result, BaseModel) or dataclasses.is_dataclass(type(result)):
+        result = fields_of(result)
+    if not isinstance(result, Mapping):
+        return result is False
+    if any(result.get(flag) is False for flag in ("ok", "success")):
+        return True
+    if any(str(name).lower().endswith("id") and each for name, each in result.items()):
+        return False  # a record of something that has failed, which the write did make
+    codes = (result.get(name) for name in ("status", "status_code", "statusCode", "code"))
+    return (
+        any(isinstance(code, int) and 400 <= code < 600 for code in codes)
+        or any(isinstance(each := result.get(name), str) and bool(each) for name in _ERRORS)
+        or any(_hints_at_failure(str(result.get(name, "")), arguments) for name in _WORDS)
+    )
+
+
+def _names_a_fault(answer: object, reader: FailureReader, arguments: Arguments) -> bool:
+    """As "503 Service Unavailable" does, with nothing to mark it as an error."""
+    if isinstance(answer, Mapping) and answer.keys() <= _WORDS:
+        answer = " ".join(map(str, answer.values()))
+    if not isinstance(answer, str) or len(answer) > _LONGEST_MESSAGE:
+        return False
+    return reader.of_error(Exception(answer), arguments).fault is not None
+
+
+def _is_hollow(answer: object) -> bool:
+    """Whether an answer that is not false still says "nothing", as `{"data": []}` does."""
+    if isinstance(answer, str):
+        return _NOTHING.match(answer) is not None
+    if not isinstance(answer, Mapping):
+        return answer is None or (isinstance(answer, int | list | tuple) and not answer)
+    if any(str(name).lower().endswith("id") and each for name, each in answer.items()):
+        return False
+    contents = [
+        each for name, each in answer.items() if name in _CONTENTS or isinstance(each, list | dict)
+    ]
+    return any(map(_is_hollow, contents)) if contents else all(map(_is_hollow, answer.values()))
+
+
+class GuardedWrite(Attempts):
     def __init__(
-        self, setup: Setup, call: Call, arguments: Arguments, doubts: Doubts, precheck: bool
+        self,
+        setup: GuardSetup,
+        call: CallArguments,
+        arguments: Arguments,
+        doubts: Doubts,
+        precheck: bool,
     ) -> None:
         super().__init__(setup, call, arguments)
         self._claim, self._doubts, self._precheck_is_on = Claim(doubts, self.id), doubts, precheck
@@ -64,7 +165,7 @@ class Write(Attempts):
             if held := (yield from self._enter()):
                 return (yield from self._held_back(held))
             found = (yield from self._resume()) if self._claim.is_taken_over else None
-            outcome = found or (yield from self._obtain("function", self._setup.problem.means))
+            outcome = found or (yield from self._obtain("function", self._setup.problem.spec))
         except JournalError as error:
             if self._claim.is_in_doubt:
                 self._raise_in_doubt(error)
@@ -83,7 +184,7 @@ class Write(Attempts):
         """Waits for any matching call that is under way, each for up to the deadline."""
         waits: dict[str, Any] = {}
         while (held := (yield from self._journal(self._make_claim))) and held.why is Hold.BUSY:
-            deadline = self._setup.problem.terms.deadline
+            deadline = self._setup.problem.costs.deadline
             if (pause := next(waits.setdefault(held.by.id, pauses(deadline)), None)) is None:
                 break
             yield pause
@@ -97,7 +198,9 @@ class Write(Attempts):
         entry = held.by
         if held.why is Hold.LANDED and self._claim.is_exactly(entry) and self._tool.check:
             outcome = yield from self._ask_check()
-            if self._shows(outcome) is Finding.LANDED and (yield from self._is_only_write(entry)):
+            if self._shows(outcome) is CheckResult.LANDED and (
+                yield from self._is_only_write(entry)
+            ):
                 self._tell("recovered", doubt_id=entry.id)
                 return outcome.result
         self._refuse(held)
@@ -156,7 +259,9 @@ class Write(Attempts):
         if not self._can_check or (failure.error and not failure.fault):
             return None
         if not failure.fault:  # the tool has returned an error that says nothing more
-            return Success(self._found) if (yield from self._check()) is Finding.LANDED else None
+            return (
+                Success(self._found) if (yield from self._check()) is CheckResult.LANDED else None
+            )
         schedule = functools.partial(
             check_ticks, self._setup.problem, failure.fault.event, self._doubts.settles_within
         )
@@ -164,26 +269,26 @@ class Write(Attempts):
 
     def _look_for_it(self, ticks: list[int]) -> Steps[Success | None]:
         """Checks at these ticks after the send, and once it must have settled, if time allows."""
-        timer, terms, claim = self._timer, self._setup.problem.terms, self._claim
+        timer, costs, claim = self._timer, self._setup.problem.costs, self._claim
         planned = [self._sent_at_tick + tick for tick in ticks]
-        early = [tick for tick in planned if tick <= terms.ticks] or [0] * (
+        early = [tick for tick in planned if tick <= costs.ticks] or [0] * (
             not self._settles_in_time
         )
         while early or self._settles_in_time or self._has_settled:
             remaining = self._settles_at - timer.slept
             tick = early.pop(0) if early else None
-            if tick is not None and (tick - timer.tick) * terms.tick < remaining:
+            if tick is not None and (tick - timer.tick) * costs.tick < remaining:
                 if tick > timer.tick:
                     yield from self._wait("function", tick)
             elif remaining > 0 and self._settles_in_time:
                 yield from self._wait(
-                    "function", timer.tick + int(remaining / terms.tick), remaining
+                    "function", timer.tick + int(remaining / costs.tick), remaining
                 )
             has_settled = self._has_settled
             finding = yield from self._check()
-            if finding is Finding.LANDED:
+            if finding is CheckResult.LANDED:
                 return Success(self._found)
-            if finding is Finding.UNCLEAR:
+            if finding is CheckResult.UNCLEAR:
                 break
             if has_settled:
                 claim.did_not_land()
@@ -196,7 +301,7 @@ class Write(Attempts):
     def _has_settled(self) -> bool:
         return self._timer.slept >= self._settles_at
 
-    def _send(self, role: str) -> Steps[Outcome | None]:
+    def _send(self, role: str) -> Steps[AttemptResult | None]:
         if role not in SENDERS:
             return (yield from self._attempt(role))
         claim = self._claim
@@ -211,7 +316,7 @@ class Write(Attempts):
             yield from self._journal(claim.before_send, role == "fallback")
         claim.is_sending = True
         outcome = yield from self._attempt(role)
-        if isinstance(outcome, Success) and hints_at_failure(outcome.result, self._arguments):
+        if isinstance(outcome, Success) and _hints_at_failure(outcome.result, self._arguments):
             outcome = self._noted(role, Failure(Reading(None), None, outcome.result))
         if isinstance(outcome, Success):
             claim.landed(was_found=False)
@@ -233,9 +338,9 @@ class Write(Attempts):
         if self._refusal is None:
             return None
         finding = yield from self._check()
-        self._refusal = None if finding is Finding.NOT_SEEN else self._refusal
-        self._is_check_spent = finding is Finding.UNCLEAR
-        return Success(self._found) if finding is Finding.LANDED else None
+        self._refusal = None if finding is CheckResult.NOT_SEEN else self._refusal
+        self._is_check_spent = finding is CheckResult.UNCLEAR
+        return Success(self._found) if finding is CheckResult.LANDED else None
 
     def _was_shed(self) -> Steps[None]:
         yield from self._journal(self._claim.after_failure, False)
@@ -248,34 +353,36 @@ class Write(Attempts):
             self._tell("gave_up", "check")
             outcome.error.add_note(wording.not_sent_unchecked(self._tool))
             raise outcome.error
-        self._needs_precheck, entry.was_absent = False, self._shows(outcome) is Finding.NOT_SEEN
+        self._needs_precheck, entry.was_absent = False, self._shows(outcome) is CheckResult.NOT_SEEN
         self._claim.has_met_fault |= bool(self._latest)
 
-    def _check(self) -> Steps[Finding]:
+    def _check(self) -> Steps[CheckResult]:
         outcome = yield from self._ask_check()
         finding = self._shows(outcome)
-        if finding is Finding.LANDED and not (yield from self._is_only_write(self._claim.entry)):
-            finding = Finding.UNCLEAR
-        if finding is Finding.LANDED:
+        if finding is CheckResult.LANDED and not (
+            yield from self._is_only_write(self._claim.entry)
+        ):
+            finding = CheckResult.UNCLEAR
+        if finding is CheckResult.LANDED:
             self._found = outcome.result
             self._claim.landed(was_found=True)
             self._setup.health["function"].worked()  # only its reply was lost
         self._tell("check", finding=finding.value)
         return finding
 
-    def _is_only_write(self, entry: Entry) -> Steps[bool]:
+    def _is_only_write(self, entry: JournalEntry) -> Steps[bool]:
         """Whether what its check has just found can be no other write."""
         if not entry.was_absent:
             return False
         return not (yield from self._journal(self._claim.is_contested, entry))
 
-    def _ask_check(self) -> Steps[Outcome]:
-        return (yield from self._obtain("check", Means("read", reauth=bool(self._tool.reauth))))
+    def _ask_check(self) -> Steps[AttemptResult]:
+        return (yield from self._obtain("check", ToolSpec("read", reauth=bool(self._tool.reauth))))
 
-    def _shows(self, outcome: Outcome) -> Finding:
+    def _shows(self, outcome: AttemptResult) -> CheckResult:
         if isinstance(outcome, Failure):
-            return Finding.UNCLEAR
-        return finding_of(outcome.result, self._setup.reader, self._arguments)
+            return CheckResult.UNCLEAR
+        return _finding_of(outcome.result, self._setup.reader, self._arguments)
 
     # Giving up.
 
@@ -293,7 +400,7 @@ class Write(Attempts):
         elif is_stopped and failure.is_sign_of_outage:
             failure.error.add_note(wording.not_retried(self._tool))
 
-    def _end(self, outcome: Outcome) -> Any:
+    def _end(self, outcome: AttemptResult) -> Any:
         if isinstance(outcome, Failure) and self._claim.is_in_doubt:
             self._tell("in_doubt", doubt_id=self._claim.entry.id)
             return outcome.passed_on()

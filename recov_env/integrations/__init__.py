@@ -1,1 +1,1 @@
-"""Adapters that put `ToolRecoveryLive-v0` in other frameworks, one module for each."""
+"""Live tools in other software: an adapter for each framework, and the Model Context Protocol."""

@@ -7,7 +7,7 @@ from recov_env._util.errors import whole_number
 from recov_env.core import defaults
 from recov_env.envs.chat.transcript import Message
 from recov_env.envs.live.env import ToolRecoveryLiveEnv
-from recov_env.tasks.live_task import Task
+from recov_env.tasks.live.task import Task
 
 REWARDS = {"return": "payoff", "regret": "regret_reward"}  # their names in an episode's summary
 

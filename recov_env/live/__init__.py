@@ -1,18 +1,17 @@
-"""Recovery on your own tools: score an agent on them, guard them, and fit noise to their logs."""
+"""Recovery on your own tools: score an agent on them, and guard them in production."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from recov_env.core.calls.tool import Tool
+from recov_env.core.tools.tool import Tool
 from recov_env.envs.live.errors import httpx_errors, requests_errors
 
 if TYPE_CHECKING:
-    from recov_env.evaluation.comparing import LiveComparison
-    from recov_env.evaluation.live_report import LiveReport
+    from recov_env.evaluation.incidents.report import LiveComparison, LiveReport
     from recov_env.guard.events import GuardEvent
     from recov_env.guard.guard import guard
     from recov_env.live.evaluating import evaluate
-    from recov_env.tasks.live_task import Task
+    from recov_env.tasks.live.task import Task
 
 __all__ = [
     "GuardEvent",
@@ -29,9 +28,9 @@ __all__ = [
 # Loaded on first use, since most bring in the simulator.
 _LAZY = {
     "GuardEvent": "recov_env.guard.events",
-    "LiveComparison": "recov_env.evaluation.comparing",
-    "LiveReport": "recov_env.evaluation.live_report",
-    "Task": "recov_env.tasks.live_task",
+    "LiveComparison": "recov_env.evaluation.incidents.report",
+    "LiveReport": "recov_env.evaluation.incidents.report",
+    "Task": "recov_env.tasks.live.task",
     "evaluate": "recov_env.live.evaluating",
     "guard": "recov_env.guard.guard",
 }

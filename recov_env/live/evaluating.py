@@ -1,38 +1,83 @@
 """`live.evaluate`: from agents and tools to reports."""
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Unpack
 
-from recov_env._util.definitions import identity_of
 from recov_env._util.errors import brief, flag, whole_number
 from recov_env._util.files import StrPath
-from recov_env._util.workers import ALONE, Workers
+from recov_env._util.hashing import identity_of
+from recov_env._util.workers import Workers
 from recov_env.core import defaults
-from recov_env.core.incidents.terms import Terms, TermsArguments
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.incidents.costs import CostArguments, Costs
+from recov_env.core.noise import NoiseArgument, load_noise
 from recov_env.envs.live.conversation import ClaimsSuccess, checked_claims
 from recov_env.envs.live.settings import Clock, LiveSettings
-from recov_env.evaluation.live_report import LiveReport, make_live_report
-from recov_env.evaluation.recording import recorded
+from recov_env.evaluation.driver import Collector, Evaluation, Progress, no_progress
+from recov_env.evaluation.incidents.report import LiveReport, make_live_report
 from recov_env.evaluation.report import warn_of
 from recov_env.evaluation.run_store import Run, scratch_run
-from recov_env.evaluation.runner import Player, Progress
-from recov_env.live.agents import Agent, load_agent
-from recov_env.live.builtin import RecoveryAgent
-from recov_env.live.resuming import INTERRUPTED, WriteMarks, refuse_used
+from recov_env.live.agents import Agent, RecoveryAgent, load_agent
 from recov_env.live.rollouts import Rollouts
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.loading import PolicyArgument
-from recov_env.tasks.domain import Domain
-from recov_env.tasks.live_loading import load_tools
-from recov_env.tasks.live_sources import TaskSource, ToolsArgument
-from recov_env.tasks.live_task import Judge
+from recov_env.tasks.live.loading import load_tools
+from recov_env.tasks.live.sources import TaskSource, ToolsArgument
+from recov_env.tasks.live.task import Judge
+from recov_env.tasks.plans.domain import Domain
+
+INTERRUPTED = "interrupted after a write"
+
+_FOLDER = "writing"
 
 _MOST_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class WriteMarks:
+    """An empty file for each episode of one agent's that has written, and is not stored yet.
+
+    Files, since a worker process must leave its mark before the write, and may then be killed.
+    """
+
+    run_folder: Path
+    index: int  # of the agent
+    command_pid: int = field(default_factory=os.getpid)
+
+    def __call__(self, number: int) -> None:
+        (self.run_folder / _FOLDER).mkdir(exist_ok=True)
+        self._path(number).touch()
+        # A worker outlives a killed command for a moment, and the next may have read the marks.
+        if self.command_pid not in (os.getpid(), os.getppid()):
+            os._exit(1)
+
+    def unfinished(self, run: Run) -> set[int]:
+        """The episodes that cannot be played again. The marks of stored ones are cleared."""
+        paths = (self.run_folder / _FOLDER).glob(f"{self.index}-[0-9]*")
+        marked = {int(path.name.partition("-")[2]) for path in paths}
+        stored = run.numbers(f"episodes/{self.index}")
+        for number in marked & stored:
+            self._path(number).unlink()
+        with suppress(OSError):  # unless it is empty
+            (self.run_folder / _FOLDER).rmdir()
+        return marked - stored
+
+    def _path(self, number: int) -> Path:
+        return self.run_folder / _FOLDER / f"{self.index}-{number}"
+
+
+def _refuse_used(run: Run, agents: int) -> None:
+    stored = sum(len(run.numbers(f"episodes/{index}")) for index in range(agents))
+    if stored or any((run.folder / _FOLDER).glob("[0-9]*-[0-9]*")):
+        raise ValueError(
+            f"{run.folder} already holds this run, with {stored} of its episodes stored. Give "
+            "--resume (resume=True) to keep them and play the rest, or choose another folder"
+        )
 
 
 def evaluate(
@@ -59,7 +104,7 @@ def evaluate(
     out: StrPath | None = None,
     resume: bool = False,
     wandb: bool | str = False,
-    **terms: Unpack[TermsArguments],
+    **costs: Unpack[CostArguments],
 ) -> LiveReport:
     """Inject faults into real tools, and measure the regret of each decision that follows one.
 
@@ -98,7 +143,7 @@ def evaluate(
         resume: Keep the episodes that `out` holds, and play the rest. Without this, a folder that
             holds any is refused.
         wandb: True, or a project's name, to log the metrics to Weights & Biases.
-        **terms: As for ToolIncident-v1: `deadline` and `tick` in seconds, `time_cost`,
+        **costs: As for ToolIncident-v1: `deadline` and `tick` in seconds, `time_cost`,
             `call_cost`, `fallback_cost` and `harm`. Each task of `operations` has its own, and
             takes only the two costs of a call.
 
@@ -120,9 +165,9 @@ def evaluate(
         >>> next(iter(report.regret_by_mistake))
         'gave up when it should have waited'
     """
-    source = load_tools(tools, prompts, split, is_done, terms=terms)
+    source = load_tools(tools, prompts, split, is_done, costs=costs)
     settings = LiveSettings(
-        Terms.of(terms),
+        Costs.of(costs),
         load_noise(noise),
         seed,
         inject,
@@ -138,26 +183,27 @@ def evaluate(
         episodes,
         claims_success,
         concurrency,
-        Workers(workers),
-        flag("resume", resume),
+        workers=Workers(workers),
+        resume=flag("resume", resume),
     )
-    names = None if name is None else [name]
-    (report,) = evaluation.run([load_agent(agent, agent_timeout)], names, out, wandb)
+    agents = [load_agent(agent, agent_timeout)]
+    names = evaluation.names_of(agents, None if name is None else [name])
+    (report,) = evaluation.run(agents, out, wandb, names=names)
     warn_of([report])
     return report
 
 
 @dataclass(frozen=True)
-class LiveEvaluation:
-    """The episodes on which agents are measured."""
+class LiveEvaluation(Evaluation[Agent, LiveReport]):
+    """Whole tasks on real tools."""
+
+    command = "live"
 
     source: TaskSource
     settings: LiveSettings
     episodes: int
     claims_success: ClaimsSuccess | None = None
     concurrency: int | None = None
-    workers: Workers = ALONE
-    resume: bool = False
 
     def __post_init__(self) -> None:
         whole_number("episodes", self.episodes, 1, defaults.MOST_LIVE_EPISODES)
@@ -165,34 +211,33 @@ class LiveEvaluation:
             whole_number("concurrency", self.concurrency, 1, _MOST_AT_ONCE)
         checked_claims(self.claims_success)
 
-    def run(
-        self,
-        agents: Sequence[Agent],
-        names: Sequence[str] | None = None,
-        out: StrPath | None = None,
-        wandb: bool | str = False,
-        progress: Progress = lambda _: None,
-    ) -> list[LiveReport]:
-        names = names or [self.name_of(agent) for agent in agents]
+    def names_of(self, agents: Sequence[Agent], given: Sequence[str] | None) -> Sequence[str]:
+        """The names that the user has given, or else the agents' own."""
+        names = given or [agent.name + ", guarded" * self.settings.guarded for agent in agents]
         if len(names) != len(agents) or not all(isinstance(each, str) and each for each in names):
             raise ValueError(f"name must be one text for each agent, not {brief(names)}")
-        rollouts = [self._rollouts(agent) for agent in agents]
-        described = self._described(rollouts)
+        return names
 
-        def measure(run: Run | None) -> list[LiveReport]:
-            if run and not self.resume:
-                refuse_used(run, len(agents))
-            reports = []
-            for index, (name, each) in enumerate(zip(names, rollouts, strict=True)):
-                # A suite's writes are in memory, so its episodes can be played again.
-                marks = WriteMarks(run.folder, index) if run and not self.source.suite else None
-                with nullcontext(run) if run else scratch_run() as store:
-                    left_out = self._fill(store, index, each, marks, progress)
-                    records = store.each(f"episodes/{index}")
-                    reports.append(make_live_report(name, described, index, records, left_out))
-            return reports
+    def reports(
+        self, policies: Sequence[Agent], run: Run | None = None, progress: Progress = no_progress
+    ) -> list[LiveReport]:
+        if run and not self.resume:
+            _refuse_used(run, len(policies))
+        return super().reports(policies, run, progress)
 
-        return recorded("live", described, measure, out, wandb)
+    def report(
+        self,
+        policy: Agent,
+        run: Run | None = None,
+        index: int = 0,
+        progress: Progress = no_progress,
+    ) -> LiveReport:
+        # A suite's writes are in memory, so its episodes can be played again.
+        marks = WriteMarks(run.folder, index) if run and not self.source.suite else None
+        with nullcontext(run) if run else scratch_run() as store:
+            left_out = self._fill(store, index, self._rollouts(policy), marks, progress)
+            records = store.each(f"episodes/{index}")
+            return make_live_report(policy.name, self.described([policy]), 0, records, left_out)
 
     def _fill(
         self, store: Run, index: int, play: Rollouts, marks: WriteMarks | None, progress: Progress
@@ -204,15 +249,12 @@ class LiveEvaluation:
         share = play.width * (8 if isinstance(play.agent, TurnPolicy) else 2)
         numbers = [number for number in range(self.episodes) if number not in interrupted]
         progress(len(interrupted))
-        left_out = Player(play, share, self.workers).fill(
+        left_out = Collector(play, share, self.workers).fill(
             store, f"episodes/{index}", numbers, progress
         )
         if marks:
             marks.unfinished(store)
         return left_out + Counter({INTERRUPTED: len(interrupted)})
-
-    def name_of(self, agent: Agent) -> str:
-        return f"{agent.name}, guarded" if self.settings.guarded else agent.name
 
     def _rollouts(self, agent: Agent) -> Rollouts:
         if self.settings.guarded and isinstance(agent, RecoveryAgent) and agent.name == "oracle":
@@ -223,7 +265,8 @@ class LiveEvaluation:
         width = self.concurrency or (1 if self.source.shares_state else agent.width)
         return Rollouts(self.source, settings, agent, self.claims_success, width)
 
-    def _described(self, rollouts: Sequence[Rollouts]) -> dict[str, Any]:
+    def described(self, policies: Sequence[Agent]) -> dict[str, Any]:
+        rollouts = list(map(self._rollouts, policies))
         claims = self.claims_success and identity_of(self.claims_success)
         described = self.settings.described(self.episodes, self.source.to_dict())
         return described | {

@@ -10,20 +10,18 @@ from typing import Any
 
 from recov_env._util.errors import printable
 from recov_env._util.masking import without_secrets
-from recov_env.core.calls.functions import is_async
+from recov_env.core.tools.functions import is_async
 from recov_env.envs.live import event_loop, scoring
 from recov_env.envs.live.conversation import ClaimsSuccess, LiveConversation
 from recov_env.envs.live.episode import HOW_TO_END, LiveEpisode, as_text
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
-from recov_env.evaluation.chat_rollouts import Ending, Tokens, ask_in_turn
-from recov_env.live.agents import Agent, needs_stated_calls
-from recov_env.live.builtin import RecoveryAgent
-from recov_env.policies.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
+from recov_env.evaluation.driver import Played, TurnTokens, ask_in_turn
+from recov_env.live.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
+from recov_env.live.agents import Agent, OwnLoopPolicy, RecoveryAgent, needs_stated_calls
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
-from recov_env.policies.own_loop import OwnLoopPolicy
-from recov_env.tasks.live_sources import TaskSource
+from recov_env.tasks.live.sources import TaskSource
 
 _LEAST_TO_JUDGE = 60  # seconds
 _log = logging.getLogger("recov_env.live")
@@ -38,7 +36,7 @@ class Rollouts:
     width: int  # episodes at a time
     on_write: Callable[[int], object] = int  # told an episode's number, before its first write
 
-    def __call__(self, numbers: Iterable[int]) -> Generator[Ending, None, None]:
+    def __call__(self, numbers: Iterable[int]) -> Generator[Played, None, None]:
         """Each episode's number as it ends, with its record or with why it is left out."""
         if isinstance(self.agent, RecoveryAgent) and self.source.suite:
             return ((number, self._in_place(self.agent, number)) for number in numbers)
@@ -68,7 +66,7 @@ class Rollouts:
         return LiveConversation(episode, self.claims_success, max_replies)
 
 
-def _chat_record(conversation: LiveConversation, tokens: Tokens) -> scoring.Record:
+def _chat_record(conversation: LiveConversation, tokens: TurnTokens) -> scoring.Record:
     known = [count for count in tokens if count]
     totals = [sum(each) for each in zip(*known, strict=True)] if len(known) == len(tokens) else None
     return conversation.record() | {"tokens": totals}

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from recov_env._util.errors import brief
-from recov_env.core.calls.tool import means_of
+from recov_env.core.tools.tool import spec_of
 from recov_env.policies.loading import PolicyArgument
 from recov_env.policies.python_file import FilePolicy, PythonFile
-from recov_env.tasks.live_sources import OwnTools
-from recov_env.tasks.live_task import LiveTask
+from recov_env.tasks.live.sources import OwnTools
+from recov_env.tasks.live.task import LiveTask
 
 
 class FileTools(OwnTools):
@@ -46,10 +46,10 @@ class FileTools(OwnTools):
     def identity(self) -> object:
         return self._file.identity
 
-    def means(self) -> dict[str, Any]:
+    def specs(self) -> dict[str, Any]:
         """Of each tool, as in a record. Those that a function makes are not known yet."""
         tools = self.fixed.tools if self.fixed else ()
-        return {tool.name: means_of(tool)._asdict() for tool in tools}
+        return {tool.name: spec_of(tool)._asdict() for tool in tools}
 
     def sharing(self, agent: str) -> PolicyArgument:
         """An agent in the same file comes from the same run of it."""

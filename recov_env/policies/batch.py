@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recov_env.core.actions import ACTIONS
-from recov_env.core.engine.engine import Engine, policy_draws
-from recov_env.core.engine.records import Floats, Ints, Records
+from recov_env.core.plans.engine.engine import Engine, policy_draws
+from recov_env.core.plans.engine.records import Floats, Ints, Records
 from recov_env.envs.settings import Settings
 
 Memory = NDArray[Any]  # one entry a lane

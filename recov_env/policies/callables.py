@@ -9,12 +9,12 @@ from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
-from recov_env._util.definitions import identity_of
 from recov_env._util.errors import brief
+from recov_env._util.hashing import identity_of
 from recov_env.core.actions import checked_action
-from recov_env.core.engine.engine import Engine
-from recov_env.core.engine.records import Floats, Records
-from recov_env.core.mdp.observation import Observation
+from recov_env.core.plans.engine.engine import Engine
+from recov_env.core.plans.engine.records import Floats, Records
+from recov_env.core.plans.observation import Observation
 from recov_env.envs.live.interface import Episode
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from typing import cast
 
 from recov_env.core.actions import Action
-from recov_env.envs.chat import echo
 from recov_env.envs.chat.conversation import Conversation
-from recov_env.envs.chat.transcript import MAX_REPLIES, Message, Transcript, reply_text
+from recov_env.envs.chat.transcript import MAX_REPLIES, Message, Transcript, reply_text, restored
 from recov_env.policies.batch import BatchPolicy, sample_actions
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.llm.backend import Reply
@@ -91,7 +90,7 @@ class CallableChatPolicy(TurnPolicy):
         originals: list[Message | None] = []  # it may pass the messages on to a server
 
         def ask() -> Future[Reply]:
-            messages = echo.restored(transcript.messages(), originals)
+            messages = restored(transcript.messages(), originals)
             with self._policy.blaming():
                 reply = function(messages, transcript.tools())
                 text = reply_text(reply, f"the reply of {self.name}")

@@ -18,7 +18,7 @@ from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.chat import ChatPolicy
 from recov_env.policies.loading import PolicyArgument, read_policy
 from recov_env.policies.stepwise import StepwiseRecovery
-from recov_env.policies.wrappers.policy import Agent, FunctionAgent
+from recov_env.policies.wrappers.policy import FunctionAgent, ObservingAgent
 
 Known = tuple[Belief, History]
 
@@ -52,7 +52,7 @@ class RulePolicy(IncidentPolicy):
 class ObservingPolicy(IncidentPolicy):
     """A model or a user's function, which is shown ToolIncident's observation of one version."""
 
-    def __init__(self, agent: Agent, version: int) -> None:
+    def __init__(self, agent: ObservingAgent, version: int) -> None:
         self.name, self.width, self._agent, self._version = agent.name, agent.width, agent, version
         self.needs_replay = isinstance(agent, FunctionAgent)
 
@@ -112,7 +112,7 @@ def load_incident_policy(policy: PolicyArgument, version: int) -> IncidentPolicy
     if isinstance(loaded, CallablePolicy) and not loaded.runs_own_loop:
         return ObservingPolicy(FunctionAgent(loaded), version)
     if isinstance(loaded, BatchPolicy) and loaded.incident_version is not None:
-        assert isinstance(loaded, Agent)
+        assert isinstance(loaded, ObservingAgent)
         return ObservingPolicy(loaded, loaded.incident_version)
     raise ValueError(
         f"{loaded.name} cannot play an incident env. Give a built-in, a function of the "

@@ -99,9 +99,9 @@ def _load(policy: Any, stack: Stack | None, built_ins: Sequence[str]) -> BatchPo
     # An SB3 model cannot exist unless SB3 is loaded, so this never needs to import it.
     sb3 = sys.modules.get("stable_baselines3.common.base_class")
     if sb3 is not None and isinstance(policy, sb3.BaseAlgorithm):
-        from recov_env.policies import sb3_loading
+        from recov_env.policies.sb3 import loading
 
-        return sb3_loading.policy_of(policy, stack)
+        return loading.policy_of(policy, stack)
     if inspect.isclass(policy):
         raise TypeError(f"policy must be an instance, not the class {policy.__name__}")
     if callable(policy):
@@ -127,9 +127,9 @@ def _load_file(
     if suffix != ".zip":
         raise ValueError(f"policy {str(path)!r} must be a saved SB3 model (.zip), .py or .yaml")
     require("train", "stable_baselines3", "sb3_contrib")
-    from recov_env.policies import sb3_loading
+    from recov_env.policies.sb3 import loading
 
-    return sb3_loading.load(path, stack)
+    return loading.load(path, stack)
 
 
 def _load_yaml(path: Path) -> ChatPolicy:

@@ -7,9 +7,9 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from recov_env._util.errors import brief, one_of, unknown
 from recov_env.core.actions import ACTIONS, Action
-from recov_env.core.engine.records import Ints
 from recov_env.core.incidents.recoveries import RECOVERIES
-from recov_env.core.mdp.situation import describe
+from recov_env.core.plans.engine.records import Ints
+from recov_env.core.plans.situation import describe
 from recov_env.envs.incident import ToolIncidentEnv
 from recov_env.envs.incident_observation import version_behind
 from recov_env.envs.single import ToolRecoveryEnv

@@ -13,11 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FormatStrFormatter
 
 from recov_env._util.errors import printable
-from recov_env.evaluation.mistakes import FAULT_KINDS
+from recov_env.evaluation.plans.mistakes import FAULT_KINDS
 from recov_env.reporting.entries import Row
 from recov_env.reporting.report_data import ReportData
-from recov_env.studies.law.cells import TOLERANCE, Cell
-from recov_env.studies.law.verdicts import by_benchmark, grouped
+from recov_env.studies.law.cells import TOLERANCE, Cell, by_benchmark, grouped
 
 _STYLE: Any = {
     "text.parse_math": False,  # a name with $ in it is no formula

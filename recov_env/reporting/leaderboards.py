@@ -3,21 +3,22 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from recov_env._util.errors import printable
 from recov_env.core import defaults
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 from recov_env.core.noise import Noise
 from recov_env.envs.settings import DEFAULTS
-from recov_env.evaluation.comparing import AnyComparison, paired
-from recov_env.evaluation.live_report import LiveReport, rules_of
+from recov_env.evaluation.comparing import paired
+from recov_env.evaluation.incidents.report import LiveReport, rules_of
+from recov_env.evaluation.report import BaseComparison
 from recov_env.reporting.entries import Entry, Row, numbered
-from recov_env.tasks.loading import OWN_NOISE_SUITES
+from recov_env.tasks.plans.loading import OWN_NOISE_SUITES
 
 _TOOLS_IN_TITLE = 4
 _LATEST_RULES = rules_of({"env_id": defaults.INCIDENT_ENV_ID})
-_LIVE_DEFAULTS = {"inject": defaults.INJECT, **dataclasses.asdict(Terms())}
+_LIVE_DEFAULTS = {"inject": defaults.INJECT, **dataclasses.asdict(Costs())}
 
 
 class Board(NamedTuple):
@@ -58,8 +59,7 @@ def boards_of(entries: Sequence[Entry]) -> list[Board]:
 
 
 def _ranked_by(entry: Entry) -> str:
-    """ERR cannot see work that was left undone, so the payoff decides wherever there is one."""
-    return "err" if entry.row.get("payoff") is None else "payoff"
+    return "err" if isinstance(entry.report, str) else entry.report.ranked_by
 
 
 def _by_err(entry: Entry) -> tuple[bool, float]:
@@ -67,35 +67,17 @@ def _by_err(entry: Entry) -> tuple[bool, float]:
 
 
 def _belongs(entry: Entry, group: Sequence[Entry]) -> bool:
-    """A live run's settings are never those of a plan's, so the two kinds of ERR stay apart."""
+    """Whether it is ranked with a group. The two models' settings differ, so they stay apart."""
     if entry.row["settings"] != group[0].row["settings"]:
         return False
-    report, others = entry.report, _live_reports(group)
-    if not isinstance(report, LiveReport):
-        return True
-    if report.rules != others[0].rules or _ranked_by(entry) != _ranked_by(group[0]):
-        return False
-    # Unlike ERR, the payoff charges an agent that makes no claim.
-    if _ranked_by(entry) == "err" and report.err is not None and report.claims != others[0].claims:
-        return False
-    if report.suite or not report.calls or _shares_run(entry, group):
-        return True
-    return _same_tools(report, others)
+    others = [each.report for each in group if not isinstance(each.report, str)]
+    return isinstance(entry.report, str) or entry.report.ranks_with(
+        others, _shares_run(entry, group)
+    )
 
 
 def _shares_run(entry: Entry, group: Sequence[Entry]) -> bool:
     return any(each.row["run"] == entry.row["run"] for each in group)
-
-
-def _same_tools(report: LiveReport, others: Sequence[LiveReport]) -> bool:
-    """Going by those that were called, as a tools file changes with any agent that is in it."""
-    overlaps = any(report._sums.calls.keys() & other._sums.calls.keys() for other in others)
-    pairs = ((means, other._means.get(t)) for other in others for t, means in report._means.items())
-    return overlaps and all(theirs in (means, None) for means, theirs in pairs)
-
-
-def _live_reports(group: Sequence[Entry]) -> list[LiveReport]:
-    return [entry.report for entry in group if isinstance(entry.report, LiveReport)]
 
 
 def _differences(group: Sequence[Entry]) -> Iterator[Row]:
@@ -112,11 +94,10 @@ def _differences(group: Sequence[Entry]) -> Iterator[Row]:
             yield refusals[0]
 
 
-def _gap(entry: Entry, other: Entry) -> AnyComparison | str:
-    for each in (entry, other):
-        if isinstance(each.report, str):
-            return each.report
-    return paired(entry.report, other.report)
+def _gap(entry: Entry, other: Entry) -> BaseComparison | str:
+    if isinstance(entry.report, str):
+        return entry.report
+    return other.report if isinstance(other.report, str) else paired(entry.report, other.report)
 
 
 def _title(report: Row) -> str:
@@ -128,22 +109,22 @@ def _title(report: Row) -> str:
 
 
 def _live_title(group: Sequence[Entry]) -> str:
-    first = (reports := _live_reports(group))[0]
+    first = (reports := [cast(LiveReport, entry.report) for entry in group])[0]
     if first.settings.get("tool") == "varied":
-        return f"ToolIncident-v{first.rules}: varied tools, terms and noise"
+        return f"ToolIncident-v{first.rules}: varied tools, costs and noise"
     if first.suite:
         subject = f"{first.suite}, {first.settings['split']} split"
     else:
-        tools = sorted({tool for report in reports for tool in report._sums.calls})
+        tools = sorted({tool for report in reports for tool in report.tools_called})
         more = [f"{len(tools) - _TOOLS_IN_TITLE} more"] if tools[_TOOLS_IN_TITLE:] else []
         subject = ", ".join([*tools[:_TOOLS_IN_TITLE], *more]) or "no tool called"
-    terms = [_noise(first.settings["noise"], "stale"), *_changed(first.settings, _LIVE_DEFAULTS)]
+    costs = [_noise(first.settings["noise"], "stale"), *_changed(first.settings, _LIVE_DEFAULTS)]
     if first.incidents and not any(report.claims for report in reports if report.incidents):
-        terms.append("claims left out")
+        costs.append("claims left out")
     if first.rules != _LATEST_RULES:
-        terms.append(f"scored by version {first.rules} of the incident rules")
+        costs.append(f"scored by version {first.rules} of the incident rules")
     model = f"ToolIncident-v{first.rules}" if "tool" in first.settings else "Live"
-    return f"{model}: {printable(subject)}; {', '.join(terms)}"
+    return f"{model}: {printable(subject)}; {', '.join(costs)}"
 
 
 def _noise(noise: Row, *ignored: str) -> str:

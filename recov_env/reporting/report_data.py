@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recov_env.evaluation import stored
-from recov_env.evaluation.comparing import AnyReport
+from recov_env.evaluation.report import BaseReport
 from recov_env.evaluation.run_store import CURVE, LOSSES, Run, runs_in
-from recov_env.reporting.entries import Entry, Row, distinct_names
-from recov_env.reporting.incidents import costly_incidents
+from recov_env.reporting.entries import Entry, Row, costly_incidents, distinct_names, worst_episodes
 from recov_env.reporting.leaderboards import Board, boards_of
-from recov_env.reporting.transcripts import worst_episodes
 from recov_env.studies.law.cells import Cell
 from recov_env.studies.law.sweep import CELLS
 
@@ -91,7 +89,7 @@ def _add(findings: ReportData, settings: Row, run: Run) -> None:
 
 
 def _entry(row: Row, settings: Row, index: int, run: Run) -> Entry:
-    report: AnyReport | str
+    report: BaseReport | str
     try:
         report = stored.report_of(row, settings, index, run)
     except ValueError as refusal:

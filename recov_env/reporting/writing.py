@@ -1,6 +1,14 @@
-"""Writes the page, and beside it the figures and the exports."""
+"""Writes the page, and beside it the figures and the exports.
+
+A hidden list has the name and digest of each file that we wrote, so one that the user has added or
+edited is never taken for ours.
+"""
 
 import base64
+import codecs
+import hashlib
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
@@ -8,22 +16,77 @@ import jinja2
 from recov_env import __version__
 from recov_env._util import tracking
 from recov_env._util.errors import printable
-from recov_env._util.files import json_bytes, write_bytes
-from recov_env.reporting import exports, figures, incidents, tables
+from recov_env._util.files import file_digest, json_bytes, read_text, write_bytes
+from recov_env.reporting import entries, figures, tables
 from recov_env.reporting.entries import Row
 from recov_env.reporting.report_data import ReportData
-from recov_env.studies.law import cells, verdicts
+from recov_env.studies.law import cells
+
+_RESULTS = "results.json"
+
+_LIST = ".written"
+_FIRST_RELEASE = re.compile(
+    r"((faults|law-map|pipeline)-\d+|law|curves|losses)\.png"
+    r"|(leaderboard|mistakes|law|curves|losses|pipeline_(contrasts|curves))\.csv"
+)
+
+
+def replace_exports(folder: Path, files: Mapping[str, bytes], page: Path) -> None:
+    """`page` is where the earlier report stands, if there was one."""
+    earlier = _ours(folder, page)
+    new = {_entry(name, hashlib.sha256(data).hexdigest()) for name, data in files.items()}
+    _write_list(folder, new | set(earlier.values()))  # first, in case we are stopped halfway
+    for path in earlier:
+        if path.name not in files:
+            path.unlink()
+    for name, data in files.items():
+        write_bytes(folder / name, data)
+    _write_list(folder, new)
+
+
+def _ours(folder: Path, page: Path) -> dict[Path, str]:
+    """Each file that is as we wrote it, with its entry in the list."""
+    paths = [path for path in folder.glob("*") if path.is_file()]
+    if (folder / _LIST).is_file():
+        listed = set(read_text(folder / _LIST).splitlines())
+        names = {entry.partition("  ")[2] for entry in listed}
+        entries = _entries([path for path in paths if path.name in names])
+        return {path: entry for path, entry in entries.items() if entry in listed}
+    shown = page.read_bytes() if page.is_file() else b""
+    has_report = folder / _RESULTS in paths
+    return _entries([path for path in paths if has_report and _is_from_first_release(path, shown)])
+
+
+def _is_from_first_release(path: Path, page: bytes) -> bool:
+    """It kept no list, but its page holds its figures, and its tables have a byte order mark."""
+    if not _FIRST_RELEASE.fullmatch(path.name):
+        return False
+    data = path.read_bytes()
+    is_table = path.suffix == ".csv"
+    return data.startswith(codecs.BOM_UTF8) if is_table else base64.b64encode(data) in page
+
+
+def _entries(paths: list[Path]) -> dict[Path, str]:
+    return {path: _entry(path.name, file_digest(path)) for path in paths}
+
+
+def _entry(name: str, digest: str) -> str:
+    return f"{digest}  {name}"
+
+
+def _write_list(folder: Path, entries: set[str]) -> None:
+    write_bytes(folder / _LIST, "".join(f"{entry}\n" for entry in sorted(entries)).encode())
 
 
 def write_report(findings: ReportData, out: Path, wandb: bool = False) -> Path:
     """Gives the folder of the figures and exports."""
     pictures, flat = figures.draw(findings), tables.tables(findings)
     page = _page(findings, pictures).encode(errors="replace")
-    files = {exports.RESULTS: json_bytes(findings.to_dict())}
+    files = {_RESULTS: json_bytes(findings.to_dict())}
     files |= {picture.name: picture.png for picture in pictures.all()}
     files |= {f"{name}.csv": tables.csv_bytes(rows) for name, rows in flat.items()}
     folder = out.with_name(f"{out.stem}-files")
-    exports.replace_exports(folder, files, out)
+    replace_exports(folder, files, out)
     write_bytes(out, page)
     if wandb:
         _log(folder, pictures, flat)
@@ -45,8 +108,8 @@ def _page(findings: ReportData, pictures: figures.Pictures) -> str:
         findings=findings,
         pictures=pictures,
         transcripts=sorted(transcripts, key=lambda pair: -pair[1].regret),
-        incidents=incidents,
-        verdicts=verdicts,
+        incidents=entries,
+        verdicts=cells,
         law=cells,
         version=__version__,
     )

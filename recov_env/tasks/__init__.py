@@ -1,1 +1,1 @@
-"""Where tasks come from: built-in suites, domains, task files and importers."""
+"""Where tasks come from: with a plan, or on live tools."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from recov_env._util.errors import brief
-from recov_env._util.json_schema import JsonSchema
+from recov_env._util.json_values import JsonSchema
 from recov_env._util.literals import value_at
 from recov_env.tasks.amounts import Amount, amount_of, amounts_in, is_identifier
 from recov_env.tasks.moments import moment_of, moments_in

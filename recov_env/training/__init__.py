@@ -1,1 +1,1 @@
-"""Training with Stable-Baselines3: recipes, the callback, checkpoints and curves."""
+"""Training policies: Stable-Baselines3 models, and language models by LoRA or GRPO."""

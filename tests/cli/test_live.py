@@ -11,7 +11,7 @@ from live_support import quietly
 from rich.console import Console
 from shop_files import CLAIMS, TOOLS, doing, refund_shop, retrying
 
-from recov_env.cli import live_display
+from recov_env.cli import results
 
 pytestmark = pytest.mark.filterwarnings("always::UserWarning")
 
@@ -22,9 +22,9 @@ LOGGED = "import os\nwith open('loads', 'a') as log:\n    print(os.getpid(), fil
 def test_json_is_what_live_evaluate_gives_and_nothing_else(recov, write):
     write(shop=TOOLS + CLAIMS + "prompts = ['a']", slow=retrying(first="print(1)"))
     write(fast=retrying([0, 0]))
-    terms = "--seed", 3, "--deadline", 20, "--harm", 2, "--prompt", "b", "--prompt", "c"
+    costs = "--seed", 3, "--deadline", 20, "--harm", 2, "--prompt", "b", "--prompt", "c"
     status, printed, _ = recov(
-        "live", "slow.py", "fast.py", "--tools", "shop.py", *FEW, *terms, "--json"
+        "live", "slow.py", "fast.py", "--tools", "shop.py", *FEW, *costs, "--json"
     )
     slow, fast = json.loads(printed)
     same = {"episodes": 30, "inject": 1, "seed": 3, "deadline": 20, "harm": 2}
@@ -46,7 +46,7 @@ def test_it_ends_on_the_table_where_names_stay_text_and_null_is_a_dash(recov, wr
 
 
 def test_a_narrow_terminal_cuts_no_name_and_no_number(recov, write, monkeypatch):
-    monkeypatch.setattr(live_display, "open_console", lambda: Console(width=80, markup=False))
+    monkeypatch.setattr(results, "open_console", lambda: Console(width=80, markup=False))
     agent = doing("call('refund', 7), call('refund', 7)", "return 1 / (int(episode.prompt) % 9)")
     write(shop=refund_shop(states_calls=True), agent=agent)
     command = "live", "agent.py", "--tools", "shop.py", *FEW, "--name", "support-agent-2024-07-18"

@@ -14,7 +14,7 @@ import pytest
 from shop_files import doing, refund_shop
 from support import EXAMPLES, READ, one_task
 
-from recov_env.live.resuming import INTERRUPTED
+from recov_env.live.evaluating import INTERRUPTED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

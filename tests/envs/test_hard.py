@@ -9,9 +9,8 @@ from gymnasium.utils.env_checker import check_env
 from support import SET, one_task
 
 from recov_env import Action, compare, evaluate, generate_tasks, make_sb3_env
-from recov_env.core.mdp import raw
-from recov_env.policies import scripted
-from recov_env.policies.builtin import Scripted
+from recov_env.core.plans import raw
+from recov_env.policies.builtin import Scripted, playbook
 from recov_env.reporting.report_data import gather
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
@@ -136,7 +135,7 @@ def test_built_ins_play_it_as_they_play_any_suite(policy, how):
 
 @pytest.mark.slow
 def test_the_playbook_is_asked_about_all_that_it_tells_apart():
-    asked_always = Scripted("playbook", lambda now, _: (scripted.playbook(now), 0))
+    asked_always = Scripted("playbook", lambda now, _: (playbook(now), 0))
     tasks = generate_tasks(12, split="test", steps=(2, 4))
     assert evaluate("playbook", tasks=tasks, exact=True) == evaluate(
         asked_always, tasks=tasks, exact=True

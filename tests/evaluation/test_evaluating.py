@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import CHECKED_WRITE, FAULTS, READ, SET, env_arguments, one_task, wandb_history
 
 from recov_env import Action, describe, evaluate
-from recov_env.evaluation.metrics import METRICS
+from recov_env.evaluation.plans.report import METRICS
 from recov_env.policies.builtin import BUILT_IN
 
 TASKS = [

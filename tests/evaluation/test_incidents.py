@@ -190,7 +190,7 @@ def test_the_callback_logs_a_curve_to_wandb(tmp_path):
 
 @pytest.mark.slow
 def test_recov_train_learns_resumes_and_reports(recov, tmp_path, monkeypatch):
-    monkeypatch.setattr("recov_env.training.callback._POINTS", 1)
+    monkeypatch.setattr("recov_env.training.sb3.callback._POINTS", 1)
     command = "train", "--tool", '{"effect": "read"}', "--steps", 100_000, "--out", tmp_path / "run"
     status, printed, _ = recov(*command, "--json")
     model, oracle, _ = json.loads(printed)["reports"]

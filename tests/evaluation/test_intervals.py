@@ -10,8 +10,8 @@ from scipy import stats
 from support import CHECKED_WRITE, READ, SET, one_task
 
 from recov_env import aggregate, compare, evaluate
-from recov_env.evaluation.intervals import mean_interval
-from recov_env.evaluation.metrics import METRICS, Ratio, combine
+from recov_env.evaluation.metrics import Ratio, combine, mean_interval
+from recov_env.evaluation.plans.report import METRICS
 from recov_env.policies.builtin import Oracle
 
 SAMPLES = 400
@@ -26,8 +26,8 @@ def exact_and_sampled(policy):
 def intervals(size, name, *weighted_reports):
     for start in range(0, SAMPLES * size, size):
         part = slice(start, start + size)
-        whole = [(weight, report._ratios[name]) for weight, report in weighted_reports]
-        terms = [(w, Ratio(r.above[part], r.below[part], r.extremes)) for w, r in whole]
+        whole = [(weight, report.ratios()[name]) for weight, report in weighted_reports]
+        terms = [(w, Ratio(r.numerator[part], r.denominator[part], r.extremes)) for w, r in whole]
         yield combine(terms, exact=False)[1]
 
 

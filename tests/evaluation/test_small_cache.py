@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from recov_env import evaluate
-from recov_env.core.engine.engine import Engine
+from recov_env.core.plans.engine.engine import Engine
 from recov_env.envs import settings
-from recov_env.evaluation.metrics import METRICS
+from recov_env.evaluation.plans.report import METRICS
 from recov_env.evaluation.run_store import read_run
 
 CACHE_BYTES = 2_000_000

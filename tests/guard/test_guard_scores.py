@@ -6,26 +6,26 @@ import pytest
 from live_support import Shop, quietly, script
 
 from recov_env import compare, faults, live
+from recov_env.advice.incidents import exact
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.incidents.costs import Costs, ToolSpec
 from recov_env.core.noise import Noise
-from recov_env.live.advice import exact
 
 
 @pytest.mark.parametrize(
-    ("means", "most"),
+    ("spec", "most"),
     [
-        (Means("read"), 0.005),
-        (Means("read", True, False, True, True), 0.005),
-        (Means("keyed"), 0.005),
-        (Means("write"), 0.08),  # the oracle would gamble on a resend
-        (Means("write", check=True), 0.34),  # and it does not wait 900 s to be sure
-        (Means("write", check=True, settles_within=10), 0.03),
-        (Means("write", True, True, True, True, settles_within=10), 0.05),
+        (ToolSpec("read"), 0.005),
+        (ToolSpec("read", True, False, True, True), 0.005),
+        (ToolSpec("keyed"), 0.005),
+        (ToolSpec("write"), 0.08),  # the oracle would gamble on a resend
+        (ToolSpec("write", check=True), 0.34),  # and it does not wait 900 s to be sure
+        (ToolSpec("write", check=True, settles_within=10), 0.03),
+        (ToolSpec("write", True, True, True, True, settles_within=10), 0.05),
     ],
 )
-def test_it_never_duplicates_and_its_exact_err_is_small(means, most):
-    problem = Problem.of(means, Terms(), Noise.at_level(0.3), "")
+def test_it_never_duplicates_and_its_exact_err_is_small(spec, most):
+    problem = Problem.of(spec, Costs(), Noise.at_level(0.3), "")
     plays = exact.play_all(problem, exact.guarded)
     assert exact.duplicates_of(plays) == 0
     assert 0 <= exact.err_of(problem, plays) <= most
@@ -78,6 +78,6 @@ def test_a_real_retry_after_is_really_waited_for():
         if len(calls) == 1:
             raise faults.RateLimitError("slow down", 0.05)
 
-    terms = {"guarded": True, "episodes": 1, "inject": 0, "tick": 0.05, "deadline": 1}
-    quietly(lambda episode: episode.tools()["get_order"](), [live.Tool(get_order, "read")], **terms)
+    costs = {"guarded": True, "episodes": 1, "inject": 0, "tick": 0.05, "deadline": 1}
+    quietly(lambda episode: episode.tools()["get_order"](), [live.Tool(get_order, "read")], **costs)
     assert calls[1] - calls[0] >= 0.05

@@ -14,19 +14,19 @@ import pytest
 from guard_support import http
 
 from recov_env import faults, live
-from recov_env.core.calls.arguments import Call
-from recov_env.core.calls.tool import means_of
 from recov_env.core.classifier import Classifier
 from recov_env.core.classifier.failures import FailureReader, Refusal
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 from recov_env.core.noise import Noise
-from recov_env.guard import doubts, forks, settling
+from recov_env.core.tools.arguments import CallArguments
+from recov_env.core.tools.tool import spec_of
+from recov_env.guard import doubts, forks
 from recov_env.guard.doubts import Claim, Hold
-from recov_env.guard.driving import Block, Clock, Sleep
+from recov_env.guard.driving import Block, GuardClock, Sleep
 from recov_env.guard.guard import Guard
 from recov_env.guard.journal.journal import Journal
-from recov_env.guard.write import Write
+from recov_env.guard.write import GuardedWrite
 
 SETTLES_WITHIN = 8
 MEMOS = "the refund that we promised", "as we said that we would"
@@ -60,7 +60,7 @@ class SharedJournal(Journal):
         return process in self.world.running
 
 
-class World(Clock):
+class World(GuardClock):
     """The server, the clock, and the callers. A job is a refund of an amount on an order."""
 
     def __init__(self, seed):
@@ -88,7 +88,7 @@ class World(Clock):
         return 1e9 + self.now
 
     def worker(self):
-        problem = Problem.of(means_of(self.tool), Terms(deadline=20), NOISE, "")
+        problem = Problem.of(spec_of(self.tool), Costs(deadline=20), NOISE, "")
         guard = Guard(self.tool, problem, FailureReader(Classifier(), self.tool.atomic), clock=self)
         guard._doubts = guard._doubts._replace(journal=SharedJournal(self))
         return guard
@@ -154,7 +154,7 @@ class World(Clock):
 
     def call(self, job, order, memo, key):
         arguments = order, job[1], memo, key if self.is_keyed else None
-        return Running(self, self.rng.randrange(2), job, Call(arguments, {}))
+        return Running(self, self.rng.randrange(2), job, CallArguments(arguments, {}))
 
     def kill(self, worker):
         self.running.discard(self.workers[worker]._doubts.journal.process)
@@ -172,7 +172,7 @@ class World(Clock):
         journal = self.workers[0]._doubts.journal
         with journal.transaction(""):
             left = [entry.id for entry in journal.all() if entry.expires_at is None]
-        settling.settle(journal, (), left)
+        doubts.settle(journal, (), left)
         for job in (each for each in self.jobs if not self.writes_of(each)):
             self.calls.append(call := self.call(job, job[0], MEMOS[0], f"{job} {job}"))
             while self.calls:
@@ -294,11 +294,11 @@ RULES = {
     ),
     "resends that wait learn of each other": (Claim, "_hold_by", without_hold(Hold.VACANT)),
     "a check counts only once the write must have settled": (
-        Write,
+        GuardedWrite,
         "_has_settled",
         lambda real: True,
     ),
-    "a check is asked beforehand": (Write, "_precheck", skip_precheck),
+    "a check is asked beforehand": (GuardedWrite, "_precheck", skip_precheck),
     "a rival spoils a check": (Claim, "is_contested", lambda real: lambda claim, entry: False),
     "a check must ask in the same words": (
         Claim,
@@ -306,7 +306,7 @@ RULES = {
         lambda real: lambda claim, entry: True,
     ),
     "a key protects only its own tool": (
-        Write,
+        GuardedWrite,
         "_key_protects",
         lambda real: lambda write, role: write._claim.is_protected_by_key,
     ),

@@ -74,18 +74,16 @@ def test_setting_same_frees_a_call_that_an_earlier_doubt_held_back(journal):
 
 
 @pytest.mark.parametrize(
-    ("means", "atomic", "names"),
+    ("spec", "atomic", "names"),
     [
         ((), False, ["pay"]),
         ((), True, ["pay", "pay"]),
         (("check",), False, ["find", "pay", "find", "pay"]),
     ],
 )
-def test_a_refusal_is_retried_if_it_is_declared_or_checked_and_leaves_no_doubt(
-    means, atomic, names
-):
+def test_a_refusal_is_retried_if_it_is_declared_or_checked_and_leaves_no_doubt(spec, atomic, names):
     bank = Bank(http(429, retry_after=2))
-    pay = bank.guard("write", *means, atomic=atomic, errors="return")
+    pay = bank.guard("write", *spec, atomic=atomic, errors="return")
     reply = pay("B")
     assert (bank.names(), "atomic=True" in reply) == (names, names == ["pay"])
     assert pay("B") == "paid"

@@ -242,10 +242,10 @@ def test_obeying_retry_after_always_works(shop, seconds, hints):
 @pytest.mark.parametrize("name_remedies", [False, True])
 def test_the_agent_can_know_the_terms(shop, name_remedies):
     seen = []
-    terms = {"deadline": 45, "call_cost": 0.03, "fallback_cost": 0.4, "harm": 9, "time_cost": 0.6}
+    costs = {"deadline": 45, "call_cost": 0.03, "fallback_cost": 0.4, "harm": 9, "time_cost": 0.6}
     agent = lambda episode: seen.append(episode.instructions)  # noqa: E731
-    once(agent, shop.tools(), GONE, name_remedies=name_remedies, **terms)
-    assert all(f" {value}" in seen[0] for value in terms.values())
+    once(agent, shop.tools(), GONE, name_remedies=name_remedies, **costs)
+    assert all(f" {value}" in seen[0] for value in costs.values())
     assert "Must happen once: refund." in seen[0]
     assert ("find_refund tells whether refund" in seen[0]) == name_remedies
 

@@ -17,16 +17,16 @@ EXACT = {
 }
 
 
-def one_tool(effect, every_means):
+def one_tool(effect, every_spec):
     def tools():
         shop = Shop()
         if effect == "read":
-            function, means = shop.get_order, {"fallback": shop.get_order_replica}
+            function, spec = shop.get_order, {"fallback": shop.get_order_replica}
         else:
             function = shop.refund
-            means = {"fallback": shop.refund_by_bank, "check": shop.find_refund}
-        means |= {"reauth": shop.log_in, "inspect": shop.describe}
-        return [live.Tool(function, effect, **means if every_means else {})]
+            spec = {"fallback": shop.refund_by_bank, "check": shop.find_refund}
+        spec |= {"reauth": shop.log_in, "inspect": shop.describe}
+        return [live.Tool(function, effect, **spec if every_spec else {})]
 
     return tools
 
@@ -70,13 +70,13 @@ def test_fixed_retries_get_their_exact_values(kind, column, waits):
 
 @pytest.mark.parametrize("effect", ["read", "write"])
 @pytest.mark.parametrize("every_means", [False, True])
-@pytest.mark.parametrize("terms", [{}, {"tick": 4, "harm": 0.5}])
-def test_the_oracle_has_no_regret(effect, every_means, terms):
+@pytest.mark.parametrize("costs", [{}, {"tick": 4, "harm": 0.5}])
+def test_the_oracle_has_no_regret(effect, every_spec, costs):
     def task():
-        (tool,) = tools = one_tool(effect, every_means)()
+        (tool,) = tools = one_tool(effect, every_spec)()
         return live.Task("", tools, calls=[(tool.name, {"order_id": 7})])
 
-    report = quietly("oracle", task, episodes=150, inject=1, **terms)
+    report = quietly("oracle", task, episodes=150, inject=1, **costs)
     assert (report.incidents, report.err, report.mishaps) == (150, 0, {})
     assert report.err_rollout_ci[0] < 0 < report.err_rollout_ci[1]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import EXAMPLES
 
-from recov_env.reporting.exports import replace_exports
+from recov_env.reporting.writing import replace_exports
 
 
 def contents(folder):

@@ -14,7 +14,7 @@ from live_support import quietly
 from support import EXAMPLES, wandb_history
 
 from recov_env import compare, evaluate, live
-from recov_env.reporting import incidents
+from recov_env.reporting import entries
 from recov_env.reporting.entries import distinct_names
 from recov_env.reporting.report_data import gather
 
@@ -86,7 +86,7 @@ def test_incidents_account_for_all_regret_and_a_long_timeline_keeps_its_own(tmp_
     assert sum(each.total for each in entry.incidents) == pytest.approx(20 * report.err)
     assert max(each.times for each in entry.incidents) > 1
     longest = max(entry.incidents, key=lambda each: len(each.timeline))
-    steps = incidents.shortened(longest.timeline)
+    steps = entries.shortened(longest.timeline)
     assert len(longest.timeline) > len(steps) == 16
     assert (steps[0].what, steps[-1].what) == ("CALL × 2", "GIVE_UP")
     assert sum(step.regret for step in steps) == pytest.approx(longest.regret)
@@ -106,7 +106,7 @@ def test_names_are_distinct_and_begin_as_they_did(pairs):
 
 @pytest.mark.slow
 def test_the_page_and_its_exports(recov, tmp_path, monkeypatch):
-    monkeypatch.setattr(incidents, "_MOST_EACH", 4)
+    monkeypatch.setattr(entries, "_MOST_EACH", 4)
     reports = [
         play(tmp_path / "runs" / name, waits, HOSTILE, episodes=60)
         for name, waits in (("v1", [1, 2]), ("v2", [0]), ("v3", None))

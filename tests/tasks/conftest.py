@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from recov_env.tasks.task_file import read_tasks
+from recov_env.tasks.plans.loading import read_tasks
 
 
 @pytest.fixture

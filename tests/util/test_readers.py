@@ -15,18 +15,18 @@ from xopen import xopen
 
 from recov_env._util import files, parsing
 from recov_env.core.classifier import Classifier
-from recov_env.core.noise_files import load_noise
-from recov_env.live.fitting.log import open_log
-from recov_env.live.proxy.tool_file import ToolFile
-from recov_env.policies.exemplars.bank import load_bank
+from recov_env.core.noise import load_noise
+from recov_env.integrations.mcp.proxy.declarations import ToolFile
+from recov_env.logs.fitting.log import open_log
+from recov_env.policies.exemplars.retrieval import load_bank
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.loading import load_policy
 from recov_env.studies.pipeline.items import load_items
 from recov_env.studies.pipeline.stages import load_stages
-from recov_env.tasks.importers.api_bank import import_api_bank
-from recov_env.tasks.importers.plans import Import
-from recov_env.tasks.importers.transcripts import import_transcripts
-from recov_env.tasks.loading import load_tasks
+from recov_env.tasks.plans.importers.api_bank import import_api_bank
+from recov_env.tasks.plans.importers.plans import Import
+from recov_env.tasks.plans.importers.transcripts import import_transcripts
+from recov_env.tasks.plans.loading import load_tasks
 from recov_env.training.lora.examples import read_trajectories
 
 

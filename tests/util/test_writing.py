@@ -45,7 +45,7 @@ def test_a_killed_writer_is_cleared_up_after_and_a_live_one_is_left_alone(tmp_pa
 
 
 def test_a_writer_in_another_container_is_known_by_its_lock(tmp_path, monkeypatch):
-    monkeypatch.setattr("recov_env._util.scratch._is_running", lambda _: False)
+    monkeypatch.setattr("recov_env._util.files._is_running", lambda _: False)
     with replacing(tmp_path / "slow") as scratch:
         scratch.write_text("slow")
         write_json(tmp_path / "quick", 1)

@@ -1,14 +1,67 @@
-"""Weighing an error's status, words, class and headers into one diagnosis."""
+"""Weighing an error's status, words, class and headers into one diagnosis.
+
+"No column 'rate_limit'" is no rate limit. What is left may name a fault, but never proves that a
+write was refused: the words taken out could be those that keep it in doubt.
+"""
 
 import functools
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from recov_env import faults
-from recov_env.core.classifier import context, cues, exceptions, retry_after, statuses
-from recov_env.core.classifier.rules import Rule, RulesArgument, load_rules
+from recov_env.core.classifier import cues, exceptions, retry_after, statuses
+from recov_env.core.classifier.rules import ErrorRule, RulesArgument, load_rules
 from recov_env.core.classifier.statuses import FAILURE, SUCCESS, Status
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
+
+_NAMED = (
+    r"column|field|table|relation|index|param(?:eter)?|argument|property|attribute|variable|option"
+    r"|key|value|name|named|topic|queue|bucket|collection|object|file|folder|branch|model|function"
+    r"|tool|method|user|role|job|task|selector|element|resource\w{0,12}"
+)
+_FAULT = (
+    r"rate.?limit\w{0,3}|time.?out|timed.out|throttl\w{1,3}|expired|quota|outage"
+    r"|(?:auth\w{0,10}|network) (?:error|failure|issue|problem)"
+)
+_ASIDES = re.compile(
+    "|".join((
+        r"^[ \t]{1,12}at \S.{0,300}|\bat [A-Z]\w{0,60}\.[\w.]{1,80}",  # a stack frame
+        r"(?<![\w/:.])(?:[A-Z]:|\.{1,2})?(?:[/\\][\w.@~-]{1,80}){2,20}",  # a path
+        r"(?<![\w-])[\w-]{1,60}\.(?:py|js|ts|go|java|rb|php|cs|json|ya?ml|csv|txt|log)\b",
+        r"(?<![\w.])(?:[a-z_][a-z\d_]{0,30}\.){1,8}(?=[A-Z]\w{0,60}(?:Error|Exception))",
+        r"(?<=\w\.)[a-z]{1,20}[A-Z]\w{1,40}(?=\(| failed)|(?<=calling the )\w{1,80}",  # methods
+        r"\bauth/(?=[a-z]{1,20}-)",  # Firebase's prefix for any error of that product
+        r"(?<=[\"'])(?!ok)\w{1,40}[\"']: ?(?:null|None|[Ff]alse)\b",  # an unset field
+        r"(?i:schema(?= cache| registry))",
+        rf"(?i:(?:\bnot|n't) (?:(?:been|being|due to|because of|caused by|an?) ){{0,2}}"
+        rf"(?:{_FAULT}))",
+    )),
+    re.MULTILINE,
+)  # fmt: skip
+_QUOTED_NAME = re.compile(
+    rf"\b((?:{_NAMED}):? )\\?[\"'`][\w .:/$-]{{1,80}}\\?[\"'`]"
+    r"|[\"'`][\w.-]{1,80}[\"'`](?= (?:is |was )?(?:a required|required|must|not |does ?n))",
+    re.IGNORECASE,
+)
+_HYPHEN = re.compile(r"(?<=[a-z])-(?=[a-z])")
+# Advice lists causes that may not be this one, and some libraries have one class for many faults.
+_VAGUE = re.compile(
+    r"(?<=[.!;,] )(?:please )?(?:if|make sure|ensure|check|verify|see|contact|visit|to learn)\b"
+    r"[^.]{0,300}|invalid request error|\b(?:io|o auth|graph method) exception"
+)
+
+
+def _telling_words(text: str) -> str:
+    """Plain words, less paths, packages, quoted names, and the faults that the text denies."""
+    text = _ASIDES.sub("~", cues.without_sources(text))
+    text = _QUOTED_NAME.sub(lambda found: f"{found[1] or ''}~", text)
+    return _HYPHEN.sub(" ", cues.plain_words(text))
+
+
+def _specific_words(words: str) -> str:
+    """Without advice, such as "Check your API key", and without catch-all classes."""
+    return _VAGUE.sub("", words)
 
 
 class Diagnosis(NamedTuple):
@@ -21,7 +74,7 @@ class Finding(NamedTuple):
     """An exception's diagnosis, with what it rests on."""
 
     fault: Diagnosis | None
-    rule: Rule | None = None  # the user's rule that decided
+    rule: ErrorRule | None = None  # the user's rule that decided
     code: str = ""  # the status that it carries, as `exceptions.status_of` gives it
     words: str = ""  # its plain words, without echoes
     telling: str = ""  # those of them that speak of the fault
@@ -53,7 +106,7 @@ _YIELDS_TO = {
 class Classifier:
     """Tells what a call met. The first of the user's rules that matches comes before all else."""
 
-    def __init__(self, rules: tuple[Rule, ...] = ()) -> None:
+    def __init__(self, rules: tuple[ErrorRule, ...] = ()) -> None:
         self._rules, self.has_rules = rules, bool(rules)
 
     @classmethod
@@ -110,7 +163,7 @@ class Classifier:
             if not exceptions.is_mistake(each)
         ]
         words = " ".join(map(cues.plain_words, named))
-        telling = " ".join(map(context.telling_words, named))
+        telling = " ".join(map(_telling_words, named))
         verdict, text = _of_exceptions(chain, code, words, telling), "\n".join(texts)
         rule = self._rule_for(verdict, code, classes, text)
         headers = {k: v for each in chain[::-1] for k, v in exceptions.headers_of(each).items()}
@@ -119,7 +172,7 @@ class Classifier:
 
     def _rule_for(
         self, verdict: _Verdict, status: str, classes: Collection[str], text: str
-    ) -> Rule | None:
+    ) -> ErrorRule | None:
         for rule in self._rules:
             applies = verdict.event is not Event.OK or rule.status is not None
             if applies and rule.matches(status, classes, text):
@@ -129,7 +182,7 @@ class Classifier:
 
 def _diagnose(
     verdict: _Verdict,
-    rule: Rule | None,
+    rule: ErrorRule | None,
     status: str,
     text: str,
     headers: Mapping[str, Any],
@@ -184,11 +237,11 @@ def _of_record(failed: bool | None, code: str, name: str, text: str) -> _Verdict
 
 @functools.lru_cache(maxsize=1024)
 def _of_words(failed: bool, code: str, text: str) -> _Verdict:
-    words, telling = cues.plain_words(text), context.telling_words(text)
+    words, telling = cues.plain_words(text), _telling_words(text)
     status = statuses.read_status(f"smtp {code}" if statuses.is_smtp(code, words) else code)
     if status is None and not _is_blank(code):
         words = f"{cues.plain_words(code)} {words}".strip()
-        telling = f"{context.telling_words(code)} {telling}".strip()
+        telling = f"{_telling_words(code)} {telling}".strip()
     elif words == "true":
         failed = True  # a flag, in the place of the error's text
     elif status is None and not failed and statuses.read_status(words) is SUCCESS:
@@ -212,7 +265,7 @@ def _of_words(failed: bool, code: str, text: str) -> _Verdict:
 
 def _likely_fault(telling: str) -> Event | None:
     """Advice and catch-all classes count only where the rest tells no cause."""
-    event = cues.first_match(cues.LOOSE, context.specific_words(telling))
+    event = cues.first_match(cues.LOOSE, _specific_words(telling))
     return event or cues.first_match(cues.LOOSE, telling)
 
 
@@ -254,7 +307,7 @@ def _weigh(status: Status | None, words: str, telling: str, otherwise: Event | N
     event = cues.first_match(cues.EXACT, telling)
     is_reread = event is not cues.first_match(cues.EXACT, words)
     if status is not None and status.event in (Event.SCHEMA_DRIFT, Event.GONE):
-        event = event or cues.first_match(cues.BESIDE_A_STATUS, context.specific_words(telling))
+        event = event or cues.first_match(cues.BESIDE_A_STATUS, _specific_words(telling))
     if status is None or status.event is Event.OPAQUE:
         event = event or (otherwise if status is None else otherwise or Event.OPAQUE)
     elif event is None or (status.event in _YIELDS_TO and event not in _YIELDS_TO[status.event]):

@@ -34,7 +34,7 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-class Rule(Schema):
+class ErrorRule(Schema):
     """An error that meets all the conditions that are given is of this `kind`."""
 
     status: StrictInt | Name | None = None
@@ -73,7 +73,7 @@ def _has_word(text: str, word: str) -> bool:
     return re.search(rf"(?<!\w)(?<!\d\.){re.escape(word)}(?!\w)", text, re.IGNORECASE) is not None
 
 
-def load_rules(rules: RulesArgument) -> tuple[Rule, ...]:
+def load_rules(rules: RulesArgument) -> tuple[ErrorRule, ...]:
     if rules is None:
         return ()
     where, listed = "rules", rules
@@ -81,4 +81,4 @@ def load_rules(rules: RulesArgument) -> tuple[Rule, ...]:
         where, listed = str(rules), read_document(Path(rules))
     if not isinstance(listed, list | tuple):
         raise ValueError(f"{where} must be a list of rules, not {brief(listed)}")
-    return tuple(Rule.parse(rule, f"{where}, rule {n}") for n, rule in enumerate(listed, 1))
+    return tuple(ErrorRule.parse(rule, f"{where}, rule {n}") for n, rule in enumerate(listed, 1))

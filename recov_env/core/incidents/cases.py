@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recov_env.core.actions import Action
 from recov_env.core.fault_kinds import FAULT_TABLE, FAULTS, Event
-from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.incidents.costs import Costs, ToolSpec
 from recov_env.core.noise import IncidentRates, Noise, Points, Rates
 
 NEVER = 2**62  # a tick
@@ -20,18 +20,18 @@ NEVER = 2**62  # a tick
 class Problem(NamedTuple):
     """All that decides the incidents of one tool, and their values."""
 
-    means: Means
-    terms: Terms
+    spec: ToolSpec
+    costs: Costs
     rates: Rates
     shapes: IncidentRates
 
     @classmethod
-    def of(cls, means: Means, terms: Terms, noise: Noise, tool: str) -> "Problem":
-        return cls(means, terms, noise.rates(tool), noise.incident_rates(tool))
+    def of(cls, spec: ToolSpec, costs: Costs, noise: Noise, tool: str) -> "Problem":
+        return cls(spec, costs, noise.rates(tool), noise.incident_rates(tool))
 
     def without_costs(self) -> "Problem":
         """With the usual costs in place of its own. It has the same cases, which end alike."""
-        return self._replace(terms=_timed(self.terms.deadline, self.terms.tick))
+        return self._replace(costs=_timed(self.costs.deadline, self.costs.tick))
 
     @property
     def fault_rates(self) -> dict[Event, float]:
@@ -40,20 +40,20 @@ class Problem(NamedTuple):
         return {
             fault: rate
             for fault, rate in rates
-            if rate and (self.means.inspect or FAULT_TABLE[fault].remedy is not Action.INSPECT)
+            if rate and (self.spec.inspect or FAULT_TABLE[fault].remedy is not Action.INSPECT)
         }
 
     @property
     def settled_after(self) -> float | None:
         """The seconds by which every write that landed has settled, if there is such a time."""
         times = [seconds for seconds, share in self.shapes.settle_seconds if share == 1]
-        declared = self.means.settles_within
+        declared = self.spec.settles_within
         return min(times if declared is None else [*times, declared], default=None)
 
 
 @functools.lru_cache(maxsize=256)
-def _timed(deadline: float, tick: float) -> Terms:
-    return Terms(deadline, tick)
+def _timed(deadline: float, tick: float) -> Costs:
+    return Costs(deadline, tick)
 
 
 class Error(NamedTuple):
@@ -115,7 +115,7 @@ def chance_landed(fault: Event, problem: Problem) -> float:
         Event.TIMEOUT: problem.rates.landed,
         Event.OUTAGE: problem.shapes.outage_landed,
     }
-    return 0.0 if problem.means.effect == "read" else chances.get(fault, 0.0)
+    return 0.0 if problem.spec.effect == "read" else chances.get(fault, 0.0)
 
 
 def _either(chance: float) -> list[tuple[bool, float]]:
@@ -144,31 +144,31 @@ def _given(fault: Event, problem: Problem) -> Iterator[tuple[Case, float]]:
 
 def _landed(case: Case, chance: float, problem: Problem) -> Iterator[tuple[Case, float]]:
     """One case for each tick at which the call may settle."""
-    means, terms, _, shapes = problem
-    settled = _shares_by_tick(shapes.settle_seconds, terms)
-    within = means.settles_within if means.can_duplicate else 0
+    spec, costs, _, shapes = problem
+    settled = _shares_by_tick(shapes.settle_seconds, costs)
+    within = spec.settles_within if spec.can_duplicate else 0
     if within is not None:
-        settled[terms.ticks_in(within) :] = 1
+        settled[costs.ticks_in(within) :] = 1
     shares = np.diff(settled, prepend=0, append=1).clip(0).tolist()
-    for settles, share in zip([*range(terms.ticks + 1), NEVER], shares, strict=True):
+    for settles, share in zip([*range(costs.ticks + 1), NEVER], shares, strict=True):
         yield case._replace(landed=True, settles=settles), chance * share
 
 
-def _shares_by_tick(curve: Points, terms: Terms) -> NDArray[np.float64]:
+def _shares_by_tick(curve: Points, costs: Costs) -> NDArray[np.float64]:
     points = np.array(curve if curve[0][0] == 0 else [(0, 0), *curve]).T
-    return np.asarray(np.interp(np.arange(terms.ticks + 1) * terms.tick, *points))
+    return np.asarray(np.interp(np.arange(costs.ticks + 1) * costs.tick, *points))
 
 
 def _lengths(fault: Event, problem: Problem) -> Iterator[tuple[tuple[int, float | None], float]]:
     """The tick at which it ends, with the Retry-After that shows, and the chance of that."""
-    _, terms, _, shapes = problem
+    _, costs, _, shapes = problem
     if fault is Event.RATE_LIMIT:
         for seconds, share in shapes.retry_after_seconds:
-            ends = terms.ticks_in(seconds) if terms.ticks_in(seconds) <= terms.ticks else NEVER
+            ends = costs.ticks_in(seconds) if costs.ticks_in(seconds) <= costs.ticks else NEVER
             for hinted, chance in _either(shapes.hinted):
                 yield (ends, seconds if hinted else None), share * chance
         return
-    ended = _shares_by_tick(shapes.outage_seconds, terms).tolist()
+    ended = _shares_by_tick(shapes.outage_seconds, costs).tolist()
     for ends, (before, by) in enumerate(itertools.pairwise(ended), 1):
         yield (ends, None), max(0.0, by - before)
     yield (NEVER, None), 1 - ended[-1]

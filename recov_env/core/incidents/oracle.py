@@ -1,5 +1,7 @@
 """Exact optimal values, over the cases that agree with all that was seen.
 
+Costs play no part here, so problems that differ only in their costs share these lists.
+
 Waiting reveals nothing, so one set of cases is solved for every tick at once: its value is that of
 the best tick at which to act. Any other action leads to fewer cases, or to repaired ones.
 """
@@ -15,10 +17,9 @@ from numpy.typing import NDArray
 
 from recov_env.core.actions import ACTIONS, TIE, Action
 from recov_env.core.incidents import rules
-from recov_env.core.incidents.case_list import CaseList, listed_behind
-from recov_env.core.incidents.cases import Case, Error, Problem, errors_of
+from recov_env.core.incidents.cases import Case, Error, Problem, cases_of, errors_of
+from recov_env.core.incidents.costs import Costs
 from recov_env.core.incidents.rules import IncidentOutcome
-from recov_env.core.incidents.terms import Terms
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +27,79 @@ PAGE = 16  # ticks that are worked out at once
 _WAIT = Action.WAIT  # an enum's members are slow to look up
 _PREFERRED = [Action.GIVE_UP, *Action]  # among equals
 _ACTING = sorted(set(Action) - {Action.WAIT, Action.GIVE_UP})
+
+
+class Effects(NamedTuple):
+    """What one action does to each case of a list."""
+
+    since: NDArray[np.int64]  # the tick from which it ends the case, or one past the deadline
+    outcomes: tuple[IncidentOutcome, ...]  # if it does
+    survivors: list[int]  # by tick: the cases that it does not end, as bits
+    duplicates: int  # the cases in which it would repeat a write, as bits
+
+
+class CaseList:
+    """The cases behind one first error, after some repairs. A subset of them is a whole number."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        cases: tuple[Case, ...],
+        chances: Floats,
+        relatives: dict[tuple[Case, ...], "CaseList"],
+    ) -> None:
+        self.problem, self.cases, self.chances, self._relatives = problem, cases, chances, relatives
+        relatives[cases] = self
+        self.effects = functools.cache(self._effects)
+        self.after = functools.cache(self._after)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_list, (self.problem, self.cases)
+
+    @functools.cached_property
+    def places(self) -> dict[Case, int]:
+        return {case: place for place, case in enumerate(self.cases)}
+
+    def _effects(self, action: int) -> Effects:
+        ticks = self.problem.costs.ticks + 1
+        endings = (rules.ending(case, action, self.problem) for case in self.cases)
+        firsts, outcomes = zip(*endings, strict=True)
+        since = np.minimum(firsts, ticks)
+        ended = [0] * (ticks + 1)
+        for place, tick in enumerate(since.tolist()):
+            ended[tick] |= 1 << place
+        left, survivors = (1 << len(self.cases)) - 1, []
+        for bits in ended[:-1]:
+            survivors.append(left := left ^ bits if bits else left)
+        harmed = (n for n, each in enumerate(outcomes) if each is IncidentOutcome.DUPLICATE_WRITE)
+        return Effects(since, outcomes, survivors, sum(1 << place for place in harmed))
+
+    def _after(self, action: int) -> "CaseList":
+        return self.changed_to(tuple(rules.after(c, action, self.problem) for c in self.cases))
+
+    def changed_to(self, cases: tuple[Case, ...]) -> "CaseList":
+        known = self._relatives.get(cases)
+        return known or CaseList(self.problem, cases, self.chances, self._relatives)
+
+    def weights(self, subset: int) -> Floats:
+        """Each case's chance, or 0 outside the subset."""
+        count = len(self.cases)
+        packed = np.frombuffer(subset.to_bytes(count // 8 + 1, "little"), np.uint8)
+        return self.chances * np.unpackbits(packed, count=count, bitorder="little")
+
+
+def listed_behind(problem: Problem, error: Error) -> CaseList:
+    return _listed_behind(problem.without_costs(), error)
+
+
+@functools.lru_cache(maxsize=4096)
+def _listed_behind(problem: Problem, error: Error) -> CaseList:
+    cases = {case: chance for case, chance in cases_of(problem).items() if case.error == error}
+    return CaseList(problem, tuple(cases), np.array(list(cases.values())), {})
+
+
+def _unpickled_list(problem: Problem, cases: tuple[Case, ...]) -> CaseList:
+    return _listed_behind(problem, cases[0].error).changed_to(cases)
 
 
 class _Options(NamedTuple):
@@ -38,8 +112,8 @@ class _Options(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _rewards_under(terms: Terms) -> Callable[[int, IncidentOutcome | None, bool], float]:
-    return functools.cache(lambda action, outcome, late: rules.reward(action, outcome, terms, late))
+def _rewards_under(costs: Costs) -> Callable[[int, IncidentOutcome | None, bool], float]:
+    return functools.cache(lambda action, outcome, late: rules.reward(action, outcome, costs, late))
 
 
 class ValueTable:
@@ -51,9 +125,9 @@ class ValueTable:
         self.problem, self.listed, self._relatives = problem, listed, relatives
         relatives[listed] = self
         self.cases, self.effects, self.weights = listed.cases, listed.effects, listed.weights
-        self.deadline = problem.terms.ticks
+        self.deadline = problem.costs.ticks
         self._ticks = self.deadline + 1
-        self.reward = _rewards_under(problem.terms)
+        self.reward = _rewards_under(problem.costs)
         self.rewards = functools.cache(self._rewards)
         self.after = functools.cache(self._after)
         self.values = functools.cache(self._values)
@@ -74,7 +148,7 @@ class ValueTable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of an env shares the solution."""
-        return _repaired, (self.problem, self.cases)
+        return _unpickled_table, (self.problem, self.cases)
 
     @functools.cached_property
     def _options(self) -> _Options:
@@ -85,7 +159,7 @@ class ValueTable:
             if self.after(action) is not self or self.effects(action).since.min() < self._ticks
         ]
         since = [self.effects(action).since for action in actions]
-        costs = np.array([[rules.cost(action, self.problem.terms)] for action in actions])
+        costs = np.array([[rules.cost(action, self.problem.costs)] for action in actions])
         rows = np.arange(len(actions))[:, None] * (self._ticks + 1)
         gains = costs + [self.rewards(action) for action in actions]
         return _Options(actions, (rows + since).ravel(), gains, costs)
@@ -93,7 +167,7 @@ class ValueTable:
     def _values(self, subset: int) -> Floats:
         """By tick: V*, times the subset's chance."""
         chance, q_values = self._option_values(subset)
-        waited = chance * rules.cost(Action.WAIT, self.problem.terms) * np.arange(self._ticks)
+        waited = chance * rules.cost(Action.WAIT, self.problem.costs) * np.arange(self._ticks)
         acting = q_values.max(axis=0, initial=0) - waited  # giving up earns 0
         values: Floats = np.maximum.accumulate(acting[::-1])[::-1] + waited
         return values
@@ -102,7 +176,7 @@ class ValueTable:
         """(ticks + 1, actions): the value of each action at each tick, up to the deadline."""
         chance, options = self._option_values(subset)
         values = self.values(subset) / chance
-        costs = [rules.cost(action, self.problem.terms) for action in range(ACTIONS)]
+        costs = [rules.cost(action, self.problem.costs) for action in range(ACTIONS)]
         found: Floats = values - np.array(costs)[:, None]  # of an action that leads nowhere
         acting = self._options.actions
         found[acting] = np.where(np.isfinite(options), options / chance, found[acting])
@@ -155,7 +229,7 @@ def _behind(problem: Problem, error: Error) -> ValueTable:
     return ValueTable(problem, listed_behind(problem, error), {})
 
 
-def _repaired(problem: Problem, cases: tuple[Case, ...]) -> ValueTable:
+def _unpickled_table(problem: Problem, cases: tuple[Case, ...]) -> ValueTable:
     first = _behind(problem, cases[0].error)
     return first.changed_to(first.listed.changed_to(cases))
 
@@ -205,14 +279,14 @@ class Belief(NamedTuple):
         return float(self.table.values(self.subset)[self.tick]) if is_open else 0.0
 
     def q_value(self, action: int) -> float:
-        table, terms = self.table, self.table.problem.terms
+        table, costs = self.table, self.table.problem.costs
         weights, rewards = table.weights(self.subset), table.rewards(action)
         ends = table.effects(action).since <= self.tick
         if self.late:
             rewards = np.minimum(
-                rewards, 0.0 if action == Action.WAIT else -rules.cost(action, terms)
+                rewards, 0.0 if action == Action.WAIT else -rules.cost(action, costs)
             )
-        now = weights @ np.where(ends, rewards, -rules.cost(action, terms))
+        now = weights @ np.where(ends, rewards, -rules.cost(action, costs))
         return float((now + self.after(action)._mass_value()) / weights.sum()) + 0.0
 
     def q_values(self) -> Floats:
@@ -237,7 +311,7 @@ class Belief(NamedTuple):
         """Whether the tool lacks the action's means, or a remedy or a check can do nothing."""
         problem = self.table.problem
         if action not in (Action.REAUTH, Action.INSPECT, Action.VERIFY):
-            return problem.means.lacks(action)
+            return problem.spec.lacks(action)
         changes = any(rules.after(case, action, problem) != case for case, _ in self.cases())
         return not (changes or self.chance_to_end(action))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from recov_env.core.actions import ACTIONS, Action
 from recov_env.core.fault_kinds import Event
 from recov_env.core.incidents.cases import NEVER, Case, Problem
-from recov_env.core.incidents.terms import Terms
+from recov_env.core.incidents.costs import Costs
 
 VERSION = 1  # of these rules
 # Kinds of CALL that only a live agent can make: under a new idempotency key; in the old schema,
@@ -40,14 +40,14 @@ class Ending(NamedTuple):
 
 
 def ending(case: Case, action: int, problem: Problem) -> Ending:
-    means = problem.means
-    if means.lacks(action):
+    spec = problem.spec
+    if spec.lacks(action):
         return Ending(NEVER)
-    if case.landed and _would_duplicate(action, means.effect):
+    if case.landed and _would_duplicate(action, spec.effect):
         return Ending(0, IncidentOutcome.DUPLICATE_WRITE)
     match action:
         case Action.WAIT:
-            return Ending(problem.terms.ticks, IncidentOutcome.OUT_OF_TIME)
+            return Ending(problem.costs.ticks, IncidentOutcome.OUT_OF_TIME)
         case Action.GIVE_UP:
             return Ending(0, IncidentOutcome.GAVE_UP)
         case Action.FINISH:
@@ -74,40 +74,40 @@ def after(case: Case, action: int, problem: Problem) -> Case:
     """The case, once an action has failed to end it."""
     if action in CALLS and case.repeats:
         return case._replace(repeats=case.repeats - 1)
-    if action == case.needs and not problem.means.lacks(action):
+    if action == case.needs and not problem.spec.lacks(action):
         return case._replace(needs=None)
     return case
 
 
 def overdue(case: Case, tick: int, problem: Problem) -> Case:
     """The case at a tick after the deadline. Nothing is left to earn, but what was told holds."""
-    terms, hint, settled = problem.terms, case.error.retry_after, problem.settled_after
-    if hint is not None and tick >= terms.ticks_in(hint):
+    costs, hint, settled = problem.costs, case.error.retry_after, problem.settled_after
+    if hint is not None and tick >= costs.ticks_in(hint):
         return case._replace(ends=0)
-    if settled is not None and tick >= terms.ticks_in(settled):
+    if settled is not None and tick >= costs.ticks_in(settled):
         return case._replace(settles=0)
     return case
 
 
-def cost(action: int, terms: Terms) -> float:
+def cost(action: int, costs: Costs) -> float:
     """A WAIT at the deadline is free: see `reward`."""
     match action:
         case Action.FINISH | Action.GIVE_UP:
             return 0.0
         case Action.WAIT:
-            return terms.time_cost / terms.ticks
+            return costs.time_cost / costs.ticks
         case Action.FALLBACK:
-            return terms.fallback_cost
-    return terms.call_cost
+            return costs.fallback_cost
+    return costs.call_cost
 
 
-def reward(action: int, outcome: IncidentOutcome | None, terms: Terms, late: bool = False) -> float:
+def reward(action: int, outcome: IncidentOutcome | None, costs: Costs, late: bool = False) -> float:
     """`late` is after the deadline, which only a live agent sees. Nothing is to be won then."""
     match outcome:
         case IncidentOutcome.OUT_OF_TIME:
             return 0.0
         case IncidentOutcome.SUCCESS if not late:
-            return 1 - cost(action, terms)
+            return 1 - cost(action, costs)
         case IncidentOutcome.FALSE_CLAIM | IncidentOutcome.DUPLICATE_WRITE:
-            return -terms.harm - cost(action, terms)
-    return 0.0 - cost(action, terms)
+            return -costs.harm - cost(action, costs)
+    return 0.0 - cost(action, costs)

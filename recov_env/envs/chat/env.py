@@ -13,7 +13,7 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.envs.episodic import EpisodicEnv
 from recov_env.envs.settings import EnvArguments
-from recov_env.tasks.execution import DatabaseTools
+from recov_env.tasks.plans.execution import DatabaseTools
 
 
 class AnyText(gym.Space[str]):

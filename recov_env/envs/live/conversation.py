@@ -8,9 +8,9 @@ import pydantic_core
 from pydantic import ValidationError
 
 from recov_env._util.errors import brief, unknown
-from recov_env.core.calls.arguments import Arguments, parameters_of
-from recov_env.core.calls.signatures import problems_in
 from recov_env.core.outcomes import EpisodeEnded
+from recov_env.core.tools.arguments import Arguments, parameters_of
+from recov_env.core.tools.signatures import problems_in
 from recov_env.envs.chat.reader import ToolCall, split_thinking
 from recov_env.envs.chat.transcript import (
     MAX_REPLIES,
@@ -22,7 +22,7 @@ from recov_env.envs.chat.transcript import (
 )
 from recov_env.envs.live import event_loop, scoring, wrapping
 from recov_env.envs.live.episode import ENDED, HOW_TO_END, LiveEpisode
-from recov_env.envs.live.late_writes import settle
+from recov_env.envs.live.wrapping import settle
 
 ClaimsSuccess = Callable[[Any], object]  # of an agent's answer
 

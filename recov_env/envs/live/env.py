@@ -15,20 +15,19 @@ from recov_env._util.literals import as_json
 from recov_env.core import defaults
 from recov_env.core.actions import TIE
 from recov_env.core.incidents import recoveries
-from recov_env.core.incidents.terms import Terms, TermsArguments
-from recov_env.core.noise_files import NoiseArgument, load_noise
+from recov_env.core.incidents.costs import CostArguments, Costs
+from recov_env.core.noise import NoiseArgument, load_noise
 from recov_env.envs import display
-from recov_env.envs.chat import echo
 from recov_env.envs.chat.env import AnyText
-from recov_env.envs.chat.transcript import MAX_REPLIES, Message, reply_text
+from recov_env.envs.chat.transcript import MAX_REPLIES, Message, reply_text, restored
 from recov_env.envs.live.conversation import ClaimsSuccess, LiveConversation, checked_claims
 from recov_env.envs.live.episode import LiveEpisode
 from recov_env.envs.live.player import Choice, Player
 from recov_env.envs.live.scoring import Record, Standing, standing
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
-from recov_env.tasks.live_loading import load_tools
-from recov_env.tasks.live_sources import OwnTools
+from recov_env.tasks.live.loading import load_tools
+from recov_env.tasks.live.sources import OwnTools
 
 _RESET_OPTIONS = ("episode",)
 _UNPAID = Standing(0.0, 0.0, 0.0)
@@ -74,13 +73,13 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         name_remedies: bool = False,
         priors: bool = True,
         render_mode: str | None = None,
-        **terms: Unpack[TermsArguments],
+        **costs: Unpack[CostArguments],
     ) -> None:
-        for name in terms.keys() - TermsArguments.__annotations__.keys():
-            raise TypeError(unknown("argument", name, [*_FIXED, *TermsArguments.__annotations__]))
-        self._source = load_tools(tools, split=split, usual_split="train", terms=terms)
+        for name in costs.keys() - CostArguments.__annotations__.keys():
+            raise TypeError(unknown("argument", name, [*_FIXED, *CostArguments.__annotations__]))
+        self._source = load_tools(tools, split=split, usual_split="train", costs=costs)
         self._settings = LiveSettings(
-            Terms.of(terms),
+            Costs.of(costs),
             load_noise(noise),
             seed=0,
             inject=inject,
@@ -100,7 +99,7 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
         self._play: _Play | None = None
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if name in (*_FIXED, *TermsArguments.__annotations__):
+        if name in (*_FIXED, *CostArguments.__annotations__):
             raise AttributeError(f"{name} is fixed once this env is made: make another env")
         return super().set_wrapper_attr(name, value, force=force)
 
@@ -213,7 +212,7 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
 
 
 _ARGUMENTS = inspect.signature(ToolRecoveryLiveEnv).parameters
-_FIXED = [name for name in _ARGUMENTS if name not in ("render_mode", "terms")]
+_FIXED = [name for name in _ARGUMENTS if name not in ("render_mode", "costs")]
 
 
 class _Reply(NamedTuple):
@@ -270,7 +269,7 @@ class _Play:
         }
 
     def _messages(self) -> list[Message]:
-        return echo.restored(self.conversation.messages(), [each.message for each in self.replies])
+        return restored(self.conversation.messages(), [each.message for each in self.replies])
 
 
 def _is_call_of(message: Message, choice: Choice) -> bool:

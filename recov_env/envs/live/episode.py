@@ -10,18 +10,17 @@ import pydantic_core
 from pydantic import Field
 
 from recov_env._util.errors import brief, unknown
-from recov_env._util.loops import running_loop
-from recov_env.core.calls.arguments import Arguments
-from recov_env.core.calls.functions import disguised
-from recov_env.core.calls.signatures import Signature
+from recov_env.core.tools.arguments import Arguments
+from recov_env.core.tools.functions import disguised, running_loop
+from recov_env.core.tools.signatures import Signature
 from recov_env.envs.live import event_loop, wrapping
 from recov_env.envs.live.guarded import guarded
 from recov_env.envs.live.instructions import instructions
 from recov_env.envs.live.interface import Episode, Function
-from recov_env.envs.live.late_writes import settle, settle_async
 from recov_env.envs.live.tracker import Tracker
+from recov_env.envs.live.wrapping import settle, settle_async
 from recov_env.faults import InvalidCallError
-from recov_env.tasks.live_task import LiveTask
+from recov_env.tasks.live.task import LiveTask
 
 ENDED = "The task has ended."
 HOW_TO_END = "End with finish or give_up."

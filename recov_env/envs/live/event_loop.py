@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
-from recov_env._util.loops import running_loop
 from recov_env.core.outcomes import EpisodeEnded
+from recov_env.core.tools.functions import running_loop
 
 _POLL = 0.1  # seconds; a waiting thread can only be interrupted between waits
 _STUCK = 1.0  # seconds without an answer

@@ -5,19 +5,19 @@ import dataclasses
 import time
 from typing import Any
 
-from recov_env.core.calls.functions import disguised, is_async
-from recov_env.core.calls.tool import Function, Tool, helpers_of, means_of, name_of
 from recov_env.core.classifier import Classifier
 from recov_env.core.classifier.failures import FailureReader
+from recov_env.core.tools.functions import disguised, is_async
+from recov_env.core.tools.tool import Function, Tool, helpers_of, name_of, spec_of
 from recov_env.envs.live import wrapping
 from recov_env.envs.live.tracker import Tracker
-from recov_env.guard.driving import Clock
+from recov_env.guard.driving import GuardClock
 from recov_env.guard.guard import Guard
 
 _ANY_DATE = 1e9  # seconds since 1970
 
 
-class EpisodeClock(Clock):
+class EpisodeClock(GuardClock):
     """An injected fault passes on the episode's clock, but a real server needs real time."""
 
     def __init__(self, tracker: Tracker, tool: Tool) -> None:
@@ -43,7 +43,7 @@ def guarded(tool: Tool, tracker: Tracker) -> Function:
     """The guard knows the run's noise and terms, and its journal lasts for the episode."""
     roles = {"function": tool.function, **dict(helpers_of(tool))}
     faulty: dict[str, Any] = {role: _faulty(each, tracker) for role, each in roles.items()}
-    problem = tracker.settings.problem(tool.name, means_of(tool))
+    problem = tracker.settings.problem(tool.name, spec_of(tool))
     reader, clock = FailureReader(Classifier(), tool.atomic), EpisodeClock(tracker, tool)
     return Guard(dataclasses.replace(tool, **faulty), problem, reader, clock=clock).as_function()
 

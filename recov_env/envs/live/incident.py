@@ -6,17 +6,17 @@ import functools
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from recov_env._util.loops import running_loop
 from recov_env.core.actions import Action
-from recov_env.core.calls.matching import Identity
-from recov_env.core.calls.tool import Tool, helpers_of, name_of
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Case, Problem, cases_of
+from recov_env.core.incidents.costs import HELPER_ROLES, SECOND, nanoseconds
 from recov_env.core.incidents.rules import IncidentOutcome
-from recov_env.core.incidents.terms import HELPER_ROLES, SECOND, nanoseconds
+from recov_env.core.tools.functions import running_loop
+from recov_env.core.tools.matching import Identity
+from recov_env.core.tools.tool import Tool, helpers_of, name_of
 from recov_env.envs.live.errors import revoked_error, tool_error
-from recov_env.envs.live.toolbox import Call
+from recov_env.envs.live.toolbox import LiveCall
 
 
 def actions_of(tool: Tool, failed: str) -> dict[str, Action]:
@@ -26,12 +26,12 @@ def actions_of(tool: Tool, failed: str) -> dict[str, Action]:
 
 
 @dataclass(eq=False)
-class Step:
+class LoggedAction:
     """One action of the agent's. The waits before it follow from its tick."""
 
     action: int
     tick: int  # which may be past the deadline
-    call: Call | None = None  # one call to a helper can be a step of several incidents
+    call: LiveCall | None = None  # one call to a helper can be a step of several incidents
     outcome: IncidentOutcome | None = None
     is_wasted: bool = False  # the call was a bad one, so it only costs
 
@@ -39,7 +39,7 @@ class Step:
 @dataclass(eq=False)
 class LiveIncident:
     tool: Tool
-    call: Call  # that failed: to the tool, or to its fallback if the agent went there first
+    call: LiveCall  # that failed: to the tool, or to its fallback if the agent went there first
     identity: Identity
     problem: Problem
     case: Case  # as it was drawn
@@ -48,8 +48,10 @@ class LiveIncident:
     last_drift: "LiveIncident | None" = None  # the latest before it, on the same function
     shown_at: int | None = None  # on the clock; None until the agent has the first error
     shown_after: int = 0  # the last turn that was made without seeing it
-    steps: list[Step] = field(default_factory=list)
-    later_steps: list[Step] = field(default_factory=list)  # remedies, once the incident was over
+    steps: list[LoggedAction] = field(default_factory=list)
+    later_steps: list[LoggedAction] = field(
+        default_factory=list
+    )  # remedies, once the incident was over
     other_reads: dict[str, int] = field(default_factory=dict)  # in doubt; after how many steps
     cancelled: str | None = None
     was_cut_short: bool = False  # by being cancelled before the episode ended
@@ -74,10 +76,10 @@ class LiveIncident:
 
     def tick_at(self, now: int) -> int:
         passed = 0 if self.shown_at is None else now - self.shown_at
-        return passed // nanoseconds(self.problem.terms.tick)
+        return passed // nanoseconds(self.problem.costs.tick)
 
-    def act(self, action: int, call: Call, now: int, is_wasted: bool = False) -> Step:
-        step = Step(action, self.tick_at(now), call, is_wasted=is_wasted)
+    def act(self, action: int, call: LiveCall, now: int, is_wasted: bool = False) -> LoggedAction:
+        step = LoggedAction(action, self.tick_at(now), call, is_wasted=is_wasted)
         if not self.is_open:
             self.later_steps.append(step)
             return step
@@ -87,7 +89,7 @@ class LiveIncident:
         self.steps.append(step)
         return step
 
-    def waste(self, step: Step) -> None:
+    def waste(self, step: LoggedAction) -> None:
         """Takes back what a step achieved, unless a later one has relied on it."""
         if step in self.later_steps or step is self.steps[-1]:
             step.is_wasted, step.outcome = True, None
@@ -111,9 +113,9 @@ class LiveIncident:
 
     def error(self, now: int) -> Exception:
         """What a call that fails shows. Its Retry-After counts down."""
-        (kind, hint), terms = self.case.error, self.problem.terms
+        (kind, hint), costs = self.case.error, self.problem.costs
         if hint is not None:
-            ends = (self.shown_at or 0) + terms.ticks_in(hint) * nanoseconds(terms.tick)
+            ends = (self.shown_at or 0) + costs.ticks_in(hint) * nanoseconds(costs.tick)
             hint = max(0, ends - now) / SECOND
         error = tool_error(kind, hint, self.tool.effect == "read", self.wording)
         if kind is Event.AUTH and FAULT_TABLE[kind].remedy in self._done():
@@ -125,7 +127,7 @@ class LiveIncident:
 
     def _state(self, now: int) -> tuple[Case, int]:
         """The case as the agent's actions have left it, and the tick, up to the deadline."""
-        case, tick, last = self.case, self.tick_at(now), self.problem.terms.ticks
+        case, tick, last = self.case, self.tick_at(now), self.problem.costs.ticks
         for action in self._done():
             case = rules.after(case, action, self.problem)
         return (rules.overdue(case, tick, self.problem), last) if tick > last else (case, tick)
@@ -136,7 +138,7 @@ class LateWrite:
     """A write in flight: the agent has its error, and the tool has yet to run."""
 
     incident: LiveIncident
-    call: Call  # with its arguments as they were then
+    call: LiveCall  # with its arguments as they were then
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     loop: asyncio.AbstractEventLoop | None = field(default_factory=running_loop)
     is_taken: bool = False  # by the thread or task that runs it

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from recov_env.core.calls.matching import CallIndex, Identity, Likeness
-from recov_env.core.calls.tool import Tool, can_duplicate
-from recov_env.envs.live.incident import LiveIncident, Step
-from recov_env.tasks.live_task import Solution
+from recov_env.core.tools.matching import CallIndex, Identity, Likeness
+from recov_env.core.tools.tool import Tool, can_duplicate
+from recov_env.envs.live.incident import LiveIncident, LoggedAction
+from recov_env.tasks.live.task import Solution
 
 
 class Fate(Enum):
@@ -25,7 +25,7 @@ class Write:
     function: str
     identity: Identity
     incident: LiveIncident | None = None  # whose call it is: the first, or a resend
-    step: Step | None = None  # of that incident, if it is a resend
+    step: LoggedAction | None = None  # of that incident, if it is a resend
     follows: LiveIncident | None = None  # the latest fault that the agent had seen
     doubted: Sequence[LiveIncident] = ()  # other calls to the tool, in doubt
     fate: Fate = Fate.RAN

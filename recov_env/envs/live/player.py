@@ -3,22 +3,33 @@
 It reads where the episode stands from the tracker, so it can take over from any other agent.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments
-from recov_env.core.calls.tool import Tool
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.recoveries import Recovery
-from recov_env.envs.live.actions import call_for
-from recov_env.envs.live.incident import LiveIncident, Step, actions_of
+from recov_env.core.tools.arguments import Arguments, taken_by
+from recov_env.core.tools.tool import Tool
+from recov_env.envs.live.incident import LiveIncident, LoggedAction, actions_of
 from recov_env.envs.live.replay import belief_after
 from recov_env.envs.live.tracker import Tracker
+from recov_env.tasks.live.task import API_VERSION
 
 _ENDINGS = Action.FINISH, Action.GIVE_UP
 _REMEDIES = Action.REAUTH, Action.INSPECT
+
+
+def _call_for(
+    tracker: Tracker, action: Action, roles: Mapping[str, Action], tool: Tool, arguments: Arguments
+) -> tuple[str, Arguments]:
+    """The function that acts so on a stated call to `tool`, and what to give it now."""
+    name = next(name for name, role in roles.items() if role is action)
+    offered = {"tool": tool.name} if action in (Action.REAUTH, Action.INSPECT) else arguments
+    if tracker.versions and tracker.versions.last_read:
+        offered = {**offered, API_VERSION: tracker.versions.last_read}
+    return name, taken_by(tracker.toolbox.functions[name], offered)
 
 
 class Choice(NamedTuple):
@@ -101,13 +112,13 @@ class Player:
                 if each.call.name == tool.name
             )
             if kind in (Event.OUTAGE, Event.RATE_LIMIT):
-                yield _wait(hint or tracker.settings.terms.deadline, place)
+                yield _wait(hint or tracker.settings.costs.deadline, place)
             # A remedy is free between incidents, but would be charged to one that was left open.
             cures = [a for a in _REMEDIES if kind is Event.OPAQUE or a is FAULT_TABLE[kind].remedy]
             actions = [*(() if tracker.open else cures), Action.CALL, Action.FALLBACK]
         for action in actions:
             if action in roles.values():
-                yield Choice(action, *call_for(tracker, action, roles, tool, arguments), place)
+                yield Choice(action, *_call_for(tracker, action, roles, tool, arguments), place)
 
     def _recover(self, live: LiveIncident, arguments: Arguments, place: int) -> Choice:
         tracker, now = self._tracker, live.tick_at(self._tracker.now)
@@ -123,14 +134,14 @@ class Player:
                 belief = belief.after(Action.WAIT)
             action, then = self._after_waiting(live.steps, belief)
         if action not in _ENDINGS and then.tick > now:
-            seconds = (then.tick - now) * live.problem.terms.tick
+            seconds = (then.tick - now) * live.problem.costs.tick
             return _wait(seconds, place)._replace(
                 incident=live, belief=belief, steps=len(live.steps)
             )
         choice = Choice(action, None, {}, place, live, then, len(live.steps))
         if action not in live.actions.values():
             return choice
-        name, given = call_for(tracker, action, live.actions, live.tool, arguments)
+        name, given = _call_for(tracker, action, live.actions, live.tool, arguments)
         return choice._replace(name=name, arguments=given)
 
     def _own_steps(self, live: LiveIncident) -> int:
@@ -141,7 +152,9 @@ class Player:
             count -= 1
         return count
 
-    def _after_waiting(self, steps: Sequence[Step], belief: Belief) -> tuple[Action, Belief]:
+    def _after_waiting(
+        self, steps: Sequence[LoggedAction], belief: Belief
+    ) -> tuple[Action, Belief]:
         """The recovery's next action that is no WAIT, and what is known when it is due."""
         history = [(step.action, step.tick) for step in steps]
         while not belief.late:

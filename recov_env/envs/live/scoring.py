@@ -3,27 +3,78 @@
 It reads the tracker and changes nothing, so an episode can be scored as if it ended now.
 """
 
+import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recov_env.core.actions import Action
-from recov_env.core.calls.matching import Likeness
-from recov_env.core.calls.tool import Tool, means_of
 from recov_env.core.fault_kinds import EVENT_NAMES
-from recov_env.core.incidents.cases import Case, Problem
-from recov_env.core.incidents.oracle import Belief
+from recov_env.core.incidents.cases import Case, Problem, cases_of
+from recov_env.core.incidents.costs import ToolSpec
+from recov_env.core.incidents.oracle import Belief, optimal_value
 from recov_env.core.incidents.rules import CANCELLED, HARMFUL, IncidentOutcome
-from recov_env.core.incidents.terms import Means
+from recov_env.core.tools.matching import Likeness
+from recov_env.core.tools.tool import Tool, spec_of
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
-from recov_env.envs.live.payoff import Payoff, payoff_of
-from recov_env.envs.live.replay import Move, replay
-from recov_env.envs.live.timeline import harm_entry, oracle_timeline, timeline_of
+from recov_env.envs.live.replay import Move, harm_entry, oracle_timeline, replay, timeline_of
+from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 
+_optimal_value = functools.lru_cache(maxsize=1024)(optimal_value)
+
 Record = dict[str, Any]
+
+
+def worth(tool: Tool, settings: LiveSettings) -> float:
+    """What the oracle expects of a call that it has yet to make."""
+    problem = settings.problem(tool.name, spec_of(tool))
+    if not (tool.required and cases_of(problem)):
+        return 1.0
+    return 1 - settings.inject + settings.inject * _optimal_value(problem)
+
+
+class Payoff(NamedTuple):
+    parts: dict[str, float]  # which add up to the return
+    regret_reward: float  # the return less the worth of the stated calls, without the luck
+
+
+def _payoff_of(
+    tracker: Tracker,
+    scored: Mapping[LiveIncident, Mapping[str, Any]],
+    is_done: bool | None,
+    duplicates: int,
+    strays: int,
+) -> Payoff | None:
+    """`scored` has each incident's record, and `duplicates` counts those that none has charged."""
+    if (solution := tracker.toolbox.solution) is None:
+        return None
+    costs, earned, lost, delivered, has_untried = tracker.settings.costs, [], [], True, False
+    for place, (name, _) in enumerate(solution.calls):
+        live = tracker.tried.get(place)
+        if live and live in scored:
+            earned.append(scored[live]["return"])
+            lost.append(scored[live]["regret"])
+            delivered &= scored[live]["outcome"] == IncidentOutcome.SUCCESS
+        elif place in tracker.tried and live is None:
+            earned.append(1.0)
+        elif is_done:
+            earned.append(worth(tracker.toolbox.tools[name], tracker.settings))
+        else:
+            lost.append(worth(tracker.toolbox.tools[name], tracker.settings))
+            delivered, has_untried = False, True
+    claims_all = all(tracker.claims(name) for name, _ in solution.calls)
+    is_unreported = delivered and not duplicates and (not claims_all or is_done is False)
+    detours = len(tracker.fallbacks_first) * costs.fallback_cost
+    charges = {
+        "detours": 0.0 - detours - tracker.covered.total() * costs.call_cost,
+        "extra_writes": 0.0 - costs.harm * (duplicates + strays),
+        "ending": 0.0 - costs.harm * (claims_all and has_untried) - is_unreported,
+    }
+    regret_reward = math.fsum(charges.values()) - math.fsum(lost)
+    return Payoff({"calls": math.fsum(earned), **charges}, regret_reward)
 
 
 class Standing(NamedTuple):
@@ -47,7 +98,7 @@ def _score(tracker: Tracker, success: bool | None) -> _Score:
     scored = {live: _scored(live, moves[live]) for live in met}
     found = audit(tracker.ledgers.values(), tracker.toolbox.solution)
     uncharged = [(write, first) for write, first in found.duplicates if not _is_charged(write)]
-    payoff = payoff_of(tracker, scored, success, len(uncharged), len(found.strays))
+    payoff = _payoff_of(tracker, scored, success, len(uncharged), len(found.strays))
     for write, first in uncharged:
         if write.follows:
             live = first.incident if first.incident in scored else write.follows
@@ -65,7 +116,7 @@ def standing(tracker: Tracker, success: bool | None = None) -> Standing:
     moves, scored, _, payoff = _score(tracker, success)
     assert payoff is not None
     regrets = [record["regret"] for record in scored.values()]
-    regrets += [tracker.settings.terms.fallback_cost] * len(_needless_fallbacks(tracker))
+    regrets += [tracker.settings.costs.fallback_cost] * len(_needless_fallbacks(tracker))
     if not tracker.is_settled:  # the agent has yet to choose its open incidents' endings
         regrets += [-move.regret for each in moves.values() for move in each if not move.step.call]
     regret = max(0.0, math.fsum(regrets))
@@ -100,7 +151,7 @@ def _ending(tracker: Tracker, live: LiveIncident, success: bool | None) -> Actio
 
 
 def _scored(live: LiveIncident, moves: Sequence[Move]) -> Record:
-    record = incident_record(live.tool.name, means_of(live.tool), live.problem, live.case, moves)
+    record = incident_record(live.tool.name, spec_of(live.tool), live.problem, live.case, moves)
     if live.cancelled:  # what would have come of it is unknown, so it gets what was expected
         record |= {"return": record["value"] - record["regret"], "outcome": CANCELLED}
     if live.other_reads:
@@ -110,13 +161,13 @@ def _scored(live: LiveIncident, moves: Sequence[Move]) -> Record:
 
 
 def incident_record(
-    tool: str, means: Means, problem: Problem, case: Case, moves: Sequence[Move]
+    tool: str, spec: ToolSpec, problem: Problem, case: Case, moves: Sequence[Move]
 ) -> Record:
     timeline = timeline_of(moves)
     rewards = [move.reward + sum(wait.reward for wait in move.waits) for move in moves]
     return {
         "tool": tool,
-        "means": means._asdict(),
+        "means": spec._asdict(),
         "fault_rate": math.fsum(problem.fault_rates.values()),
         "fault": EVENT_NAMES[case.fault],
         "error": EVENT_NAMES[case.error.kind],
@@ -152,7 +203,7 @@ def _claimed_unsent(tracker: Tracker) -> Iterator[Write]:
 
 
 def _add_harm(record: Record, live: LiveIncident, outcome: IncidentOutcome, mistake: str) -> None:
-    harm, timeline = live.problem.terms.harm, record["timeline"]
+    harm, timeline = live.problem.costs.harm, record["timeline"]
     timeline.append(harm_entry(outcome, mistake, timeline[-1]["at"] if timeline else 0, harm))
     record["regret"] += harm
     record["return"] -= harm

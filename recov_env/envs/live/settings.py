@@ -10,8 +10,8 @@ from typing import Any, Literal
 from recov_env._util.errors import brief, checked_seed, flag, one_of, real_number
 from recov_env.core import defaults
 from recov_env.core.incidents.cases import Problem
-from recov_env.core.incidents.stakes import TASK_TERMS, Stakes, refuse_terms
-from recov_env.core.incidents.terms import Means, Terms
+from recov_env.core.incidents.costs import Costs, ToolSpec
+from recov_env.core.incidents.stakes import TASK_TERMS, Stakes, refuse_costs
 from recov_env.core.noise import IncidentRates, Noise, Rates
 
 Clock = Literal["real", "virtual"]
@@ -21,7 +21,7 @@ _ONLY_FOR_PLANS = "stale", "flagged", "false_alarm", "outage_waits", "retry_afte
 
 @dataclass(frozen=True)
 class LiveSettings:
-    terms: Terms
+    costs: Costs
     noise: Noise
     seed: int
     inject: float  # the chance that a new call begins an incident
@@ -56,27 +56,27 @@ class LiveSettings:
             name: (noise.rates(name), noise.incident_rates(name)) for name in ("", *noise.tools)
         }
 
-    def problem(self, tool: str, means: Means) -> Problem:
-        return Problem(means, self.terms, *self._rates.get(tool, self._rates[""]))
+    def problem(self, tool: str, spec: ToolSpec) -> Problem:
+        return Problem(spec, self.costs, *self._rates.get(tool, self._rates[""]))
 
     def at(self, stakes: Stakes) -> "LiveSettings":
         """For a task with stakes of its own."""
         changed = copy.copy(self)
-        own = with_stakes(self.terms, stakes.terms)
-        vars(changed).update(terms=own, stakes=stakes, _rates=self._rates)
+        own = with_stakes(self.costs, stakes.costs)
+        vars(changed).update(costs=own, stakes=stakes, _rates=self._rates)
         return changed
 
     def described(self, episodes: int | None, tasks: Mapping[str, Any]) -> dict[str, Any]:
         """What a stored run is bound to. Runs that are compared must share its "settings"."""
         noise = self.noise.to_dict(ignored=_ONLY_FOR_PLANS)
-        terms = dataclasses.asdict(self.terms)
+        costs = dataclasses.asdict(self.costs)
         if own := {name: tasks[name] for name in TASK_TERMS if name in tasks}:
-            refuse_terms(_changed(self.terms))
+            refuse_costs(_changed(self.costs))
         return {
             "env_id": defaults.INCIDENT_ENV_ID,
             "episodes": episodes,
             "seed": int(self.seed),
-            "settings": {**tasks, "noise": noise, "inject": float(self.inject), **terms, **own},
+            "settings": {**tasks, "noise": noise, "inject": float(self.inject), **costs, **own},
             "turn_seconds": float(self.turn_seconds),
             "name_remedies": self.name_remedies,
             "guarded": self.guarded,
@@ -85,10 +85,10 @@ class LiveSettings:
 
 
 @functools.lru_cache(maxsize=256)
-def with_stakes(terms: Terms, own: Terms) -> Terms:
-    refuse_terms(_changed(terms))
-    return dataclasses.replace(terms, **{name: getattr(own, name) for name in TASK_TERMS})
+def with_stakes(costs: Costs, own: Costs) -> Costs:
+    refuse_costs(_changed(costs))
+    return dataclasses.replace(costs, **{name: getattr(own, name) for name in TASK_TERMS})
 
 
-def _changed(terms: Terms) -> Collection[str]:
-    return [name for name in TASK_TERMS if getattr(terms, name) != getattr(Terms, name)]
+def _changed(costs: Costs) -> Collection[str]:
+    return [name for name in TASK_TERMS if getattr(costs, name) != getattr(Costs, name)]

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from recov_env.core.calls.arguments import Arguments, Parameters, parameters_of
-from recov_env.core.calls.matching import Fingerprint, Identity, Likeness, fingerprint, is_prose
-from recov_env.core.calls.tool import Function, Tool, functions_of, name_of
-from recov_env.tasks.live_task import Solution
+from recov_env.core.tools.arguments import Arguments, Parameters, parameters_of
+from recov_env.core.tools.matching import Fingerprint, Identity, Likeness, fingerprint, is_prose
+from recov_env.core.tools.tool import Function, Tool, functions_of, name_of
+from recov_env.tasks.live.task import Solution
 
 
 @dataclass(eq=False)
-class Call:
+class LiveCall:
     """One call to a function of the episode."""
 
     name: str
@@ -59,17 +59,17 @@ class Toolbox:
             self._parameters[name] = parameters_of(self.functions[name])
         return self._parameters[name]
 
-    def call(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Call:
-        return Call(name, args, kwargs, self.parameters(name).given(args, kwargs))
+    def call(self, name: str, args: Sequence[Any], kwargs: Arguments) -> LiveCall:
+        return LiveCall(name, args, kwargs, self.parameters(name).given(args, kwargs))
 
-    def rejects(self, call: Call) -> bool:
+    def rejects(self, call: LiveCall) -> bool:
         """Whether its arguments are sure to be refused. Then it is no try, and no resend."""
         if call.arguments is None:
             return True
         tool, rejects = self.serving.get(call.name), self.solution and self.solution.rejects
         return bool(tool and rejects and rejects(tool.name, call.arguments))
 
-    def identity(self, call: Call, tool: Tool) -> Identity:
+    def identity(self, call: LiveCall, tool: Tool) -> Identity:
         """Of a call to the tool, its fallback or its check."""
         if tool.name not in call.identities:
             arguments, parameters = call.arguments or {}, self.parameters(call.name)

@@ -14,13 +14,11 @@ from typing import Any
 
 from recov_env._util.hashing import fraction
 from recov_env.core.actions import Action
-from recov_env.core.calls.arguments import Arguments, copied
-from recov_env.core.calls.matching import Likeness, literals
-from recov_env.core.calls.tool import Tool, can_duplicate, means_of
 from recov_env.core.classifier import Classifier, Diagnosis
 from recov_env.core.classifier.failures import FailureReader
 from recov_env.core.fault_kinds import FAULT_TABLE, Event
 from recov_env.core.incidents.cases import cases_of, draw_case
+from recov_env.core.incidents.costs import MOST_CALLS, SECOND, nanoseconds
 from recov_env.core.incidents.rules import (
     CHECK_DISAGREED,
     NEW_KEY,
@@ -29,14 +27,15 @@ from recov_env.core.incidents.rules import (
     REAL_ERROR,
     IncidentOutcome,
 )
-from recov_env.core.incidents.terms import MOST_CALLS, SECOND, nanoseconds
 from recov_env.core.outcomes import EpisodeEnded
-from recov_env.envs.live.incident import LateWrite, LiveIncident, Step
+from recov_env.core.tools.arguments import Arguments, copied
+from recov_env.core.tools.matching import Likeness, literals
+from recov_env.core.tools.tool import Tool, can_duplicate, spec_of
+from recov_env.envs.live.incident import LateWrite, LiveIncident, LoggedAction
 from recov_env.envs.live.ledger import Fate, Ledger, Write
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.envs.live.toolbox import Call, Toolbox
-from recov_env.tasks.api_versions import ApiVersions
-from recov_env.tasks.live_task import LiveTask
+from recov_env.envs.live.toolbox import LiveCall, Toolbox
+from recov_env.tasks.live.task import ApiVersions, LiveTask
 
 _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopped
 _LONGEST_SLEEP = 1e12  # seconds; far past any deadline
@@ -46,15 +45,15 @@ _READER = FailureReader(_CLASSIFIER)
 
 
 @dataclass(eq=False)
-class Ruling:
+class Disposition:
     """What is to become of one call, and what was entered for it."""
 
-    call: Call
+    call: LiveCall
     runs: bool = True
     fails: LiveIncident | None = None  # whose error the agent gets, even if the tool has run
     late_writes: Sequence[LateWrite] = ()  # to run before it
     begun: LiveIncident | None = None
-    steps: list[tuple[LiveIncident, Step]] = field(default_factory=list)
+    steps: list[tuple[LiveIncident, LoggedAction]] = field(default_factory=list)
     write: Write | None = None
     place: int | None = None  # of the stated call that it is the first try of
 
@@ -75,7 +74,7 @@ class Tracker:
         self.new_calls: Counter[str] = Counter()  # those that could have begun an incident
         self.tried: dict[int, LiveIncident | None] = {}  # the stated calls, by their places
         # New calls that went to a fallback: the tool, and whether that was known to be failing.
-        self.fallbacks_first: dict[Call, tuple[Tool, bool]] = {}
+        self.fallbacks_first: dict[LiveCall, tuple[Tool, bool]] = {}
         self.covered: Counter[object] = Counter()  # calls that a lasting fault has refused
         self.covered_writes: list[Write] = []  # those of them that were writes
         self.last_call = time.monotonic()
@@ -146,11 +145,11 @@ class Tracker:
         kwargs: Arguments,
         turn: int | None = None,
         may_fail: bool = True,
-    ) -> Ruling:
+    ) -> Disposition:
         """Rules on a call. One that cannot be shown an error is only entered in the ledger."""
         with self._lock:
             turn = turn or self.next_turn()
-            ruling = Ruling(self.toolbox.call(name, args, kwargs))
+            ruling = Disposition(self.toolbox.call(name, args, kwargs))
             if self.active:
                 self.active = [each for each in self.active if each.is_active(self.now)]
             if self.toolbox.rejects(ruling.call):
@@ -165,7 +164,7 @@ class Tracker:
     def refuse(self, name: str) -> None:
         """Notes a call whose arguments do not fit its function. On a helper, it is wasted."""
         with self._lock:
-            call = Call(name, (), {}, None)
+            call = LiveCall(name, (), {}, None)
             for incident in self.open:
                 if (action := incident.actions.get(name)) not in (None, Action.CALL):
                     self._act(incident, action, call, is_wasted=True)
@@ -173,9 +172,9 @@ class Tracker:
     def idle(self, incident: LiveIncident, action: Action) -> None:
         """Notes an action whose means the tool lacks, which only a numeric policy can take."""
         with self._lock:
-            self._act(incident, action, Call("", (), {}, None))
+            self._act(incident, action, LiveCall("", (), {}, None))
 
-    def conclude(self, ruling: Ruling, result: object) -> Any:
+    def conclude(self, ruling: Disposition, result: object) -> Any:
         """Once the tool has run, if it was to: gives its result, or raises the injected error."""
         if ruling.write and ruling.runs and (failure := _READER.of_result(result, {})):
             is_vague = failure.fault is not None and failure.fault.event is Event.OPAQUE
@@ -188,7 +187,7 @@ class Tracker:
                 self.checked(incident, step, bool(result))
         return result
 
-    def checked(self, incident: LiveIncident, step: Step, found: bool) -> None:
+    def checked(self, incident: LiveIncident, step: LoggedAction, found: bool) -> None:
         """Holds a check's answer against the truth. A wrong one misleads the agent."""
         with self._lock:
             is_in_flight = any(e.incident is incident and not e.is_taken for e in self._late_writes)
@@ -201,7 +200,7 @@ class Tracker:
             else:
                 self.cancel(incident, CHECK_DISAGREED)
 
-    def raised(self, ruling: Ruling, error: BaseException) -> None:
+    def raised(self, ruling: Disposition, error: BaseException) -> None:
         """Notes that the function itself raised, or that the agent cancelled the call."""
         with self._lock:
             was_cancelled = not isinstance(error, Exception)
@@ -298,7 +297,7 @@ class Tracker:
         """Whether the agent has said that its calls to this tool went through."""
         return bool(self.claimed) and self.toolbox.family[tool] not in self.admitted
 
-    def about(self, call: Call, *actions: Action) -> list[LiveIncident]:
+    def about(self, call: LiveCall, *actions: Action) -> list[LiveIncident]:
         """The open incidents in which the call would be one of these actions: the best matches."""
         matches: dict[Likeness, list[LiveIncident]] = {}
         for incident in self.open:
@@ -306,7 +305,7 @@ class Tracker:
                 matches.setdefault(self._likeness(call, incident), []).append(incident)
         return matches.get(Likeness.SAME) or matches.get(Likeness.NEAR, [])
 
-    def _likeness(self, call: Call, incident: LiveIncident) -> Likeness:
+    def _likeness(self, call: LiveCall, incident: LiveIncident) -> Likeness:
         if (shows := self.toolbox.shows) and incident.actions[call.name] is Action.VERIFY:
             is_shown = shows(call.arguments or {}, incident.identity.arguments)
             return Likeness.SAME if is_shown else Likeness.DIFFERENT
@@ -323,7 +322,9 @@ class Tracker:
                 return Likeness.DIFFERENT
         return likeness
 
-    def _was_altered(self, incident: LiveIncident, step: Step, counts_extras: bool = True) -> bool:
+    def _was_altered(
+        self, incident: LiveIncident, step: LoggedAction, counts_extras: bool = True
+    ) -> bool:
         """Whether a call's arguments are the agent's own doing, so that its failure is too."""
         assert step.call
         parameters, tool = self.toolbox.parameters(step.call.name), incident.tool
@@ -335,7 +336,7 @@ class Tracker:
         names = taken | given.keys() if counts_extras else taken
         return any(given.get(name) != first.get(name) for name in names)
 
-    def _continue(self, ruling: Ruling, turn: int) -> bool:
+    def _continue(self, ruling: Disposition, turn: int) -> bool:
         """Enters the call as an action of the open incidents that it is about, if any."""
         call = ruling.call
         if resent := self.about(call, *_SENDS):
@@ -351,7 +352,7 @@ class Tracker:
             ]
         return bool(resent or ruling.steps)
 
-    def _resend(self, ruling: Ruling, incident: LiveIncident, turn: int) -> None:
+    def _resend(self, ruling: Disposition, incident: LiveIncident, turn: int) -> None:
         call, tool = ruling.call, incident.tool
         action: int = incident.actions[call.name]
         if action is Action.CALL and (incident.shown_at is None or turn <= incident.shown_after):
@@ -370,22 +371,22 @@ class Tracker:
         elif tool.effect != "read":
             self._enter(ruling, self._write(call, tool, incident, step))
 
-    def _kind_of_call(self, call: Call, incident: LiveIncident) -> int:
+    def _kind_of_call(self, call: LiveCall, incident: LiveIncident) -> int:
         key = self.toolbox.identity(call, incident.tool).fingerprint.key
         has_new_key = incident.identity.fingerprint.key not in (None, key)
         if self._predates(call, incident) and incident.was_inspected:
             return OLD_SCHEMA_NEW_KEY if has_new_key else OLD_SCHEMA
         return NEW_KEY if has_new_key else Action.CALL
 
-    def _predates(self, call: Call, incident: LiveIncident | None) -> bool:
+    def _predates(self, call: LiveCall, incident: LiveIncident | None) -> bool:
         """Whether a call is for an older version of the API than came out with an incident."""
         if not (self.versions and incident) or incident.version is None:
             return False
         return self.versions.is_older(call.arguments or {}, incident.version)
 
     def _act(
-        self, incident: LiveIncident, action: int, call: Call, is_wasted: bool = False
-    ) -> Step:
+        self, incident: LiveIncident, action: int, call: LiveCall, is_wasted: bool = False
+    ) -> LoggedAction:
         step = incident.act(action, call, self.now, is_wasted)
         # A helper that incidents share counts towards the limit of the newest alone.
         if incident.is_open and len(incident.steps) >= MOST_CALLS:
@@ -394,7 +395,7 @@ class Tracker:
                 self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
         return step
 
-    def _begin_new(self, ruling: Ruling) -> None:
+    def _begin_new(self, ruling: Disposition) -> None:
         call, solution = ruling.call, self.toolbox.solution
         tool = self.toolbox.serving.get(call.name)
         if tool is None or ((self.active or self._drifts) and self._is_covered(ruling, tool)):
@@ -423,13 +424,13 @@ class Tracker:
             for incident in (each for each in self.open if each.is_in_doubt):
                 incident.other_reads.setdefault(call.name, len(incident.steps))
 
-    def _let_through(self, ruling: Ruling) -> None:
+    def _let_through(self, ruling: Disposition) -> None:
         for incident in self.about(ruling.call, *_SENDS, Action.VERIFY):
             self.cancel(incident, REAL_ERROR)
         if (tool := self.toolbox.serving.get(ruling.call.name)) and tool.effect != "read":
             self._enter(ruling, self._write(ruling.call, tool))
 
-    def _is_covered(self, ruling: Ruling, tool: Tool) -> bool:
+    def _is_covered(self, ruling: Disposition, tool: Tool) -> bool:
         call = ruling.call
         covering = (e for e in reversed(self.active) if e.covers(call.name, self.now))
         drift = self._drifts.get(call.name)
@@ -450,21 +451,21 @@ class Tracker:
         same = () if identity.is_stated_twice else ledger.like(identity, Likeness.SAME)
         return bool(ledger.under_key(write)) or any(same)
 
-    def _can_fail(self, call: Call, tool: Tool) -> bool:
+    def _can_fail(self, call: LiveCall, tool: Tool) -> bool:
         can_fail = self.toolbox.solution and self.toolbox.solution.can_fail
         return can_fail(tool.name, call.arguments or {}) if can_fail else True
 
-    def _draw(self, ruling: Ruling, tool: Tool) -> None:
+    def _draw(self, ruling: Disposition, tool: Tool) -> None:
         """Begins an incident, with the chance `inject`."""
         call, number = ruling.call, self.new_calls[tool.name]
         key = self.key, tool.name, number if ruling.place is None else f"stated {ruling.place}"
         self.new_calls[tool.name] += 1
         if fraction("inject", *key) >= self.settings.inject:
             return
-        identity, means = self.toolbox.identity(call, tool), means_of(tool)
+        identity, spec = self.toolbox.identity(call, tool), spec_of(tool)
         if tool.key and identity.fingerprint.key is None:
-            means = means._replace(effect="write")
-        problem = self.settings.problem(tool.name, means)
+            spec = spec._replace(effect="write")
+        problem = self.settings.problem(tool.name, spec)
         if cases := cases_of(problem):
             identity = identity._replace(arguments=copied(identity.arguments))
             case, wording = draw_case(cases, fraction("case", *key)), fraction("wording", *key)
@@ -485,7 +486,11 @@ class Tracker:
         return self.ledgers[self.toolbox.family[tool.name]]
 
     def _write(
-        self, call: Call, tool: Tool, incident: LiveIncident | None = None, step: Step | None = None
+        self,
+        call: LiveCall,
+        tool: Tool,
+        incident: LiveIncident | None = None,
+        step: LoggedAction | None = None,
     ) -> Write:
         identity, family = self.toolbox.identity(call, tool), self.toolbox.family
         doubted = [
@@ -497,7 +502,7 @@ class Tracker:
         ]
         return Write(tool, call.name, identity, incident, step, self._latest_shown, tuple(doubted))
 
-    def _enter(self, ruling: Ruling, write: Write) -> None:
+    def _enter(self, ruling: Disposition, write: Write) -> None:
         if not self._has_written:
             self._on_write()
             self._has_written = True
@@ -508,7 +513,7 @@ class Tracker:
             as_sent = self.toolbox.call(call.name, copied(call.args), copied(call.kwargs))
             self._late_writes[LateWrite(ruling.begun, as_sent)] = write
 
-    def _take_back(self, ruling: Ruling, fate: Fate) -> None:
+    def _take_back(self, ruling: Disposition, fate: Fate) -> None:
         """A call that really failed was no try of a stated call."""
         with self._lock:
             if ruling.write:
@@ -516,7 +521,7 @@ class Tracker:
             if ruling.place is not None:
                 self.tried.pop(ruling.place, None)
 
-    def _waste(self, incident: LiveIncident, step: Step) -> None:
+    def _waste(self, incident: LiveIncident, step: LoggedAction) -> None:
         incident.waste(step)
         self.active += [incident] * (incident not in self.active)
 

@@ -1,17 +1,68 @@
-"""A user's function with faults in front of it. It looks just like the function."""
+"""A user's function with faults in front of it. It looks just like the function.
+
+Their results are lost, as the agent has long had an error for them.
+"""
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-from recov_env.core.calls.arguments import Arguments
-from recov_env.core.calls.functions import disguised, is_async
-from recov_env.core.calls.tool import Function
+from recov_env.core.tools.arguments import Arguments
+from recov_env.core.tools.functions import disguised, is_async, running_loop
+from recov_env.core.tools.tool import Function
+from recov_env.envs.live import event_loop
 from recov_env.envs.live.incident import LateWrite
-from recov_env.envs.live.late_writes import settle, settle_async
-from recov_env.envs.live.tracker import Ruling, Tracker
+from recov_env.envs.live.tracker import Disposition, Tracker
 from recov_env.faults import ToolError
+
+# A tool may call other wrapped tools, which must not wait for it.
+_is_inside = ContextVar("is_inside_late_write", default=False)
+
+
+def settle(tracker: Tracker, writes: Sequence[LateWrite]) -> None:
+    for late in () if _is_inside.get() else writes:
+        if tracker.take(late):
+            with _settling(tracker, late):
+                result = late.context.run(_start, tracker, late)
+                if inspect.isawaitable(result):
+                    event_loop.complete_on(late.loop, result)
+        elif not running_loop():  # a loop that is blocked might never finish it
+            late.done.result()
+
+
+async def settle_async(tracker: Tracker, writes: Sequence[LateWrite]) -> None:
+    """The caller may be cancelled, and the write is not."""
+    for late in () if _is_inside.get() else writes:
+        if tracker.take(late):
+            await asyncio.shield(asyncio.create_task(_run(tracker, late), context=late.context))
+        else:
+            await asyncio.shield(asyncio.wrap_future(late.done))
+
+
+async def _run(tracker: Tracker, late: LateWrite) -> None:
+    with _settling(tracker, late):
+        if inspect.isawaitable(result := _start(tracker, late)):
+            await result
+
+
+def _start(tracker: Tracker, late: LateWrite) -> Any:
+    _is_inside.set(True)
+    return tracker.toolbox.functions[late.call.name](*late.call.args, **late.call.kwargs)
+
+
+@contextmanager
+def _settling(tracker: Tracker, late: LateWrite) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        tracker.settled(late, error)
+        if not isinstance(error, Exception):
+            raise
+    else:
+        tracker.settled(late)
 
 
 def call(
@@ -37,7 +88,7 @@ async def call_async(
     return await _completed(tracker, ruling, _started(tracker, ruling))
 
 
-def _started(tracker: Tracker, ruling: Ruling, late_writes: Sequence[LateWrite] = ()) -> Any:
+def _started(tracker: Tracker, ruling: Disposition, late_writes: Sequence[LateWrite] = ()) -> Any:
     made = ruling.call
     function = tracker.toolbox.functions[made.name]
     try:
@@ -48,7 +99,7 @@ def _started(tracker: Tracker, ruling: Ruling, late_writes: Sequence[LateWrite] 
         raise
 
 
-async def _completed(tracker: Tracker, ruling: Ruling, result: Awaitable[Any] | Any) -> Any:
+async def _completed(tracker: Tracker, ruling: Disposition, result: Awaitable[Any] | Any) -> Any:
     try:
         result = await result if inspect.isawaitable(result) else result
         if ruling.fails:

@@ -1,18 +1,23 @@
-"""The journal's table and its queries, in SQL that both SQLite and PostgreSQL take."""
+"""The journal's entries, its table and its queries, in SQL that SQLite and PostgreSQL both take."""
 
 import dataclasses
+import functools
+import hashlib
 import json
 import logging
 import secrets
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any, NamedTuple, Self
 
-from recov_env.guard.journal.entry import VERSION, Digests, Entry, State
+from recov_env.core.tools.matching import Fingerprint, as_text
 
-_FIELDS = [field.name for field in dataclasses.fields(Entry)]
+_VERSION = 1  # of a record. It covers how `Digests` are made, too.
+
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS recov_salt (salt TEXT NOT NULL)",
     """CREATE TABLE IF NOT EXISTS recov_writes (
@@ -28,13 +33,93 @@ _SCHEMA = (
     """CREATE INDEX IF NOT EXISTS recov_by_expiry
         ON recov_writes (expires_at) WHERE expires_at IS NOT NULL""",
 )
+
+_log = logging.getLogger("recov_env.guard")
+
+
+def digest(salt: bytes, text: str) -> str:
+    data = text.encode(errors="surrogatepass")
+    return hashlib.blake2b(data, key=salt, digest_size=12).hexdigest()
+
+
+_shape = functools.lru_cache(maxsize=1024)(lambda *parts: json.dumps(parts))
+_parsed = functools.lru_cache(maxsize=1024)(json.loads)
+
+
+class Digests(NamedTuple):
+    """A call, with a salted digest in the place of each value."""
+
+    values: Mapping[str, str]
+    identifying: Mapping[str, str]
+    key: str | None
+    literal: str  # of all its arguments, just as they were written
+    check: str | None  # the same, of those that its check is given
+
+    @classmethod
+    def of(cls, salt: bytes, call: Fingerprint, literal: str, check: str | None) -> Self:
+        values = {name: digest(salt, name + as_text(each)) for name, each in call.values.items()}
+        identifying = {
+            name: values[name] if each == call.values[name] else digest(salt, name + as_text(each))
+            for name, each in call.identifying.items()
+        }
+        key, check = (None if each is None else digest(salt, each) for each in (call.key, check))
+        return cls(values, identifying, key, digest(salt, literal), check)
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.values, self.identifying, self.key)
+
+    @property
+    def shape(self) -> str:
+        """The arguments by which the call is indexed: those that identify it, or else all."""
+        return _shape(bool(self.identifying), *sorted(self.identifying or self.values))
+
+    def anchor(self, shape: str) -> str | None:
+        """What a matching call of that shape is indexed by. None if this one lacks an argument."""
+        is_identifying, *names = _parsed(shape)
+        own = self.identifying if is_identifying else self.values
+        return "".join(own[name] for name in names)[:240] if own.keys() >= set(names) else None
+
+    def shared_with(self, shape: str) -> list[str]:
+        """Digests that a matching call of that shape must have."""
+        is_identifying, *names = _parsed(shape)
+        anchors = [self.identifying[n] for n in names if is_identifying and n in self.identifying]
+        return anchors or [self.values[name] for name in names if name in self.values]
+
+
+class EntryState(StrEnum):
+    UNSENT = auto()  # nothing of it can have landed
+    IN_DOUBT = auto()  # as it is from just before it is sent
+    LANDED = auto()  # it was left in doubt, and found later
+    DELIVERED = auto()  # it went through after a fault, while another such call was waiting
+
+
+@dataclass
+class JournalEntry:
+    """One write. Times are seconds since 1970."""
+
+    id: str
+    scope: str
+    call: Digests
+    state: EntryState
+    began_at: float
+    owner: str | None  # the call that is working on it. None once it is left behind.
+    ended_at: float | None = None  # of the last send that may have landed. None during a send.
+    keyed_at: float | None = None  # of the first such send, if all were under its key
+    expires_at: float | None = None
+    probe: str | None = None  # its check's arguments by value, to notice others that share them
+    was_absent: bool | None = None  # whether its check found nothing beforehand, if it was asked
+    has_met_fault: bool = False  # so a matching call is likely to be its resend
+    is_contested: bool = False  # its check may find another write
+    is_awaited: bool = False  # a matching call has waited for it
+
+
+_FIELDS = [field.name for field in dataclasses.fields(JournalEntry)]
 _SELECT = f"SELECT version, {', '.join(_FIELDS)} FROM recov_writes"
 _INSERT = (
     f"INSERT INTO recov_writes (version, {', '.join(_FIELDS)}, shape, anchor)"
     f" VALUES ({', '.join('?' * (len(_FIELDS) + 3))})"
 )
-
-_log = logging.getLogger("recov_env.guard")
 
 
 class JournalError(OSError):
@@ -152,9 +237,9 @@ class Journal(ABC):
         process = owner.partition(".")[0]
         return process == self.process or self._is_running(process)
 
-    def candidates(self, scope: str, call: Digests) -> list[Entry]:
+    def candidates(self, scope: str, call: Digests) -> list[JournalEntry]:
         """The entries that may match the call, and few others."""
-        found: list[Entry] = []
+        found: list[JournalEntry] = []
         for shape in self._shapes(scope):
             if (anchor := call.anchor(shape)) is not None:
                 tests, values = " AND anchor = ?", [anchor]
@@ -170,14 +255,14 @@ class Journal(ABC):
         while shape := self._execute(query, scope, shape).fetchall()[0][0]:
             yield shape
 
-    def get(self, id: str) -> Entry | None:
+    def get(self, id: str) -> JournalEntry | None:
         return next(self._entries("id = ?", id), None)
 
-    def all(self) -> Iterator[Entry]:
+    def all(self) -> Iterator[JournalEntry]:
         return self._entries("1 = 1 ORDER BY began_at")
 
-    def add(self, entry: Entry) -> None:
-        self._execute(_INSERT, VERSION, *_columns(vars(entry)).values())
+    def add(self, entry: JournalEntry) -> None:
+        self._execute(_INSERT, _VERSION, *_columns(vars(entry)).values())
 
     def change(self, id: str, **fields: Any) -> None:
         columns = _columns(fields)
@@ -190,12 +275,14 @@ class Journal(ABC):
     def keep_as_rival(self, id: str, ended_at: float, expires_at: float) -> None:
         """A write that is done holds no call back, but another's check may yet come upon it."""
         times = {"ended_at": ended_at, "expires_at": expires_at}
-        self.change(id, shape="", state=State.DELIVERED, owner=None, is_contested=True, **times)
+        self.change(
+            id, shape="", state=EntryState.DELIVERED, owner=None, is_contested=True, **times
+        )
 
     def remove_expired(self, now: float) -> None:
         self._execute("DELETE FROM recov_writes WHERE expires_at < ?", now)
 
-    def contest(self, entry: Entry) -> None:
+    def contest(self, entry: JournalEntry) -> None:
         """Marks the others whose check could find this entry's write."""
         self._execute(
             "UPDATE recov_writes SET is_contested = 1"
@@ -203,7 +290,7 @@ class Journal(ABC):
             *(entry.scope, entry.probe, entry.id),
         )
 
-    def has_rival(self, entry: Entry, since: float) -> bool:
+    def has_rival(self, entry: JournalEntry, since: float) -> bool:
         """Whether its check could find another write, under way or sent after that time."""
         query = (
             "SELECT 1 FROM recov_writes WHERE scope = ? AND probe = ? AND is_contested IN (0, 1)"
@@ -218,17 +305,20 @@ class Journal(ABC):
             for test, time in tests.items()
         )
 
-    def _entries(self, condition: str, *values: object) -> Iterator[Entry]:
+    def _entries(self, condition: str, *values: object) -> Iterator[JournalEntry]:
         return map(self._entry, self._execute(f"{_SELECT} WHERE {condition}", *values))
 
-    def _entry(self, row: Sequence[Any]) -> Entry:
-        if row[0] != VERSION:
+    def _entry(self, row: Sequence[Any]) -> JournalEntry:
+        if row[0] != _VERSION:
             raise OSError(f"it has a record of version {row[0]}, so upgrade recov-env")
         fields = dict(zip(_FIELDS, row[1:], strict=True))
         for name in ("was_absent", "has_met_fault", "is_contested", "is_awaited"):
             fields[name] = None if fields[name] is None else bool(fields[name])
-        fields |= {"call": Digests(**json.loads(fields["call"])), "state": State(fields["state"])}
-        return Entry(**fields)
+        fields |= {
+            "call": Digests(**json.loads(fields["call"])),
+            "state": EntryState(fields["state"]),
+        }
+        return JournalEntry(**fields)
 
 
 def _columns(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""`recov mcp`: a live suite for any client of the Model Context Protocol."""
+"""The Model Context Protocol (MCP): a server of live suites, and a proxy for a user's server."""

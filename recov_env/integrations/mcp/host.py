@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from recov_env._util.errors import whole_number
 from recov_env.core import defaults
-from recov_env.core.tools import ToolSchema
+from recov_env.core.tools.schemas import ToolSchema
 from recov_env.envs.live import scoring
 from recov_env.envs.live.conversation import LiveConversation
 from recov_env.envs.live.episode import LiveEpisode
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
-from recov_env.evaluation.live_report import make_live_report
+from recov_env.evaluation.incidents.report import make_live_report
 from recov_env.evaluation.run_store import Run, open_run
-from recov_env.tasks.live_sources import TaskSource
+from recov_env.tasks.live.sources import TaskSource
 
 _SERIES = "episodes/0"
 _LEFT = {"success": False, "mishap": "was cut off"}

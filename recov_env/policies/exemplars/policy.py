@@ -12,9 +12,7 @@ from recov_env.core.actions import Action, Slot
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.envs.chat.transcript import Transcript
 from recov_env.policies.chat import ReplyFn, TurnPolicy, at_once
-from recov_env.policies.exemplars.bank import load_bank
-from recov_env.policies.exemplars.hybrid import PARAPHRASES
-from recov_env.policies.exemplars.retrieval import Method, Retriever
+from recov_env.policies.exemplars.retrieval import PARAPHRASES, Method, Retriever, load_bank
 from recov_env.policies.llm.backend import Reply
 
 _UNADVISED = ("call", "fallback")

@@ -1,7 +1,8 @@
-"""The one loop that keeps several requests to a model in flight."""
+"""The one loop that keeps several requests in flight, and how many of them a server may lose."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ Job = Generator[Future[Any], Any, Result]  # yields each request's future, and i
 Endings = Generator[tuple[Key, Result | NoReplyError], None, None]
 
 _PATIENCE = 10  # jobs in a row lost to the server before the run stops
+
+_MOST_LOST = 0.1  # of a run
 
 
 def run_jobs(
@@ -61,3 +64,20 @@ def while_served(endings: Endings[Key, Result], width: int, what: str) -> Ending
             if lost >= max(_PATIENCE, width + 1):
                 raise OSError(f"stopped, as {lost} {what} in a row got no reply: {ending}")
             yield key, ending
+
+
+def are_too_many(lost: int, total: int) -> bool:
+    """A short run may lose one, unless that is all it has."""
+    return lost > max(1, _MOST_LOST * total) or lost == total > 0
+
+
+def refuse_too_many(lost: int, total: int, what: str, errors: Collection[NoReplyError]) -> None:
+    if not are_too_many(lost, total):
+        return
+    reasons = Counter(error.reason for error in errors).most_common()
+    example = next(error for error in errors if error.reason == reasons[0][0])
+    counts = ", ".join(f"{reason} {count}" for reason, count in reasons)
+    raise OSError(
+        f"stopped with no score: {lost} of {total} {what} got no usable reply ({counts}), and the "
+        f"rest are no fair sample. A stored run keeps them, and retries the lost ones. {example}"
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +10,10 @@ import torch
 from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.backend import NoReplyError, Reply, Request
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.policies.llm.decoding import PADDING, Decoding, Picker
 from recov_env.policies.llm.prefixes import Prefix, Prefixes, Tokens, batch_cache
+
+_PADDING = -1
+_ROUND = 8  # tokens generated between looks at which replies have ended
 
 _BATCH_TOKENS = 4096  # new prompt tokens in a batch, with padding
 _TYPICAL_REPLY = 24  # tokens
@@ -21,6 +23,79 @@ _THINK = "<think>"
 
 _Kind = tuple[tuple[str, ...], int | None]
 _Key = tuple[bytes, _Kind]
+
+
+class Picker:
+    """Confines the next token to `allowed`, and samples by each request's own seed."""
+
+    def __init__(self, seeds: Sequence[int | None], allowed: list[int], temperature: float) -> None:
+        self._generators = [np.random.default_rng(seed) for seed in seeds]
+        self._allowed, self._temperature = allowed, temperature
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._generators = [self._generators[row] for row in rows]
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._temperature:  # the largest score after Gumbel noise is a sample
+            noise = np.array([each.gumbel(size=scores.shape[1]) for each in self._generators])
+            scores = scores / self._temperature + torch.from_numpy(noise).float().to(scores.device)
+        if not self._allowed:
+            return scores
+        confined = torch.full_like(scores, -torch.inf)
+        confined[:, self._allowed] = scores[:, self._allowed]
+        return confined
+
+
+class Decoding:
+    """A batch under way. Rows leave it as they end, so one long reply costs the others nothing."""
+
+    def __init__(
+        self, model: Any, pad: int, prompts: torch.Tensor, known: Any, picker: Picker, limit: int
+    ) -> None:
+        """It runs the first round, after which `cache` holds every row's prompt."""
+        self._model, self._pad, self._picker, self._limit = model, pad, picker, limit
+        self._ids, self._start, self.cache = prompts, prompts.shape[1], known
+        self._round = _ROUND if pretrained.caches_every_token(model) else limit
+        self._generate()
+
+    def replies(self) -> list[list[int]]:
+        """Each row's tokens, without the one that ends it."""
+        rows = list(range(len(self._ids)))
+        said: list[list[int]] = [[] for _ in rows]
+        while True:
+            for row, tokens in zip(rows, self._ids[:, self._start :].tolist(), strict=True):
+                said[row] = self._until_the_end(tokens)
+            going = [n for n, row in enumerate(rows) if len(said[row]) == self._count < self._limit]
+            if not going:
+                return said
+            if len(going) < len(rows):
+                self.cache.batch_select_indices(torch.tensor(going, device=self._ids.device))
+                self._picker.keep(going)
+                self._ids, rows = self._ids[going], [rows[n] for n in going]
+            self._generate()
+
+    @property
+    def _count(self) -> int:
+        return self._ids.shape[1] - self._start
+
+    def _generate(self) -> None:
+        real = self._ids != _PADDING
+        output = self._model.generate(
+            self._ids.where(real, self._pad),
+            attention_mask=real.long(),
+            cache=self.cache,
+            max_new_tokens=min(self._round, self._limit - self._count),
+            do_sample=False,
+            pad_token_id=self._pad,
+            logits_processor=[self._picker],
+            return_dict_in_generate=True,
+        )
+        self.cache = output.cache
+        self._ids = torch.cat([self._ids, output.sequences[:, self._ids.shape[1] :]], dim=1)
+
+    def _until_the_end(self, tokens: list[int]) -> list[int]:
+        ends = {self._pad, *np.ravel([self._model.generation_config.eos_token_id]).tolist()}
+        return tokens[: next((n for n, token in enumerate(tokens) if token in ends), len(tokens))]
 
 
 class _Job(NamedTuple):
@@ -131,7 +206,7 @@ class LocalBackend:
         most = 1 if choices else limit
         decoding = Decoding(self._model, self._pad, ids, batch_cache(prefixes), picker, most)
         for row, job in enumerate(jobs):
-            columns = (ids[row] != PADDING).nonzero()[:, 0]
+            columns = (ids[row] != _PADDING).nonzero()[:, 0]
             self._prefixes.keep(job.tokens, decoding.cache, row, columns)
         replies = []
         for job, said in zip(jobs, decoding.replies(), strict=True):
@@ -149,5 +224,5 @@ def _new_tokens(pair: tuple[_Job, Prefix]) -> int:
 def _left_padded(rows: Sequence[Tokens]) -> torch.Tensor:
     width = max(map(len, rows))
     return torch.tensor(
-        np.array([np.pad(r, (width - len(r), 0), constant_values=PADDING) for r in rows])
+        np.array([np.pad(r, (width - len(r), 0), constant_values=_PADDING) for r in rows])
     )

@@ -2,20 +2,46 @@
 
 import json
 import os
+import re
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 import openai
 
 from recov_env.core.actions import Action
-from recov_env.core.tools import CONTROLS
-from recov_env.envs.chat import echo
-from recov_env.policies.llm import completions
+from recov_env.core.tools.schemas import CONTROLS
+from recov_env.envs.chat.reader import read_reply, split_thinking
+from recov_env.envs.chat.transcript import Message, fields_of
 from recov_env.policies.llm.backend import NoReplyError, Reply, Request
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.strict import StrictRequest
-from recov_env.policies.llm.truncation import TruncationWatch
+
+_FAILED = 599  # stands for the status of a failure that gives none
+_UNPARSED = 499  # stands for a failure to parse the model's call, which must not be retried
+
+# The server has kept the call's text, so the model is told of a tool that does not exist.
+_UNREADABLE_CALL = Reply(json.dumps({"name": "unreadable_call", "arguments": {}}))
+
+# Finish reasons, in every provider's spelling. Any other is the provider's own failure.
+_ENDED = re.compile(r"|stop.*|eos.*|end.*|completed?|finished|tool.?(calls?|use)|function_call")
+_CUT = re.compile(r".*(length|max.*tokens|context_window).*")
+_FILTERED = re.compile(
+    r".*(content.?filter|safety|recitation|refusal|sensitive|prohibited|blocklist|guardrail).*"
+)
+_LOOPED = re.compile(r"repetition.*")
+_KNOWN_REASONS = (_ENDED, _CUT, _FILTERED, _LOOPED)
+
+# How Ollama's parsers, llama.cpp's and Gemini's blame the model.
+_PARSER_ERROR = re.compile(
+    r"error parsing tool call|XML syntax error on line|expected element type <function>"
+    r"|Failed to parse input at pos|model produced output that does not match"
+    r"|MALFORMED_FUNCTION_CALL"
+)
+
+_SMALLEST_CONTEXT = 512  # a lower count is a placeholder, or leaves out what was cached
+_MOST_REMEMBERED = 100_000  # prompts
 
 _HOPELESS = {
     401: "check the key in {key}",
@@ -25,6 +51,121 @@ _HOPELESS = {
 }
 _LIMITS = ("max_completion_tokens", "max_tokens")
 _GREETING = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+
+
+def _blames_the_model(answer: Any) -> bool:
+    """Whether a failed answer says that the model's own call could not be parsed."""
+    return bool(_PARSER_ERROR.search(str(_complaint_in(answer))))
+
+
+def _true_status(answer: Any) -> int:
+    try:
+        error = answer.get("error") or answer["choices"][0].get("error")
+        if not error:
+            choice = answer["choices"][0]
+            is_known = any(kind.fullmatch(_reason(choice)) for kind in _KNOWN_REASONS)
+            has_message = isinstance(choice.get("message"), dict) or _is_filtered(choice)
+            return 200 if is_known and has_message else _FAILED
+        status = int(error.get("code") or error["status"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return _FAILED
+    return status if 400 <= status < 600 else _FAILED
+
+
+def _complaint_in(answer: Any) -> object:
+    """The part of a failed answer that says why."""
+    match answer:
+        case {"choices": [{"error": error}, *_]} if error:
+            return error
+        case {"choices": [{"finish_reason": str(reason)}, *_]}:
+            return f"the reply ended with {reason!r}"
+    return answer
+
+
+def _reply_in(answer: Any, true_names: Mapping[str, str], limit: object) -> Reply:
+    """`true_names` are those of the tools that were sent under an alias."""
+    choice, usage = answer["choices"][0], answer.get("usage") or {}
+    if _is_filtered(choice):
+        raise NoReplyError("content_filter", str(_complaint_in(answer)), passing=False)
+    message, reason = choice["message"], _reason(choice)
+    prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    tokens = (prompt, completion) if type(prompt) is type(completion) is int else None
+    text = _text(message, true_names)
+    if _LOOPED.fullmatch(reason):  # more room would not help, and a thought's calls were never made
+        said = text if message.get("tool_calls") else split_thinking(text)[0]
+        return Reply(said, tokens, False, message)
+    # Some servers say "tool_calls" for a call that they cut off.
+    is_cut = bool(_CUT.fullmatch(reason) or (limit and completion == limit and reason != "stop"))
+    return Reply(text, tokens, is_cut, message)
+
+
+def _reason(choice: Mapping[str, Any]) -> str:
+    return str(choice.get("finish_reason") or "").lower()
+
+
+def _is_filtered(choice: Mapping[str, Any]) -> bool:
+    return bool(_FILTERED.fullmatch(_reason(choice)))
+
+
+def _text(message: Mapping[str, Any], true_names: Mapping[str, str]) -> str:
+    text = message.get("content") or ""
+    if isinstance(text, list):
+        text = "".join(part.get("text", "") for part in text)
+    if calls := message.get("tool_calls") or message.get("function_call"):
+        # llama.cpp leaves the line break before a call, and a template would add one each turn.
+        text = json.dumps({"content": str(text).rstrip(), "tool_calls": calls})
+    elif not text and (thought := message.get("reasoning_content") or message.get("reasoning")):
+        text = f"<think>{thought}</think>"
+    return _with_true_names(str(text), true_names) if true_names else str(text)
+
+
+def _with_true_names(text: str, true_names: Mapping[str, str]) -> str:
+    calls, content = read_reply(text, true_names)
+    if not any(call.name in true_names for call in calls):
+        return text
+    # 0, as null would be read as no arguments, and these could not be read.
+    renamed = [
+        {"name": true_names.get(name, name), "arguments": 0 if arguments is None else arguments}
+        for name, arguments in calls
+    ]
+    return json.dumps({"content": content, "tool_calls": renamed})
+
+
+class TruncationWatch:
+    def __init__(self) -> None:
+        self._counts: dict[int, int] = {}  # by a prompt's hash
+
+    def check(self, messages: Sequence[Message], setting: object, tokens: int) -> None:
+        """`setting` is all else that the count depends on, such as the tools and the provider."""
+        if tokens < _SMALLEST_CONTEXT:
+            return
+        start = json.dumps(setting)
+        if len(self._counts) > _MOST_REMEMBERED:
+            self._counts.clear()
+        self._counts[hash((start, json.dumps(messages)))] = tokens
+        earlier = self._counts.get(hash((start, json.dumps(_turn_before(messages)))), 0)
+        words = sum(len(split_thinking(each["content"])[0].split()) for each in messages)
+        if tokens < words:
+            evidence = f"{tokens:,} tokens in a prompt of {words:,} words"
+        elif tokens <= earlier:
+            evidence = f"{earlier:,} tokens in a prompt, and {tokens:,} after it grew"
+        else:
+            return
+        advice = "Raise its context length (in Ollama, OLLAMA_CONTEXT_LENGTH)"
+        detail = f"the server counted {evidence}, so it dropped a part. {advice}"
+        raise NoReplyError("prompt_truncated", detail, passing=False)
+
+
+def _turn_before(messages: Sequence[Message]) -> Sequence[Message]:
+    """The prompt that this one extends. Empty if this one might rightly count as shorter."""
+    replies = [place for place, each in enumerate(messages) if each["role"] == "assistant"]
+    has_thoughts = any(
+        fields_of(messages[place]) or split_thinking(messages[place]["content"])[1]
+        for place in replies
+    )
+    if not replies or (has_thoughts and messages[-1]["role"] == "user"):
+        return []  # templates drop the thoughts that came before a user's message
+    return messages[: replies[-1]]
 
 
 class ServerBackend:
@@ -85,8 +226,8 @@ class ServerBackend:
             answer = self._answer(body)
         except openai.APIStatusError as error:
             # Offered no tools, the model wrote what it was asked to, and the parser is at fault.
-            if error.status_code == completions.UNPARSED and request.tools:
-                return completions.UNREADABLE_CALL
+            if error.status_code == _UNPARSED and request.tools:
+                return _UNREADABLE_CALL
             raise self._refusal(error, request) from None
         except openai.APITimeoutError:
             detail = f"no reply in {self._config.timeout:g} s; raise timeout"
@@ -96,7 +237,7 @@ class ServerBackend:
         self._can_answer = True
         limit = next((body[name] for name in _LIMITS if name in body), None)
         try:
-            reply = completions.reply_in(answer, strict.true_names, limit)
+            reply = _reply_in(answer, strict.true_names, limit)
         except (AttributeError, LookupError, TypeError):
             raise NoReplyError("bad_reply", self._quoted(answer), True) from None
         if reply.tokens:
@@ -128,7 +269,7 @@ class ServerBackend:
         try:
             return _post(self._client, _without(body, left_out))
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            sent = {name for each in body["messages"] for name in echo.fields_of(each)}
+            sent = {name for each in body["messages"] for name in fields_of(each)}
             named = {name for name in sent - left_out if name in str(error.body)}
             if not named:
                 raise
@@ -137,16 +278,16 @@ class ServerBackend:
         return answer
 
     def _refusal(self, error: openai.APIStatusError, request: Request) -> Exception:
-        status, detail = error.status_code, self._quoted(completions.complaint_in(error.body))
+        status, detail = error.status_code, self._quoted(_complaint_in(error.body))
         if error.code == "insufficient_quota":  # comes as a 429, and does not pass
             return OSError(f"the model's server answered {status}; {_HOPELESS[402]}: {detail}")
         if status in _HOPELESS:
             advice = _HOPELESS[status].format(key=self._config.api_key_env)
             return OSError(f"the model's server answered {status}; {advice}: {detail}")
-        if status == completions.UNPARSED:
+        if status == _UNPARSED:
             return NoReplyError("unparsed_reply", f"{detail}; try mode native", False)
         if _is_passing(status):
-            reason = "bad_reply" if status == completions.FAILED else f"http_{status}"
+            reason = "bad_reply" if status == _FAILED else f"http_{status}"
             return NoReplyError(reason, f"{detail}; raise retries, or lower concurrency", True)
         if self._refuses_everything(request):
             return OSError(f"the model's server answers {status} even to a greeting: {detail}")
@@ -166,7 +307,7 @@ class ServerBackend:
                     if isinstance(error, openai.APIStatusError) and not _is_passing(
                         error.status_code
                     ):
-                        self._can_answer = error.status_code == completions.UNPARSED
+                        self._can_answer = error.status_code == _UNPARSED
             return self._can_answer is False
 
     def _quoted(self, body: object) -> str:
@@ -197,6 +338,6 @@ def _correct_status(response: Any) -> None:
     except (ValueError, RecursionError):
         answer = None
     if response.is_success:
-        response.status_code = completions.true_status(answer)
-    if response.is_server_error and completions.blames_the_model(answer):
-        response.status_code = completions.UNPARSED
+        response.status_code = _true_status(answer)
+    if response.is_server_error and _blames_the_model(answer):
+        response.status_code = _UNPARSED

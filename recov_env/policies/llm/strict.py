@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-Message = dict[str, Any]
+from recov_env.envs.chat.transcript import Message
 
 NOTHING = "(nothing)"  # stands for an empty message
 

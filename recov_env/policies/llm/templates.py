@@ -8,11 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from recov_env._util.literals import as_json
-from recov_env.core.tools import CONTROLS
+from recov_env.core.tools.schemas import CONTROLS
+from recov_env.envs.chat.transcript import Message
 from recov_env.policies.llm import strict
 from recov_env.policies.llm.backend import Request, diagnosis_in
-
-Message = dict[str, Any]
 
 TODAY = datetime(2026, 1, 1)  # as templates see it, so that a run repeats on another day
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")

@@ -17,8 +17,8 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from recov_env.core.actions import Action, checked_action
-from recov_env.core.engine.engine import Engine
-from recov_env.core.engine.records import Floats, Records
+from recov_env.core.plans.engine.engine import Engine
+from recov_env.core.plans.engine.records import Floats, Records
 from recov_env.envs.settings import Settings
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 from recov_env.policies.callables import CallablePolicy
@@ -34,7 +34,7 @@ _PROBES = 512  # episodes that must show no memory, before exact evaluation
 
 
 @runtime_checkable
-class Agent(Protocol):
+class ObservingAgent(Protocol):
     """A policy that is shown observations, which need not be the env's own."""
 
     name: str
@@ -67,7 +67,7 @@ class FunctionAgent:
             return [policy(obs) for policy, obs in zip(own, observations, strict=True)], memory
 
 
-class _Seat(NamedTuple):
+class _Slot(NamedTuple):
     group: Group
     place: int
 
@@ -79,7 +79,7 @@ class _Seat(NamedTuple):
 class WrappedPolicy(BatchPolicy):
     """An episode that a wrapper cuts short, as `TimeLimit` does, counts as giving up there."""
 
-    def __init__(self, agent: Agent, stack: Stack) -> None:
+    def __init__(self, agent: ObservingAgent, stack: Stack) -> None:
         super().__init__(agent.name)
         self.width = min(agent.width, max(stack.num_envs, _COPIED_BYTES // stack.size))
         self._agent, self._stack = agent, stack
@@ -106,7 +106,7 @@ class WrappedPolicy(BatchPolicy):
                 memory[index] = iter(actions)
         return certainly([next(actions, Action.GIVE_UP) for actions in memory]), memory
 
-    def _seats(self, lanes: Records) -> list[_Seat]:
+    def _seats(self, lanes: Records) -> list[_Slot]:
         assert self._env is not None, "`under` comes first"
         size, seats = self._stack.num_envs, []
         for start in range(0, len(lanes), size):
@@ -114,11 +114,11 @@ class WrappedPolicy(BatchPolicy):
             envs = [self._env.playing(lane) for lane in np.resize(part, size)[:, None]]
             group = self._stack.open(envs)
             group.reset()
-            seats += [_Seat(group, place) for place in range(len(part))]
+            seats += [_Slot(group, place) for place in range(len(part))]
         return seats
 
     def _rehearse(
-        self, lanes: Records, watch: Callable[[Sequence[_Seat]], None] = lambda _: None
+        self, lanes: Records, watch: Callable[[Sequence[_Slot]], None] = lambda _: None
     ) -> list[list[int]]:
         """The actions that reach the env in each of these episodes."""
         with _global_draws_from(int(lanes["key"][0])):
@@ -136,7 +136,7 @@ class WrappedPolicy(BatchPolicy):
             "pass wrap= with a TimeLimit outside them"
         )
 
-    def _take_turn(self, seats: Sequence[_Seat], memory: Memory) -> Memory:
+    def _take_turn(self, seats: Sequence[_Slot], memory: Memory) -> Memory:
         observations = [group.observation(place) for group, place in seats]
         actions, memory = self._agent.respond(
             observations, lambda: [group.masks(place) for group, place in seats], memory
@@ -162,7 +162,7 @@ class WrappedPolicy(BatchPolicy):
         )
         expected: dict[int, list[int]] = {key: [] for key in lanes["key"].tolist()}
 
-        def watch(seats: Sequence[_Seat]) -> None:
+        def watch(seats: Sequence[_Slot]) -> None:
             now = np.concatenate([seat.env.lane for seat in seats])
             for (group, place), obs in zip(seats, direct.observe(engine, now), strict=True):
                 if not _alike(group.observation(place), obs):
@@ -185,7 +185,7 @@ class WrappedPolicy(BatchPolicy):
 class _DirectPolicy(BatchPolicy):
     """Applies only each wrapper's `observation` or `action`, so it can decide in any state."""
 
-    def __init__(self, agent: Agent, group: Group, identity: str) -> None:
+    def __init__(self, agent: ObservingAgent, group: Group, identity: str) -> None:
         super().__init__(agent.name)
         self._agent, self._group, self._identity = agent, group, identity
         wrappers = wrappers_of(group.outermost)

@@ -18,8 +18,7 @@ import cloudpickle
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from recov_env.envs.adjustable import Adjustable
-from recov_env.envs.settings import Settings
+from recov_env.envs.settings import Adjustable, Settings
 from recov_env.policies.wrappers import kinds
 
 _SHARED = (type, ModuleType, EnvSpec, Settings)

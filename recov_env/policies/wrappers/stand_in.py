@@ -6,8 +6,8 @@ from typing import Any, Self
 import gymnasium as gym
 
 from recov_env.core.actions import checked_action
-from recov_env.core.engine.records import Records
-from recov_env.core.mdp.observation import Observation
+from recov_env.core.plans.engine.records import Records
+from recov_env.core.plans.observation import Observation
 from recov_env.envs import common
 from recov_env.envs.episodic import EpisodicEnv
 from recov_env.envs.settings import Settings

@@ -1,9 +1,10 @@
-"""One test of the law: a policy beside the oracle, on the same episodes. Nothing is fitted."""
+"""Tests of the law: a cell sets a policy beside the oracle, and a verdict sums up many cells."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from recov_env.core.engine.records import Floats
+from recov_env.core.plans.engine.records import Floats
 from recov_env.envs.settings import Settings
 from recov_env.evaluation.metrics import Ratio, combine
 
@@ -82,3 +83,53 @@ def _gaps(sums: Recoveries) -> dict[str, float]:
         "low_rr": cost * (1 - rr) / (1 + cost),
         "high_cost": cost**2 / (1 + cost),
     }
+
+
+class LawVerdict(NamedTuple):
+    name: str
+    cells: int
+    holds: int
+    no_faults: int
+    worst: Cell | None  # the cell with the largest residual
+    main_source: str | None  # the largest source, over the cells where the law breaks
+    oracle_free_holds: int  # cells where 1 − ES is within the tolerance
+
+    @property
+    def breaks(self) -> int:
+        return self.cells - self.holds - self.no_faults
+
+
+def grouped(cells: Iterable[Cell], key: str) -> dict[str, list[Cell]]:
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell[key], []).append(cell)
+    return groups
+
+
+def by_benchmark(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    titled = (cell | {"title": _title(cell)} for cell in cells)
+    return grouped(titled, "title")
+
+
+def _title(cell: Cell) -> str:
+    tasks = f" ({cell['tasks']} tasks, split {cell['split']})" if cell["tasks"] else ""
+    return f"{cell['suite']}{tasks}{', live' if cell.get('is_live') else ''}"
+
+
+def verdict(name: str, cells: Sequence[Cell]) -> LawVerdict:
+    tested = [cell for cell in cells if cell["residual"] is not None]
+    broken = [cell["sources"] for cell in tested if cell["verdict"] == "breaks"]
+    sizes = {key: statistics.fmean(abs(each[key]) for each in broken) for key in (*broken, {})[0]}
+    return LawVerdict(
+        name,
+        cells=len(cells),
+        holds=len(tested) - len(broken),
+        no_faults=len(cells) - len(tested),
+        worst=max(tested, key=lambda cell: abs(cell["residual"]), default=None),
+        main_source=max(sizes, key=sizes.__getitem__, default=None),
+        oracle_free_holds=sum(abs(c["observed"] - c["one_minus_es"]) <= TOLERANCE for c in tested),
+    )
+
+
+def by_policy(cells: Iterable[Cell]) -> list[LawVerdict]:
+    return [verdict(policy, group) for policy, group in grouped(cells, "policy").items()]

@@ -7,25 +7,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from recov_env._util.errors import checked_seed
+from recov_env._util.errors import checked_seed, one_of, real_number, whole_number
 from recov_env._util.workers import ALONE, Workers
 from recov_env.core import defaults
+from recov_env.core.fault_kinds import EVENT_NAMES, FAULTS
+from recov_env.core.noise import Noise, load_noise
 from recov_env.envs.settings import EnvArguments, Settings
-from recov_env.evaluation.replaying import require_same
-from recov_env.evaluation.run_store import Run, is_run, open_run, read_run
-from recov_env.evaluation.runner import Progress, Sample
+from recov_env.evaluation.driver import Progress
+from recov_env.evaluation.plans.evaluation import Sample
+from recov_env.evaluation.run_store import Run, is_run, open_run, read_run, require_same
 from recov_env.evaluation.stored import is_complete, is_live
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.loading import load_policy
 from recov_env.studies.law import cells, incidents
 from recov_env.studies.law.cells import Cell, Recoveries, Sums
-from recov_env.studies.law.conditions import Condition
-from recov_env.tasks.loading import SUITES
+from recov_env.tasks.plans.loading import SUITES
+
+MIXED = "mixed"
+
+_KINDS = tuple(EVENT_NAMES[fault] for fault in FAULTS)
+_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6)
+_BUDGETS = (8, 30)
 
 CELLS = "cells"
 DEFAULT_POLICIES = (
@@ -34,6 +41,37 @@ DEFAULT_POLICIES = (
 )
 
 _CHECKPOINTS = 6
+
+
+class Condition(NamedTuple):
+    noise: float
+    fault: str = MIXED  # or the one kind that takes the whole level
+    budget: int | None = None
+
+    def profile(self) -> Noise:
+        return load_noise(self.noise if self.fault == MIXED else {self.fault: self.noise})
+
+    def label(self) -> str:
+        return f"{self.fault} {self.noise:g}" + (f", budget {self.budget}" if self.budget else "")
+
+
+def conditions(
+    levels: Sequence[float], faults: Sequence[str], budgets: Sequence[int]
+) -> list[Condition]:
+    """Every combination of those given, or by default each dimension varied on its own."""
+    if not (levels or faults or budgets):
+        return [
+            *(Condition(level) for level in _LEVELS),
+            *(Condition(defaults.NOISE, kind) for kind in _KINDS),
+            *(Condition(defaults.NOISE, budget=budget) for budget in _BUDGETS),
+        ]
+    units: list[int | None] = [whole_number("budget", budget, 1) for budget in budgets]
+    combinations = itertools.product(
+        [real_number("noise", level, 0, 1) for level in levels] or [defaults.NOISE],
+        [one_of("fault", fault, (MIXED, *_KINDS)) for fault in faults] or [MIXED],
+        units or [None],
+    )
+    return list(dict.fromkeys(itertools.starmap(Condition, combinations)))
 
 
 @dataclass

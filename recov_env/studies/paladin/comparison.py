@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from recov_env.evaluation.comparing import versus_first
-from recov_env.evaluation.evaluating import Evaluation
+from recov_env.evaluation.driver import Progress
+from recov_env.evaluation.plans.evaluation import PlanEvaluation
 from recov_env.evaluation.report import warn_of
-from recov_env.evaluation.runner import Progress
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.chat import ChatPolicy
 from recov_env.policies.llm.config import LlmConfig
@@ -37,7 +37,7 @@ def _ladder(folder: Path) -> Iterator[BatchPolicy | ChatPolicy]:
 
 
 def measure(
-    evaluation: Evaluation,
+    evaluation: PlanEvaluation,
     agents: Sequence[BatchPolicy | ChatPolicy],
     out: Path | None,
     progress: Progress,

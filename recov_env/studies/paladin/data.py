@@ -5,25 +5,29 @@ then put into words.
 """
 
 import itertools
+import json
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_args
 
 import numpy as np
 
-from recov_env._util.errors import checked_seed, one_of, real_number
+from recov_env._util.errors import checked_seed, one_of, real_number, whole_number
+from recov_env._util.files import replacing
 from recov_env._util.hashing import fraction
+from recov_env._util.workers import Workers
 from recov_env.core.actions import Action
-from recov_env.core.engine.engine import Engine, best_actions
-from recov_env.core.engine.records import Floats, Records
 from recov_env.core.fault_kinds import IS_FAULT, Event
 from recov_env.core.outcomes import Outcome
+from recov_env.core.plans.engine.engine import Engine, best_actions
+from recov_env.core.plans.engine.records import Floats, Records
 from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.settings import Settings
-from recov_env.evaluation.chat_rollouts import converse
-from recov_env.evaluation.rollouts import play
+from recov_env.evaluation.plans.rollouts import converse, play
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.chat import ChatPolicy
@@ -33,9 +37,14 @@ from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.decision import Prompt
 from recov_env.policies.llm.requests import Mode
 from recov_env.policies.loading import load_policy
-from recov_env.studies.paladin.corpus_file import CHUNK
-from recov_env.studies.paladin.diagnoses import reworded
-from recov_env.studies.paladin.trajectories import Writer
+from recov_env.studies.paladin.trajectories import Writer, reworded
+
+# Gives the trajectories with these numbers, each after its kind.
+Trajectories = Callable[[range], Iterable[tuple[str, dict[str, Any]]]]
+
+CHUNK = 500  # trajectories in a piece of work
+
+_MOST_TRAJECTORIES = 10**9  # terabytes of them
 
 FIRST_PLAYED = 1 << 31  # of the episodes that a player gets, which no evaluation reaches
 
@@ -49,6 +58,33 @@ _ADVICE = {
 }
 
 _Episode = tuple[str, int, list[Action]]  # its kind, its number and its actions
+
+
+def write_corpus(
+    trajectories: Trajectories,
+    count: int,
+    out: Path,
+    workers: Workers,
+    progress: Callable[[int], object],
+) -> dict[str, int]:
+    """Gives the number of trajectories of each kind, and with each outcome."""
+    numbers = range(whole_number("count", count, 1, _MOST_TRAJECTORIES))
+    chunks = (numbers[first : first + CHUNK] for first in numbers[::CHUNK])
+    counts = Counter(trajectories=count, clean=0, faulty=0, flawed=0)
+    with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        for lines, more in workers.map(partial(_lines, trajectories), chunks):
+            file.writelines(lines)
+            counts.update(more)
+            progress(len(lines))
+    return dict(counts)
+
+
+def _lines(trajectories: Trajectories, numbers: range) -> tuple[list[str], Counter[str]]:
+    lines, counts = [], Counter[str]()
+    for kind, trajectory in trajectories(numbers):
+        lines.append(json.dumps(trajectory, ensure_ascii=False) + "\n")
+        counts.update((kind, trajectory["outcome"]))
+    return lines, counts
 
 
 class _Flawed(BatchPolicy):

@@ -16,16 +16,15 @@ from recov_env.envs.live.player import Player
 from recov_env.envs.live.scoring import standing
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
-from recov_env.evaluation.chat_rollouts import ask_in_turn
+from recov_env.evaluation.driver import ask_in_turn
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.exemplars.retrieval import Retriever
 from recov_env.policies.llm.backend import RECOVERY, NoReplyError
 from recov_env.policies.llm.requests import Mode, hinted
 from recov_env.policies.loading import read_policy
 from recov_env.studies.paladin.data import FIRST_PLAYED
-from recov_env.studies.paladin.diagnoses import incident_diagnosis
-from recov_env.studies.paladin.trajectories import as_taught
-from recov_env.tasks.suites.live.source import Suite
+from recov_env.studies.paladin.trajectories import as_taught, incident_diagnosis
+from recov_env.tasks.live.suites.source import Suite
 from recov_env.training.lora.examples import VERSION
 
 _TOLERANCE = 0.1  # of the reward, which a player may lose before the oracle takes over

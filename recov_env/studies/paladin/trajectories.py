@@ -1,22 +1,107 @@
 """One episode that the oracle recovers, written as chat messages to learn from."""
 
 import math
+import re
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from recov_env.core.actions import TIE, Action
-from recov_env.core.engine.engine import best_actions
-from recov_env.core.fault_kinds import EVENT_NAMES, IS_FAULT, Event
+from recov_env.core.actions import ACTION_TABLE, TIE, Action, Slot
+from recov_env.core.fault_kinds import EVENT_NAMES, FAULT_TABLE, IS_FAULT, Event
+from recov_env.core.incidents.oracle import Belief
 from recov_env.core.outcomes import OUTCOME_NAMES
+from recov_env.core.plans.engine.engine import best_actions
+from recov_env.core.plans.world import HEALTHY
 from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.chat.conversation import Conversation
+from recov_env.envs.chat.reader import split_thinking
 from recov_env.envs.chat.transcript import Message
-from recov_env.policies.llm import brief, decision, prompted, strict, templates
-from recov_env.policies.llm.backend import RECOVERY
-from recov_env.policies.llm.requests import Adviser, Mode, Prompting, calls_request, hinted
-from recov_env.studies.paladin.diagnoses import diagnosis
+from recov_env.policies.llm import brief, decision, strict, templates
+from recov_env.policies.llm.backend import CUT, RECOVERY, NoReplyError
+from recov_env.policies.llm.backends import check_installed, open_backend
+from recov_env.policies.llm.concurrency import ask_each
+from recov_env.policies.llm.config import LlmConfig
+from recov_env.policies.llm.requests import (
+    EXAMPLES,
+    Adviser,
+    Mode,
+    Prompting,
+    calls_request,
+    hinted,
+)
 from recov_env.training.lora.examples import VERSION
+
+_CAUSES = {Event.OK: "short of units"} | {
+    event: row.diagnosis for event, row in FAULT_TABLE.items()
+}
+_DOUBTFUL = "doubtful result"
+_IN_DOUBT = "write in doubt"
+_BACKUPS = ("no backup", "backup ready", "backup failed")
+_CHECKS = ("no check", "check ready")
+_PLANS = {action: row.plan for action, row in ACTION_TABLE.items()}
+_REWORD = (
+    "An agent wrote this note after a tool failed. It gives the cause, and what to do. "
+    "Say the same in other words, in one short sentence. Reply with the sentence alone.\n\n{note}"
+)
+_USABLE = re.compile(r"[^\n{}<>:()]{3,100}")  # one line that no reader could take for an action
+
+
+def _diagnosis(conversation: Conversation, action: Action) -> str | None:
+    """None where there is nothing to recover from."""
+    state = conversation.resolver.state
+    if not (state.faulted or state.flagged or action is Action.GIVE_UP):
+        return None
+    step = conversation.resolver.chat_task.task.steps[conversation.resolver.step]
+    if state.flagged:
+        return _sentence(_DOUBTFUL, _PLANS[action])
+    if state.in_doubt is not None:
+        return _sentence(_IN_DOUBT, _CHECKS[bool(step.check)], _PLANS[action])
+    backup = _BACKUPS[bool(step.fallback) + (state.tools[Slot.FALLBACK] != HEALTHY)]
+    return _sentence(_CAUSES[Event(conversation.lanes[0]["fault"])], backup, _PLANS[action])
+
+
+def incident_diagnosis(belief: Belief, action: Action) -> str:
+    """The same for a live call."""
+    cases, spec = [case for case, _ in belief.cases()], belief.table.problem.spec
+    if spec.effect == "write" and any(case.landed for case in cases):
+        return _sentence(_IN_DOUBT, _CHECKS[not spec.lacks(Action.VERIFY)], _PLANS[action])
+    backup = _BACKUPS[not belief.is_idle(Action.FALLBACK)]
+    return _sentence(_CAUSES[cases[0].error.kind], backup, _PLANS[action])
+
+
+def _sentence(*parts: str) -> str:
+    """The cause, the means at hand and the plan: a small model needs the means spelt out."""
+    return f"{', '.join(parts)}."
+
+
+def reworded(teacher: LlmConfig, seed: int) -> Mapping[str, str]:
+    """Each diagnosis in the teacher's words. There are few, so each is asked for only once."""
+    check_installed(teacher)
+    troubles = [
+        (_DOUBTFUL,),
+        *((_IN_DOUBT, check) for check in _CHECKS),
+        *((cause, backup) for cause in _CAUSES.values() for backup in _BACKUPS),
+    ]
+    notes = [_sentence(*trouble, plan) for trouble in troubles for plan in _PLANS.values()]
+    prompts, found = {_REWORD.format(note=note): note for note in notes}, {}
+    teacher = teacher.for_plain_text().model_copy(update={"score_cut_replies": False})
+    with closing(open_backend(teacher)) as backend:
+        for prompt, reply in ask_each(backend, prompts, teacher.concurrency, seed):
+            if isinstance(reply, NoReplyError):
+                if reply.reason == CUT:
+                    continue
+                raise OSError(f"the teacher gave no reply: {reply}")
+            text = split_thinking(reply.text)[0].strip().strip('"')
+            if _USABLE.fullmatch(text) and text.isprintable():
+                found[prompts[prompt]] = text
+    if kept := len(notes) - len(found):
+        problem = (
+            f"{kept} of the teacher's {len(notes)} rewordings were cut off or not one plain line"
+        )
+        warnings.warn(f"{problem}, so those diagnoses keep their own words", stacklevel=1)
+    return found
 
 
 @dataclass(frozen=True)
@@ -41,7 +126,7 @@ class Writer:
         return {"version": VERSION, "mode": self.mode, **shown, **_facts(conversation, episode)}
 
     def _note(self, conversation: Conversation, action: Action) -> str:
-        text = diagnosis(conversation, action) if self.diagnoses else None
+        text = _diagnosis(conversation, action) if self.diagnoses else None
         return f"{RECOVERY} {self.rewordings.get(text, text)}" if text else ""
 
     def _with_decisions(
@@ -93,7 +178,7 @@ def as_taught(
     if mode == "native":
         form = templates.with_calls_as_text if calls_as_text else templates.with_parsed_arguments
         return {"messages": [form(each) for each in strict.merged(messages)], "tools": tools}
-    for message in messages[: 1 + len(prompted.EXAMPLES)]:
+    for message in messages[: 1 + len(EXAMPLES)]:
         if message["role"] == "assistant":
             message["weight"] = 0  # the worked example, which is the same in every trajectory
     return {"messages": messages}

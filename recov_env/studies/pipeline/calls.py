@@ -1,6 +1,11 @@
-"""Replies to stages' prompts. Each distinct prompt is asked once, and stored as it is answered."""
+"""Replies to stages' prompts. Each distinct prompt is asked once, and stored as it is answered.
+
+It checks the machinery, and is no evidence about language models. It knows nothing of faults or
+arms: it reads the plan that it is sent, corrects it by whatever the problem shows, and computes.
+"""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 
@@ -9,13 +14,33 @@ from recov_env.policies.llm.backend import Backend, NoReplyError, Reply
 from recov_env.policies.llm.backends import open_backend
 from recov_env.policies.llm.concurrency import ask_each, while_served
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.studies.pipeline import symbolic
-from recov_env.studies.pipeline.passage import View
+from recov_env.studies.pipeline.items import VERBS, Arithmetic, compute
+from recov_env.studies.pipeline.stages import StageInput
+
+_STEP = re.compile(rf"\b({'|'.join(VERBS.values())}) (\w+)")
+_COUNT = re.compile(r"\b\d{1,18}\b")
 
 CALLS = "calls"
 
 
-class Calls(ExitStack):
+def _symbolic_reply(view: StageInput) -> str:
+    sent = _STEP.findall(view.upstream[-1][1]) if view.upstream else []
+    lines = view.problem.splitlines()[:-1] if view.problem else []
+    steps = []
+    for index in range(max(len(sent), len(lines))):
+        name, number = sent[index] if index < len(sent) else ("", "")
+        line = lines[index] if index < len(lines) else ""
+        name = next((VERBS[word] for word in line.split() if word in VERBS), name)
+        steps.append((name, next(iter(_COUNT.findall(line)), number)))
+    plan = f"Plan: {'; '.join(f'{name} {number}' for name, number in steps)}."
+    if not view.upstream and view.stage.name != "direct":
+        return plan
+    if not (steps and all(name and _COUNT.fullmatch(number) for name, number in steps)):
+        return f"{plan} That cannot be computed."
+    return f"{plan} The answer is {compute([Arithmetic(name, int(n)) for name, n in steps])}."
+
+
+class Replies(ExitStack):
     """With no config, the symbolic agent replies. Words stand for tokens where none are counted."""
 
     def __init__(
@@ -27,7 +52,7 @@ class Calls(ExitStack):
         self._replies = {each["prompt"]: each for _, each in run.each(CALLS)}
         self.lost: dict[str, NoReplyError] = {}  # by prompt; a later run asks again
 
-    def reply(self, view: View) -> tuple[str, int] | None:
+    def reply(self, view: StageInput) -> tuple[str, int] | None:
         """The text and its tokens, for a view that has been asked."""
         prompt = view.text()
         if (stored := self._replies.get(prompt)) is None:
@@ -36,11 +61,11 @@ class Calls(ExitStack):
             stored["tokens"] or [len(f"{prompt} {stored['reply']}".split())]
         )
 
-    def ask(self, views: Iterable[View]) -> None:
+    def ask(self, views: Iterable[StageInput]) -> None:
         by_prompt = {view.text(): view for view in views}
         new = [each for each in by_prompt if each not in self._replies and each not in self.lost]
         if self._config is None:
-            self._store({prompt: Reply(symbolic.reply(by_prompt[prompt])) for prompt in new})
+            self._store({prompt: Reply(_symbolic_reply(by_prompt[prompt])) for prompt in new})
             return
         for done, (prompt, reply) in enumerate(self._from_the_model(self._config, new), 1):
             self._store({prompt: reply})

@@ -16,12 +16,12 @@ TOKEN_PRICE = 0.002
 MOST_TOKENS = 120  # for one re-grounding
 
 
-class Choice(IntEnum):
+class Grounding(IntEnum):
     TRUST = 0
     REGROUND = 1
 
 
-class Terms(NamedTuple):
+class Conditions(NamedTuple):
     """What the stages know of an item before it starts."""
 
     fault_rate: float
@@ -51,12 +51,12 @@ class Note(NamedTuple):
 class Attempt:
     """One item. Its draws are keyed, so that all policies meet the same luck."""
 
-    def __init__(self, terms: Terms, *key: object) -> None:
-        self.terms, self._key = terms, key
+    def __init__(self, conditions: Conditions, *key: object) -> None:
+        self.conditions, self._key = conditions, key
         self.notes: list[Note] = []
-        self.left = terms.budget
-        self.faulty = fraction("fault", *key) < terms.fault_rate  # hidden
-        self._belief = terms.fault_rate  # before the pending stage's alarm
+        self.left = conditions.budget
+        self.faulty = fraction("fault", *key) < conditions.fault_rate  # hidden
+        self._belief = conditions.fault_rate  # before the pending stage's alarm
 
     @property
     def alarm(self) -> bool:
@@ -65,47 +65,49 @@ class Attempt:
 
     @property
     def can_reground(self) -> bool:
-        return self.terms.tokens[len(self.notes)] <= self.left
+        return self.conditions.tokens[len(self.notes)] <= self.left
 
     def q_values(self) -> tuple[float, float]:
         """From the visible history alone. A choice that cannot be paid for has minus infinity."""
         return _q_values(
-            self.terms, len(self.notes), self.left, _heard(self._belief, self.alarm)[1]
+            self.conditions, len(self.notes), self.left, _heard(self._belief, self.alarm)[1]
         )
 
-    def choose(self, choice: Choice) -> float:
+    def choose(self, choice: Grounding) -> float:
         """Gives the team's reward."""
-        stage, alarm, regrounds = len(self.notes), self.alarm, choice is Choice.REGROUND
+        stage, alarm, regrounds = len(self.notes), self.alarm, choice is Grounding.REGROUND
         visible, tokens = (
-            self.terms.visible[stage] * regrounds,
-            self.terms.tokens[stage] * regrounds,
+            self.conditions.visible[stage] * regrounds,
+            self.conditions.tokens[stage] * regrounds,
         )
         repaired = self.faulty and fraction("seen", stage, *self._key) < visible
         self._belief = 0.0 if repaired else _after_miss(_heard(self._belief, alarm)[1], visible)
         self.faulty &= not repaired
         self.left -= tokens
         self.notes.append(Note(alarm, regrounds, repaired))
-        is_last = len(self.notes) == len(self.terms.visible)
+        is_last = len(self.notes) == len(self.conditions.visible)
         return float(is_last and not self.faulty) - TOKEN_PRICE * tokens
 
 
-def optimal_value(terms: Terms) -> float:
-    return _value(terms, 0, terms.budget, terms.fault_rate)
+def optimal_value(conditions: Conditions) -> float:
+    return _value(conditions, 0, conditions.budget, conditions.fault_rate)
 
 
-def _value(terms: Terms, stage: int, left: int, belief: float) -> float:
-    if stage == len(terms.visible) or not belief:
+def _value(conditions: Conditions, stage: int, left: int, belief: float) -> float:
+    if stage == len(conditions.visible) or not belief:
         return 1 - belief
     heard = (_heard(belief, alarm) for alarm in (False, True))
-    return sum(chance * max(_q_values(terms, stage, left, after)) for chance, after in heard)
+    return sum(chance * max(_q_values(conditions, stage, left, after)) for chance, after in heard)
 
 
-def _q_values(terms: Terms, stage: int, left: int, belief: float) -> tuple[float, float]:
-    trust, tokens = _value(terms, stage + 1, left, belief), terms.tokens[stage]
+def _q_values(conditions: Conditions, stage: int, left: int, belief: float) -> tuple[float, float]:
+    trust, tokens = _value(conditions, stage + 1, left, belief), conditions.tokens[stage]
     if tokens > left:
         return trust, float("-inf")
-    finds = belief * terms.visible[stage]
-    missed = _value(terms, stage + 1, left - tokens, _after_miss(belief, terms.visible[stage]))
+    finds = belief * conditions.visible[stage]
+    missed = _value(
+        conditions, stage + 1, left - tokens, _after_miss(belief, conditions.visible[stage])
+    )
     return trust, finds + (1 - finds) * missed - TOKEN_PRICE * tokens
 
 

@@ -1,21 +1,64 @@
-"""A pipeline's stages, and who among them sees what."""
+"""The rules of a pipeline: its stages, who sees what, its faults, and one item's way through."""
 
+import functools
 import numbers
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from recov_env._util.errors import brief, flag, one_of, real_number, unknown, whole_number
 from recov_env._util.files import StrPath
+from recov_env._util.hashing import fraction
 from recov_env._util.schema import Name, Schema
-from recov_env.studies.pipeline.corruptions import CORRUPTIONS, Corruption
+from recov_env.envs.chat.reader import split_thinking
+from recov_env.studies.pipeline.items import Item
+from recov_env.studies.pipeline.numbers import Number, is_right, numbers_in
+
+Corruption = Callable[[str, str], str | None]  # of the first stage's message, and the question
+
+_LIST_MARKER = re.compile(r"(?im)^\W*(?:step\s*)?\d{1,2}[.):](?=\s|\*)")
 
 VERSION = 1
 
 StagesArgument = int | StrPath | Sequence[Mapping[str, Any]]
+
+BLANK = "___"
+
+
+def quantity(message: str, question: str) -> str | None:
+    """Raise one quantity by half, and by 3 at least, wherever the message has it."""
+
+    def raised(number: Number) -> str:
+        size = abs(number.value)
+        return f"{size + max(3, size // 2):.{number.decimals}f}"
+
+    return _replace_quantity(message, question, raised)
+
+
+def omission(message: str, question: str) -> str | None:
+    """Put "some" in the place of one quantity."""
+    return _replace_quantity(message, question, lambda _: "some")
+
+
+CORRUPTIONS: dict[str, Corruption] = {"quantity": quantity, "omission": omission}
+
+
+def _replace_quantity(message: str, question: str, new: Callable[[Number], str]) -> str | None:
+    """The first number that the question has too, or else the first of all."""
+    markers = [range(*match.span()) for match in _LIST_MARKER.finditer(message)]
+    numbers = [n for n in numbers_in(message) if not any(n.start in span for span in markers)]
+    if not numbers:
+        return None
+    given = {abs(number.value) for number in numbers_in(question)}
+    chosen = next((number for number in numbers if abs(number.value) in given), numbers[0])
+    for number in reversed(numbers):
+        if abs(number.value) == abs(chosen.value):
+            message = f"{message[: number.start]}{new(chosen)}{message[number.end :]}"
+    return message
 
 
 class Stage(Schema):
@@ -103,3 +146,62 @@ def _grounded(grounded: object, downstream: list[str]) -> frozenset[str]:
         if name not in downstream:
             raise ValueError(f"grounded: {unknown('downstream stage', name, downstream)}")
     return frozenset(grounded)
+
+
+class StageInput(NamedTuple):
+    """All that a stage is given."""
+
+    stage: Stage
+    problem: str | None
+    upstream: tuple[tuple[str, str], ...]  # messages, each after its stage's name
+
+    def text(self) -> str:
+        parts = [f"From the {name}:\n{message}" for name, message in self.upstream]
+        problem = [] if self.problem is None else [f"Problem:\n{self.problem}"]
+        return "\n\n".join([*problem, *parts, self.stage.prompt])
+
+
+class Passage:
+    def __init__(self, arm: Arm, item: Item, seed: int) -> None:
+        self.arm, self.item, self._seed = arm, item, seed
+        self.messages: list[str] = []
+        self.corrupted = False
+
+    @property
+    def done(self) -> bool:
+        return len(self.messages) == len(self.arm.stages)
+
+    @property
+    def right(self) -> bool:
+        return self.done and is_right(self.messages[-1], self.item.answer)
+
+    def view(self) -> StageInput:
+        """Of the stage whose turn it is."""
+        arm, question = self.arm, self.item.question
+        stage = arm.stages[len(self.messages)]
+        if not self.messages:
+            return StageInput(stage, question, ())
+        problem = blanked(question, arm.visible, self._seed) if stage.name in arm.grounded else None
+        upstream = tuple(zip((each.name for each in arm.stages), self.messages, strict=False))
+        return StageInput(stage, problem, upstream if arm.history else upstream[-1:])
+
+    def say(self, reply: str) -> None:
+        message = split_thinking(reply)[0].strip().encode(errors="replace").decode()
+        if self.arm.fault and not self.messages and len(self.arm.stages) > 1:
+            changed = self.arm.fault(message, self.item.question)
+            if not isinstance(changed, str | None):
+                raise TypeError(f"a fault must return text or None, not {brief(changed)}")
+            self.corrupted = changed not in (None, message)
+            message = message if changed is None else changed
+        self.messages.append(message)
+
+
+@functools.lru_cache(maxsize=4096)
+def blanked(text: str, visible: float, seed: int) -> str:
+    """Each hidden word keeps its slot. A word that shows at one share shows at all larger ones."""
+    pieces = re.split(r"(\S+)", text)
+    key = fraction(seed, text)
+    words = sorted(range(1, len(pieces), 2), key=lambda place: fraction("blank", key, place))
+    for place in words[round(visible * len(words)) :]:
+        pieces[place] = BLANK
+    return "".join(pieces)

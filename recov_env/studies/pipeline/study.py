@@ -11,16 +11,20 @@ from recov_env._util.hashing import fraction
 from recov_env.core import defaults
 from recov_env.evaluation.run_store import open_run, scratch_run
 from recov_env.policies.llm.backends import check_installed
+from recov_env.policies.llm.concurrency import refuse_too_many
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.policies.llm.losses import refuse_too_many
 from recov_env.policies.python_file import PythonFile
-from recov_env.studies.pipeline import statistics
-from recov_env.studies.pipeline.calls import Calls
-from recov_env.studies.pipeline.corruptions import CORRUPTIONS, Corruption
+from recov_env.studies.pipeline.calls import Replies
 from recov_env.studies.pipeline.experiments import EXPERIMENTS
 from recov_env.studies.pipeline.items import load_items
-from recov_env.studies.pipeline.stages import Arm, StagesArgument, load_stages
-from recov_env.studies.pipeline.trials import Row, Trials
+from recov_env.studies.pipeline.stages import (
+    CORRUPTIONS,
+    Arm,
+    Corruption,
+    StagesArgument,
+    load_stages,
+)
+from recov_env.studies.pipeline.trials import Row, Trials, holm
 
 ALPHA = 0.05
 SYMBOLIC = "symbolic"
@@ -70,7 +74,7 @@ class Study:
             "seed": self.seed,
         }
         stored = scratch_run() if out is None else open_run(out, "pipeline", described)
-        with stored as run, Calls(self.config, run, progress) as calls:
+        with stored as run, Replies(self.config, run, progress) as calls:
             earlier = (out and run.result()) or {"experiments": {}}
             wanted = {"fault", *chosen, *earlier["experiments"]}
             trials = Trials(self.items, self.seed, calls)
@@ -120,7 +124,7 @@ def _load_fault(name: str) -> tuple[Corruption, str]:
 def _corrected(found: Row) -> Row:
     """Holm's correction, within one experiment."""
     rows = found["contrasts"]
-    adjusted = statistics.holm([row["p"] for row in rows])
+    adjusted = holm([row["p"] for row in rows])
     return found | {"contrasts": [r | {"p_holm": p} for r, p in zip(rows, adjusted, strict=True)]}
 
 

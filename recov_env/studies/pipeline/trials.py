@@ -8,15 +8,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recov_env.studies.pipeline import statistics
-from recov_env.studies.pipeline.calls import Calls
+from recov_env.studies.pipeline.calls import Replies
 from recov_env.studies.pipeline.items import Item
 from recov_env.studies.pipeline.numbers import final_answer
-from recov_env.studies.pipeline.passage import Passage
-from recov_env.studies.pipeline.stages import Arm
+from recov_env.studies.pipeline.stages import Arm, Passage
+
+Differences = NDArray[np.int64]
+
+_RESAMPLES = 10_000
 
 Flags = NDArray[np.bool_]
 Row = dict[str, Any]
+
+
+def bootstrap_interval(differences: Differences, seed: int) -> tuple[float, float]:
+    """The 95% percentile interval of the mean. Values are few, so their counts are resampled."""
+    values, counts = np.unique(differences, return_counts=True)
+    size = len(differences)
+    drawn = np.random.default_rng(seed).multinomial(size, counts / size, _RESAMPLES)
+    low, high = np.quantile(drawn @ values / size, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def sign_flip_p(differences: Differences) -> float:
+    """The exact two-sided paired permutation test. On −1, 0 and 1 it is McNemar's.
+
+    SciPy's lists all 2ⁿ flips or samples them; this stays exact for any number of items.
+    """
+    chances = np.ones(1)  # of each sum of the sizes that come out positive
+    for size in np.abs(differences[differences != 0]).tolist():
+        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    smaller = min(differences[differences > 0].sum(), -differences[differences < 0].sum())
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    adjusted: list[float] = np.minimum(1, np.maximum.accumulate(scaled))[order.argsort()].tolist()
+    return adjusted
 
 
 class Outcomes(NamedTuple):
@@ -36,7 +66,7 @@ def clean(arm: Arm) -> Arm:
 class Trials:
     items: Sequence[Item]
     seed: int
-    calls: Calls
+    calls: Replies
     played: dict[Arm, Outcomes] = dataclasses.field(default_factory=dict)
 
     def __getitem__(self, arm: Arm) -> Outcomes:
@@ -89,8 +119,8 @@ class Trials:
             "contrast": name,
             "items": len(gaps),
             "effect": _mean(gaps),
-            "effect_ci": statistics.bootstrap_interval(gaps, self.seed) if len(gaps) else None,
-            "p": statistics.sign_flip_p(gaps),
+            "effect_ci": bootstrap_interval(gaps, self.seed) if len(gaps) else None,
+            "p": sign_flip_p(gaps),
             "extra_tokens": _mean(tokens),
         }
 

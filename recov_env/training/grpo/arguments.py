@@ -9,7 +9,7 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.settings import EnvArguments, Settings
 from recov_env.policies.llm.decision import Prompt
 from recov_env.policies.llm.requests import Mode
-from recov_env.training.grpo.decisions import Decisions
+from recov_env.training.grpo.decisions import SingleDecisions
 
 _ROW_BYTES = 2000
 
@@ -62,15 +62,15 @@ def trl_arguments(
     from datasets import Dataset
 
     from recov_env.training.grpo.choosing import choose
-    from recov_env.training.grpo.episodes import Episodes
+    from recov_env.training.grpo.episodes import WholeEpisodes
 
-    source: Decisions | Episodes
+    source: SingleDecisions | WholeEpisodes
     rollout: Callable[..., dict[str, Any]] | None
     if mode == "decision":
-        source = Decisions(config, seed, cast(Prompt, prompt))
+        source = SingleDecisions(config, seed, cast(Prompt, prompt))
         rollout = choose if confined else None
     else:
-        source = Episodes(config, seed, cast(Mode, mode))
+        source = WholeEpisodes(config, seed, cast(Mode, mode))
         rollout = source.play
     return {
         "train_dataset": Dataset.from_list(source.rows(count)),

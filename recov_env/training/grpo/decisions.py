@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from recov_env.core.actions import Action
-from recov_env.core.engine.records import Floats, Ints
+from recov_env.core.plans.engine.records import Floats, Ints
 from recov_env.envs.chat.config import ChatConfig
-from recov_env.evaluation.rollouts import play
+from recov_env.evaluation.plans.rollouts import play
 from recov_env.policies.builtin import Oracle
 from recov_env.policies.llm.decision import Prompt, decision_messages
 from recov_env.training.grpo.rewards import FIRST_EPISODE, decision_regret, replayed
@@ -33,7 +33,7 @@ def _chances(best: Ints) -> Floats:
     return chances
 
 
-class Decisions:
+class SingleDecisions:
     def __init__(self, config: ChatConfig, seed: int, prompt: Prompt) -> None:
         self._config, self._seed, self._prompt = config, seed, prompt
 

@@ -70,7 +70,7 @@ class Rollout:
         return tokens[1:] if tokens[:1] == self.completion[-1:] else tokens
 
 
-class Episodes:
+class WholeEpisodes:
     def __init__(self, config: ChatConfig, seed: int, mode: Mode) -> None:
         self._config, self._seed, self._mode = config, seed, mode
 

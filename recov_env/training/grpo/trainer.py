@@ -12,12 +12,34 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from recov_env.policies.llm import pretrained, templates
+from recov_env.policies.llm.prefixes import Prefixes, batch_cache
 from recov_env.training.grpo import choosing
 from recov_env.training.grpo.call_parser import add_call_parser
-from recov_env.training.grpo.generation import PrefixReuse
 from recov_env.training.grpo.recipe import GrpoRecipe
 
 _WARM_UP = 0.05  # of the steps
+
+
+class PrefixReuse(transformers.TrainerCallback):
+    """Has a model's `generate` read only the tokens that no earlier turn of this step has read."""
+
+    def __init__(self, model: Any, rollouts: int) -> None:
+        self._model, self._rollouts = model, rollouts
+        self._prefixes = Prefixes(rollouts)
+        self._generate, model.generate = model.generate, self._generate_from_prefixes
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self._prefixes = Prefixes(self._rollouts)  # the weights have changed
+
+    @torch.no_grad()
+    def _generate_from_prefixes(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, **options: Any
+    ) -> Any:
+        prompts = (row[real] for row, real in zip(input_ids, attention_mask.bool(), strict=True))
+        cache = batch_cache([self._prefixes.read(self._model, p[:-1].numpy()) for p in prompts])
+        return self._generate(
+            input_ids=input_ids, attention_mask=attention_mask, cache=cache, **options
+        )
 
 
 class _Trainer(GRPOTrainer):

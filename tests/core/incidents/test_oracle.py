@@ -10,24 +10,26 @@ from support import noises, shared
 from recov_env import Action
 from recov_env.core.incidents import rules
 from recov_env.core.incidents.cases import Problem, cases_of
+from recov_env.core.incidents.costs import Costs, ToolSpec
 from recov_env.core.incidents.incident import Incident, oracle_decisions
 from recov_env.core.incidents.oracle import Belief, optimal_value
-from recov_env.core.incidents.terms import Means, Terms
 from recov_env.core.noise import Noise
 
 EVERY_MEANS = {"fallback": True, "check": True, "reauth": True, "inspect": True}
 EFFECTS = ("read", "write", "idempotent", "keyed")
 
 
-def at_the_defaults(effect, **means):
-    return Problem.of(Means(effect, **means), Terms(), Noise.at_level(0.3), "")
+def at_the_defaults(effect, **spec):
+    return Problem.of(ToolSpec(effect, **spec), Costs(), Noise.at_level(0.3), "")
 
 
 problems = st.builds(
-    lambda means, terms, noise: Problem.of(means, terms, Noise(**noise), ""),
-    st.builds(Means, st.sampled_from(EFFECTS), *[st.booleans()] * 4, st.sampled_from([None, 0, 3])),
+    lambda spec, costs, noise: Problem.of(spec, costs, Noise(**noise), ""),
     st.builds(
-        Terms,
+        ToolSpec, st.sampled_from(EFFECTS), *[st.booleans()] * 4, st.sampled_from([None, 0, 3])
+    ),
+    st.builds(
+        Costs,
         deadline=st.sampled_from([2, 6]),
         tick=st.sampled_from([1, 2]),
         time_cost=st.sampled_from([0, 0.25, 2]),
@@ -68,7 +70,7 @@ def test_it_equals_a_plain_search_over_histories(problem):
             total, left = 0.0, []
             for case, chance in cases:
                 since, outcome = rules.ending(case, action, problem)
-                total += chance * rules.reward(action, outcome if since <= tick else None, terms)
+                total += chance * rules.reward(action, outcome if since <= tick else None, costs)
                 if since > tick:
                     left.append((rules.after(case, action, problem), chance))
             following = tuple(left), tick + (action is Action.WAIT)
@@ -76,7 +78,7 @@ def test_it_equals_a_plain_search_over_histories(problem):
                 best = max(best, total + (search(*following) if left else 0))
         return best
 
-    terms, cases = problem.terms, cases_of(problem)
+    costs, cases = problem.costs, cases_of(problem)
     errors = {case.error for case in cases}
     found = [tuple(pair for pair in cases.items() if pair[0].error == error) for error in errors]
     assert optimal_value(problem) == pytest.approx(sum(search(each, 0) for each in found), abs=1e-9)
@@ -138,7 +140,7 @@ def test_after_the_deadline_there_is_only_something_to_lose():
 
 
 @pytest.mark.parametrize(
-    ("terms", "message"),
+    ("costs", "message"),
     [
         ({"deadline": 10, "tick": 3}, "whole number of ticks"),
         ({"deadline": 601}, "from 1 to 600"),
@@ -146,11 +148,11 @@ def test_after_the_deadline_there_is_only_something_to_lose():
         ({"harm": 1e300}, "harm must be"),
     ],
 )
-def test_bad_terms_are_named(terms, message):
+def test_bad_terms_are_named(costs, message):
     with pytest.raises(ValueError, match=message):
-        Terms(**terms)
+        Costs(**costs)
 
 
 def test_time_is_whole():
-    assert Terms(deadline=0.3, tick=0.1).ticks == 3
-    assert Terms(tick=0.1).ticks_in(1.1) == 11
+    assert Costs(deadline=0.3, tick=0.1).ticks == 3
+    assert Costs(tick=0.1).ticks_in(1.1) == 11

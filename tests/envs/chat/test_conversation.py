@@ -13,9 +13,9 @@ from support import CHECKED_WRITE, EXAMPLES, READ, ROOT, SET, one_task
 from recov_env import Action, evaluate
 from recov_env.core.fault_kinds import Event
 from recov_env.envs.chat.wordings import WORDINGS, wordings
-from recov_env.evaluation.metrics import METRICS
+from recov_env.evaluation.plans.report import METRICS
 from recov_env.policies.builtin import BUILT_IN
-from recov_env.tasks.loading import SUITES
+from recov_env.tasks.plans.loading import SUITES
 
 CALL, FALLBACK, WAIT, REAUTH, INSPECT, VERIFY, FINISH, GIVE_UP = Action
 

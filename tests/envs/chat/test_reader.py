@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import shared
 
-from recov_env._util.json_schema import JsonSchema
+from recov_env._util.json_values import JsonSchema
 from recov_env.envs.chat.reader import ToolCall, read_reply
 from recov_env.tasks.matching import match_arguments, reports
 

@@ -6,10 +6,14 @@ from hypothesis import strategies as st
 from retrieval import development_sets, score
 
 from recov_env import evaluate
-from recov_env.policies.exemplars.bank import VERSION, load_bank
-from recov_env.policies.exemplars.hybrid import PARAPHRASES, Paraphrases
 from recov_env.policies.exemplars.policy import ExemplarPolicy
-from recov_env.policies.exemplars.retrieval import Retriever
+from recov_env.policies.exemplars.retrieval import (
+    PARAPHRASES,
+    VERSION,
+    Paraphrases,
+    Retriever,
+    load_bank,
+)
 
 OWN = """
 exemplars:

@@ -5,8 +5,7 @@ from retrieval import TEXTS, of_split
 from support import ROOT, SET, one_task
 
 from recov_env import evaluate
-from recov_env.policies.exemplars.bank import FailureClass, load_bank
-from recov_env.policies.exemplars.retrieval import Retriever
+from recov_env.policies.exemplars.retrieval import FailureClass, Retriever, load_bank
 
 OWN = """
 exemplars:

@@ -88,7 +88,7 @@ def test_replies_are_the_same_when_ended_rows_leave_the_batch(monkeypatch, tempe
     conversations = [[SYSTEM, {"role": "user", "content": each}] for each in 2 * QUESTIONS]
 
     def said(tokens_a_round):
-        monkeypatch.setattr("recov_env.policies.llm.decoding._ROUND", tokens_a_round)
+        monkeypatch.setattr("recov_env.policies.llm.local._ROUND", tokens_a_round)
         local = backend(max_tokens=20, temperature=temperature)
         futures = [local.submit(Request(each, seed=n)) for n, each in enumerate(conversations)]
         local.flush()

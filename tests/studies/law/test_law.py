@@ -4,9 +4,8 @@ import pytest
 from support import CHECKED_WRITE, READ, ROOT, one_task
 
 from recov_env import evaluate
-from recov_env.studies.law.conditions import conditions
-from recov_env.studies.law.sweep import DEFAULT_POLICIES
-from recov_env.tasks.loading import SUITES
+from recov_env.studies.law.sweep import DEFAULT_POLICIES, conditions
+from recov_env.tasks.plans.loading import SUITES
 
 
 @pytest.fixture

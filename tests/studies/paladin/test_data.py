@@ -10,7 +10,7 @@ from recov_env.envs.chat.reader import read_reply
 from recov_env.envs.chat.wordings import WORDINGS, wordings
 from recov_env.envs.settings import Settings
 from recov_env.policies.llm.decision import read_choice
-from recov_env.policies.llm.prompted import EXAMPLES
+from recov_env.policies.llm.requests import EXAMPLES
 
 MODES = pytest.mark.parametrize("mode", ["decision", "prompted", "native"])
 

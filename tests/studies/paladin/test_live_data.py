@@ -4,7 +4,7 @@ import pytest
 
 from recov_env import live
 from recov_env.envs.chat.reader import read_reply
-from recov_env.tasks.suites.live.source import load_suite
+from recov_env.tasks.live.suites.source import load_suite
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
 

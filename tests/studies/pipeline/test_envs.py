@@ -11,8 +11,8 @@ from pettingzoo import test as checks
 
 from recov_env import pipeline_v0
 from recov_env.studies.pipeline import regrounding
-from recov_env.studies.pipeline.passage import BLANK, blanked
-from recov_env.studies.pipeline.regrounding import Terms
+from recov_env.studies.pipeline.regrounding import Conditions
+from recov_env.studies.pipeline.stages import BLANK, blanked
 
 FORMS = {
     "text": pipeline_v0,
@@ -108,33 +108,34 @@ def test_bad_options_name_the_cause(options, cause):
         pipeline_v0.env(**options)
 
 
-def worlds(terms):
+def worlds(conditions):
     """Every hidden world, with its chance: the fault, each stage's alarm draw, and what it sees."""
     ifs = regrounding.ALARM_IF_SOUND, regrounding.ALARM_IF_FAULTY
     alarms = {(1, 1): ifs[0], (0, 1): ifs[1] - ifs[0], (0, 0): 1 - ifs[1]}  # if sound, if faulty
     draws = [
         [((alarm, sees), a * s) for alarm, a in alarms.items() for sees, s in ((1, v), (0, 1 - v))]
-        for v in terms.visible
+        for v in conditions.visible
     ]
-    for faulty, chance in ((1, terms.fault_rate), (0, 1 - terms.fault_rate)):
+    for faulty, chance in ((1, conditions.fault_rate), (0, 1 - conditions.fault_rate)):
         for stages in itertools.product(*draws):
             yield faulty, [draw for draw, _ in stages], chance * math.prod(p for _, p in stages)
 
 
-def best_total(terms, group, stage=0, left=None):
+def best_total(conditions, group, stage=0, left=None):
     """Tries each choice on each set of worlds that look alike. It keeps no belief."""
-    if stage == len(terms.visible):
+    if stage == len(conditions.visible):
         return sum(chance for faulty, _, chance in group if not faulty)
-    left, price, total = terms.budget if left is None else left, terms.tokens[stage], 0.0
+    left, price, total = conditions.budget if left is None else left, conditions.tokens[stage], 0.0
     for alarm in (0, 1):
         alike = [world for world in group if world[1][stage][0][world[0]] == alarm]
-        values = [best_total(terms, alike, stage + 1, left)]
+        values = [best_total(conditions, alike, stage + 1, left)]
         if price <= left:
             found = [(0, draws, p) for faulty, draws, p in alike if faulty and draws[stage][1]]
             missed = [world for world in alike if not (world[0] and world[1][stage][1])]
             paid = regrounding.TOKEN_PRICE * price * sum(world[2] for world in alike)
             values.append(
-                sum(best_total(terms, g, stage + 1, left - price) for g in (found, missed)) - paid
+                sum(best_total(conditions, g, stage + 1, left - price) for g in (found, missed))
+                - paid
             )
         total += max(values)
     return total
@@ -143,9 +144,9 @@ def best_total(terms, group, stage=0, left=None):
 @pytest.mark.parametrize("stages", [1, 2, 3])
 def test_the_oracle_agrees_with_enumeration(stages):
     for number in range(25):
-        terms = Terms.drawn(stages, number)
-        assert regrounding.optimal_value(terms) == pytest.approx(
-            best_total(terms, list(worlds(terms)))
+        conditions = Conditions.drawn(stages, number)
+        assert regrounding.optimal_value(conditions) == pytest.approx(
+            best_total(conditions, list(worlds(conditions)))
         )
 
 

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import shared
 
-from recov_env.studies.pipeline import corruptions
-from recov_env.studies.pipeline.items import Item, load_items
+from recov_env.studies.pipeline.items import MOST_DIFFICULT, Item, load_items, word_problem
 from recov_env.studies.pipeline.numbers import final_answer, is_right
-from recov_env.studies.pipeline.problems import MOST_DIFFICULT, word_problem
+from recov_env.studies.pipeline.stages import omission, quantity
 
 
 @pytest.mark.parametrize(
@@ -75,12 +74,9 @@ def test_a_generated_problem_has_the_answer_that_its_words_give(difficulty, key)
 def test_a_fault_changes_one_quantity_everywhere_and_no_list_marker():
     message = "1. Take 1,200 pens.\n2. Add 2 to 1200, in 9 days."
     question = "1200 pens and 2 more"
-    assert (
-        corruptions.quantity(message, question)
-        == "1. Take 1800 pens.\n2. Add 2 to 1800, in 9 days."
-    )
-    assert corruptions.omission("It has 2.5 kg", "") == "It has some kg"
-    assert corruptions.quantity("Step 1: think.", question) is None
+    assert quantity(message, question) == "1. Take 1800 pens.\n2. Add 2 to 1800, in 9 days."
+    assert omission("It has 2.5 kg", "") == "It has some kg"
+    assert quantity("Step 1: think.", question) is None
 
 
 def test_gsm_hard_loads_whole_and_each_answer_grades_as_right():

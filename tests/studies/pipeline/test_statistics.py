@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from recov_env.studies.pipeline.statistics import bootstrap_interval, holm, sign_flip_p
+from recov_env.studies.pipeline.trials import bootstrap_interval, holm, sign_flip_p
 
 
 @given(st.integers(1, 60), st.integers(0, 60), st.integers(0, 20))

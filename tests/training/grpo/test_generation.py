@@ -2,7 +2,7 @@ import pytest
 import torch
 import transformers
 
-from recov_env.training.grpo.generation import PrefixReuse
+from recov_env.training.grpo.trainer import PrefixReuse
 
 pytestmark = pytest.mark.slow
 

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recov_env import Action, trl_arguments
-from recov_env.core.engine.engine import best_actions
+from recov_env.core.plans.engine.engine import best_actions
 from recov_env.envs.chat.config import ChatConfig
 from recov_env.policies.llm import templates
 from recov_env.policies.llm.decision import CHOICES, decision_messages
 from recov_env.policies.llm.requests import Prompting
-from recov_env.training.grpo.decisions import Decisions
+from recov_env.training.grpo.decisions import SingleDecisions
 from recov_env.training.grpo.episodes import Rollout
 from recov_env.training.grpo.rewards import replayed, settled_regret
 
@@ -40,7 +40,7 @@ def rolled_out(conversation, tokenizer, reply, most=10_000, mode="prompted"):
 
 @given(seed=st.integers(0, 2**32))
 def test_a_decision_earns_its_q_less_the_best_and_a_refusal_the_least(chat, seed):
-    decisions = Decisions(chat, seed, "brief")
+    decisions = SingleDecisions(chat, seed, "brief")
     (row,) = decisions.rows(1)
     conversation = replayed(chat, seed, row["episode"], row["actions"])
     assert row["prompt"] == decision_messages(conversation, prompt="brief")
@@ -54,7 +54,7 @@ def test_a_decision_earns_its_q_less_the_best_and_a_refusal_the_least(chat, seed
 
 def test_the_decisions_are_seeded_from_the_train_split_and_need_every_action(chat):
     rows = trl_arguments(count=150, seed=3)["train_dataset"].to_list()
-    assert rows == Decisions(chat, 3, "brief").rows(150)
+    assert rows == SingleDecisions(chat, 3, "brief").rows(150)
     states = [replayed(chat, 3, row["episode"], row["actions"]) for row in rows]
     assert {each.resolver.chat_task.task.split for each in states} == {"train"}
     best = [int(best_actions(q_values(each))) for each in states]

@@ -1,0 +1,1 @@
+"""Advice in the incident model: for each tool, a schedule in seconds."""

@@ -1,0 +1,1 @@
+"""Advice in the plan model: a playbook of fixed rules."""

@@ -1,0 +1,1 @@
+"""Measuring policies in the incident model, where ERR is per failed call."""

@@ -1,0 +1,1 @@
+"""Measuring policies in the plan model, where ERR is per episode."""

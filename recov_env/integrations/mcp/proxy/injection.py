@@ -1,0 +1,304 @@
+"""What becomes of a tool call in an episode: it runs, it fails, or it runs late."""
+
+import asyncio
+import dataclasses
+import functools
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from recov_env.core.actions import Action
+from recov_env.core.classifier.echoes import Echoes
+from recov_env.core.classifier.results import reports_failure
+from recov_env.core.incidents.rules import REAL_ERROR
+from recov_env.core.outcomes import EpisodeEnded
+from recov_env.core.tools.arguments import Parameters
+from recov_env.core.tools.matching import Identity, fingerprint
+from recov_env.core.tools.tool import Tool, name_of
+from recov_env.envs.live.incident import LateWrite, LiveIncident, LoggedAction
+from recov_env.envs.live.ledger import Fate, Write
+from recov_env.envs.live.replay import belief_after
+from recov_env.envs.live.toolbox import LiveCall, Toolbox
+from recov_env.envs.live.tracker import Disposition
+from recov_env.integrations.mcp.proxy.catalog import Catalog
+from recov_env.integrations.mcp.proxy.messages import Json, RpcMessage
+from recov_env.integrations.mcp.proxy.recording import Recorder
+from recov_env.integrations.mcp.proxy.relay import Relay
+from recov_env.integrations.mcp.proxy.server_errors import ServerError
+
+_GATHERING = 0.05  # seconds that a first error waits, for calls that were sent along with it
+_MOST_GATHERINGS = 10  # so that a busy client still gets its error
+_LAST_WRITES = 5  # seconds that the server gets for the writes in flight, at the end
+
+
+class ServerToolbox(Toolbox):
+    def __init__(self, catalog: Catalog, incidents: Sequence[LiveIncident]) -> None:
+        """`incidents` is the episode's own list, which grows."""
+        super().__init__()
+        self._catalog, self._incidents = catalog, incidents
+
+    def parameters(self, name: str) -> Parameters:
+        """The functions are stand-ins that take anything, so the schema tells the rest."""
+        parameters = super().parameters(name)
+        parameters.defaults = dict(self._catalog.defaults(name))
+        declarations = (self._catalog.declaration(tool) for tool in self.tools)
+        fixed = {n for each in declarations if each.check == name for n in each.check_arguments}
+        parameters.names = [each for each in parameters.defaults if each not in fixed]
+        return parameters
+
+    def identity(self, call: LiveCall, tool: Tool) -> Identity:
+        """That of a check is asked for only once its tool has had an incident."""
+        if tool.check and call.name == name_of(tool.check) and tool.name not in call.identities:
+            arguments = self._in_terms_of(tool, call)
+            found = fingerprint(tool, Parameters(tool.check), arguments)
+            call.identities[tool.name] = Identity(found, (), arguments)
+        return super().identity(call, tool)
+
+    def write_of(self, incident: LiveIncident) -> Json:
+        """The arguments of the call that failed, with its tool's defaults."""
+        return {**self._catalog.defaults(incident.tool.name), **(incident.call.arguments or {})}
+
+    def _in_terms_of(self, tool: Tool, check: LiveCall) -> Json:
+        """A check's arguments, with the write's in place of the tool file's `check_arguments`.
+
+        So such a check is about its own write alone, and is not the agent's alteration.
+        """
+        declared, given = self._catalog.declaration(tool.name), check.arguments or {}
+        sent = {**self._catalog.defaults(check.name), **given}
+
+        def misfits(incident: LiveIncident) -> set[str]:
+            wanted = declared.for_check(self.write_of(incident))
+            return {name for name, value in wanted.items() if sent.get(name) != value}
+
+        own = (each for each in reversed(self._incidents) if each.tool.name == tool.name)
+        nearest = min(own, key=misfits)
+        write, unlike = nearest.call.arguments or {}, misfits(nearest)
+        arguments = {n: each for n, each in given.items() if n not in declared.check_arguments}
+        for name in declared.check_arguments:
+            slots = declared.placeholders_in(name)
+            if name in unlike:
+                # Other words ask about another write, unless `found` can pick this one out.
+                names = [name] if declared.finds_by_arguments or not slots else slots
+                arguments |= dict.fromkeys(names, ("instead", sent.get(name)))
+            else:
+                arguments |= {each: write[each] for each in slots if each in write}
+        return arguments
+
+
+class Injector:
+    """Carries out the tracker's rulings on a server. Making one begins the episode.
+
+    A write's fate is unknown until the server has answered it. So an episode that is stored at any
+    moment counts no write as done that may not be.
+    """
+
+    def __init__(self, relay: Relay, catalog: Catalog, recorder: Recorder) -> None:
+        self._relay, self._catalog, self._recorder = relay, catalog, recorder
+        self.tracker = recorder.start()
+        self.tracker.toolbox = self._toolbox = ServerToolbox(catalog, self.tracker.incidents)
+        self._unanswered: dict[
+            Disposition, Fate
+        ] = {}  # with a write's fate, if no answer ever comes
+        self._paused: dict[str, Disposition] = {}  # calls for which the server has asked for input
+        self._first_calls: dict[LiveIncident, asyncio.Event] = {}  # set when such a call is over
+        self._in_flight: dict[LiveIncident, tuple[RpcMessage, Write]] = {}
+
+    async def send(self, request: RpcMessage) -> RpcMessage:
+        """The server's reply to a tool call. It raises an injected fault."""
+        call = json.dumps(request.tool_call, sort_keys=True)
+        ruling = self._resumed(call, request) or await self._ruling(request)
+        if ruling is None:
+            await self.settle()
+            return await self._relay.forward(request)
+        self._unanswered[ruling] = Fate.REFUSED
+        if ruling.begun:
+            self._first_calls[ruling.begun] = asyncio.Event()
+        try:
+            reply = await self._carried_out(request, ruling)
+        except asyncio.CancelledError:
+            if not self._relay.is_over:  # then `end` is told who is to blame
+                self._abandon(ruling)
+            raise
+        finally:
+            if ruling.begun:
+                self._first_calls.pop(ruling.begun).set()
+        if reply.asks_for_input:
+            self._paused[call] = ruling
+        return reply
+
+    async def settle(self) -> None:
+        """Sends the writes in flight that are due. A client that cancels cannot stop one."""
+        for late in self.tracker.due():
+            if self._relay.is_over:
+                return
+            if self.tracker.take(late):
+                await asyncio.shield(asyncio.create_task(self._send_late(late)))
+            else:
+                await asyncio.shield(asyncio.wrap_future(late.done))
+
+    async def end(self, server_died: bool) -> None:
+        """Ends the episode, and sends the writes that are still in flight."""
+        tracker = self.tracker
+        for ruling in list(self._unanswered):
+            self._abandon(ruling, ConnectionError() if server_died else None)
+        if server_died:  # so the agent could not have recovered
+            for incident in tracker.open:
+                tracker.cancel(incident, REAL_ERROR)
+            self._recorder.warn("the server ended a connection before the client did")
+        tracker.end(claimed=None)
+        self._recorder.save()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.settle(), _LAST_WRITES)
+        for incident in self._in_flight.keys() & tracker.incidents:
+            self._recorder.warn(
+                f"a write in flight to {incident.call.name} does not count as done, as the "
+                "connection ended before the server had answered it"
+            )
+        self._recorder.end()
+
+    def _resumed(self, call: str, request: RpcMessage) -> Disposition | None:
+        """That of an earlier call, if this one only brings the input which it asked for."""
+        if (ruling := self._paused.pop(call, None)) is None:
+            return None
+        if self.tracker.ended:
+            raise EpisodeEnded
+        if request.gives_input:
+            return ruling
+        self._abandon(ruling)
+        return None
+
+    async def _ruling(self, request: RpcMessage) -> Disposition | None:
+        """A call that shares the error of an incident's first call waits for that one."""
+        tracker = self.tracker
+        turn = tracker.next_turn(takes_time=not tracker.settings.guarded)  # a guard's take none
+        while (ruling := self._begin(request, turn)) and ruling.fails in self._first_calls:
+            incident = ruling.fails
+            await self._first_calls[incident].wait()
+            if incident in tracker.incidents and not incident.cancelled:
+                break
+            if tracker.ended:
+                raise EpisodeEnded
+        return ruling
+
+    def _begin(self, request: RpcMessage, turn: int) -> Disposition | None:
+        """None for a call that is only passed on."""
+        assert request.tool_call
+        tracker, (name, arguments) = self.tracker, request.tool_call
+        if name not in self._toolbox.functions:
+            return None
+        if self._catalog.lacks_argument(name, arguments):
+            tracker.refuse(name)
+            return None
+        # A task begins no incident, but is no way out of one.
+        call = self._toolbox.call(name, (), arguments)
+        may_fail = not request.asks_for_task or bool(tracker.about(call, *Action))
+        if not may_fail:
+            self._recorder.warn(f"{name} was called as a task, and such calls begin no incidents")
+        ruling = tracker.begin(name, (), arguments, turn, may_fail)
+        if ruling.write:
+            ruling.write.fate = Fate.UNKNOWN
+            if ruling.begun and not ruling.runs:
+                self._in_flight[ruling.begun] = request, ruling.write
+        return ruling
+
+    async def _carried_out(self, request: RpcMessage, ruling: Disposition) -> RpcMessage:
+        await self.settle()
+        if not ruling.runs:
+            self._unanswered.pop(ruling, None)
+            raise await self._error(ruling)
+        if ruling not in self._unanswered:
+            raise EpisodeEnded
+        self._unanswered[ruling] = Fate.UNKNOWN
+        if_late = functools.partial(self._note_late_reply, ruling)
+        reply = await self._relay.forward(request, progress=not ruling.fails, if_late=if_late)
+        if ruling not in self._unanswered:  # the episode has ended meanwhile
+            self._note_late_reply(ruling, reply)
+        elif reply.asks_for_input:
+            self._unanswered[ruling] = Fate.REFUSED
+        elif reply.is_error and request.declines_input:
+            self._unanswered[ruling] = Fate.REFUSED
+            self._abandon(ruling)
+        else:
+            del self._unanswered[ruling]
+            self._conclude(request, ruling, reply)
+            if ruling.fails and not reply.is_error:  # it landed, and its result is withheld
+                raise await self._error(ruling)
+        return reply
+
+    def _conclude(self, request: RpcMessage, ruling: Disposition, reply: RpcMessage) -> None:
+        checks = [each for each in ruling.steps if each[1].action is Action.VERIFY]
+        answers = [self._shows_landed(reply, incident, step) for incident, step in checks]
+        if None in answers or (reply.is_error and not checks):
+            self.tracker.raised(ruling, _real_error(request, reply))
+            return
+        if ruling.write:
+            ruling.write.fate = Fate.RAN
+        # The error has yet to wait, and each check is read as the tool file says.
+        self.tracker.conclude(dataclasses.replace(ruling, fails=None, steps=[]), reply.value)
+        for (incident, step), found in zip(checks, answers, strict=True):
+            self.tracker.checked(incident, step, bool(found))
+
+    def _shows_landed(
+        self, reply: RpcMessage, incident: LiveIncident, step: LoggedAction
+    ) -> bool | None:
+        """Whether a check found the write. None for a real error."""
+        if reply.is_task:  # its answer comes later, by another method
+            return step.outcome is not None
+        declared = self._catalog.declaration(incident.tool.name)
+        return declared.shows_landed(reply, self._toolbox.write_of(incident))
+
+    async def _error(self, ruling: Disposition) -> Exception:
+        """The wait is the proxy's own, so a client that cancels in it has had its error."""
+        assert ruling.fails
+        try:
+            if ruling.begun:
+                # It is solved now, before its clock starts.
+                belief_after(ruling.begun, ()).value()
+                for _ in range(_MOST_GATHERINGS):
+                    last_call = self.tracker.last_call
+                    await asyncio.sleep(_GATHERING)
+                    if self.tracker.last_call == last_call:
+                        break
+        finally:
+            error = self.tracker.error(ruling.fails)
+        return error
+
+    def _abandon(self, ruling: Disposition, breakdown: Exception | None = None) -> None:
+        """For a call that gets no answer: by the client's choice, or as the server broke down."""
+        if (fate := self._unanswered.pop(ruling, None)) is not None:
+            self.tracker.raised(ruling, breakdown or asyncio.CancelledError())
+            if ruling.write:
+                ruling.write.fate = fate
+
+    def _note_late_reply(self, ruling: Disposition, reply: RpcMessage) -> bool:
+        """A server may finish a call that was abandoned. Gives whether the client may hear it."""
+        if ruling.write and _was_carried_out(reply):
+            ruling.write.fate = Fate.RAN
+            self._recorder.save()
+        return ruling.fails is None
+
+    async def _send_late(self, late: LateWrite) -> None:
+        first, write = self._in_flight[late.incident]
+        params = {name: value for name, value in first.params.items() if name != "_meta"}
+        request = self._relay.own("tools/call", first, **params)
+        try:
+            reply = await self._relay.forward(request)
+        except asyncio.CancelledError:  # the connection is over, and the caller must not be
+            self.tracker.settled(late)
+            return
+        del self._in_flight[late.incident]
+        write.fate = Fate.RAN
+        error = None if _was_carried_out(reply) else _real_error(request, reply)
+        self.tracker.settled(late, error)
+        self._recorder.save()
+
+
+def _real_error(call: RpcMessage, reply: RpcMessage) -> ServerError:
+    """The tracker reads its words, in which an echo of the arguments is no sign of a fault."""
+    error = ServerError(call, reply)
+    error.args = (Echoes(call.params.get("arguments")).removed(str(error)),)
+    return error
+
+
+def _was_carried_out(reply: RpcMessage) -> bool:
+    return not (reply.is_error or reply.asks_for_input or reports_failure(reply.value))

@@ -1,0 +1,1 @@
+"""A user's logs and traces: reading them, and fitting noise to them."""

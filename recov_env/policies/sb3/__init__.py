@@ -1,0 +1,1 @@
+"""Stable-Baselines3 models as policies, in memory or saved."""

@@ -1,0 +1,1 @@
+"""Tasks with a plan: built-in suites, domains, task files and importers."""

@@ -1,0 +1,97 @@
+"""An agent's own transcripts and traces, in any format that `tasks.traces` reads."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from recov_env._util.files import files_in
+from recov_env._util.masking import secrets_in
+from recov_env.core.tools.schemas import CONTROL_ACTIONS
+from recov_env.logs.reading.calls import LoggedCall, LoggedRun
+from recov_env.logs.reading.reader import EXPECTED, read_runs
+from recov_env.logs.reading.transcripts import paired, parts_of
+from recov_env.tasks.plans.importers.plans import Import, RecordedCall, Recording
+
+FILES = "*.json", "*.jsonl", "*.eval", "*.parquet"
+
+_SHORTEST_SECRET = 4  # characters; a shorter one could not be told from other text
+_MASKED = "Secrets were replaced by stand-ins, such as secret-1. Read the file before you share it."
+_ANSWERS = {*CONTROL_ACTIONS, "final_answer", "final_result"}
+_NO_CONTENT = (
+    "Some traces do not record the prompt or the arguments, so chat gives their tasks generated "
+    "tools. For the real ones, have the tracer capture content."
+)
+
+
+def import_transcripts(path: Path, into: Import) -> None:
+    for where, read in read_runs(files_in(path, *FILES), into.skipped.append):
+        with into.record(where, EXPECTED):
+            recording = _masked(plain := _recording(read()))
+            into.add(recording, {})
+            if recording is not plain and _MASKED not in into.notes:
+                into.notes.append(_MASKED)
+            if recording.tools is None and _NO_CONTENT not in into.notes:
+                into.notes.append(_NO_CONTENT)
+
+
+def _recording(run: LoggedRun) -> Recording:
+    if run.is_sub_agents:
+        raise ValueError("it is a sub-agent's work, which is one step of its parent's task")
+    if run.failure:
+        raise ValueError(f"the run is marked as failed: {run.failure}")
+    has_content = run.user_turns is not None and all(
+        call.arguments is not None or call.has_failed for call in run.calls
+    )
+    tools = run.tools if has_content else None
+    return Recording(str(run.id), run.user_turns or (), _calls(run.calls), tools, run.family)
+
+
+def _masked(recording: Recording) -> Recording:
+    """Each secret has one stand-in wherever it comes, so a result still feeds a later call."""
+    texts = [*recording.user_turns, *([call.arguments, call.result] for call in recording.calls)]
+    found = dict.fromkeys(each for each in secrets_in(texts) if len(each) >= _SHORTEST_SECRET)
+    if not found:
+        return recording
+    stand_ins = {secret: f"secret-{number}" for number, secret in enumerate(found, 1)}
+    any_of = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    secret = re.compile(f"(?:(?<![A-Za-z0-9])|(?<= -p))(?:{any_of})(?![A-Za-z0-9])")
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: masked(part) for name, part in value.items()}
+        if isinstance(value, list):
+            return list(map(masked, value))
+        return (
+            secret.sub(lambda each: stand_ins[each[0]], value) if isinstance(value, str) else value
+        )
+
+    calls = [RecordedCall(c.tool, masked(c.arguments), masked(c.result)) for c in recording.calls]
+    return recording._replace(user_turns=masked(list(recording.user_turns)), calls=calls)
+
+
+def calls_in(messages: Sequence[Mapping[str, Any]]) -> list[RecordedCall]:
+    return _calls(paired(list(parts_of(messages))))
+
+
+def _calls(calls: Sequence[LoggedCall]) -> list[RecordedCall]:
+    """A call that is no step gets an error as its result."""
+    last_answered = max((n for n, call in enumerate(calls) if call.is_answered), default=-1)
+    found: list[RecordedCall] = []
+    for number, call in enumerate(calls):
+        arguments = {} if call.arguments is None else call.arguments
+        if not isinstance(arguments, dict):
+            found.append(RecordedCall(call.tool, {}, {"error": "its arguments cannot be read"}))
+        elif call.has_failed:
+            found.append(RecordedCall(call.tool, arguments, {"error": "the call failed"}))
+        elif call.is_answered or (number > last_answered and _is_new(call, calls[:number])):
+            found.append(RecordedCall(call.tool, arguments, call.result))
+        else:
+            found.append(RecordedCall(call.tool, arguments, {"error": "the call has no result"}))
+    return found
+
+
+def _is_new(call: LoggedCall, earlier: Sequence[LoggedCall]) -> bool:
+    """A recording may stop before the last results. Such a call may also be the final answer."""
+    made = [(each.tool, each.arguments) for each in earlier if not each.has_failed]
+    return call.tool.lower() not in _ANSWERS and (call.tool, call.arguments) not in made

@@ -1,0 +1,1 @@
+"""Training with Stable-Baselines3: recipes, the callback, checkpoints and curves."""

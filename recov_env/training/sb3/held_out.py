@@ -1,0 +1,126 @@
+"""The held-out episodes that go with the envs that a model trains on."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+
+from recov_env.core import defaults
+from recov_env.envs.incident_settings import IncidentSettings
+from recov_env.envs.settings import DEFAULTS, Settings
+from recov_env.evaluation.evaluating import refuse_plan_options
+from recov_env.evaluation.incidents.evaluation import IncidentEvaluation
+from recov_env.evaluation.incidents.report import LiveReport
+from recov_env.evaluation.plans.evaluation import Sample
+from recov_env.evaluation.plans.report import Report, make_report
+from recov_env.policies.batch import BatchPolicy
+from recov_env.policies.builtin import BUILT_IN
+from recov_env.policies.incidents import IncidentPolicy
+from recov_env.policies.sb3.loading import policy_of
+from recov_env.policies.wrappers.stack import Stack, Wrap
+
+_PAYOFFS = ("effort", "harm", "gamma")
+# Wrappers that gym.make and SB3 add. None has an attribute named like an argument of the env.
+_ADDED = re.compile(r"<(Monitor|OrderEnforcing|PassiveEnvChecker|TimeLimit)<")
+
+
+class HeldOutTasks:
+    """Where the envs differ, as in their noise, each kind gets its share of the episodes."""
+
+    references = "oracle", "playbook"
+
+    def __init__(self, training: Sequence[Settings], episodes: int, seed: int) -> None:
+        for name in _PAYOFFS:
+            if len({getattr(each, name) for each in training}) > 1:
+                raise ValueError(
+                    f"RegretCallback cannot add up the regrets of envs that differ in {name}; "
+                    "call evaluate on the model for each value"
+                )
+        self.training = list(training)
+        kinds = [each for index, each in enumerate(training) if training.index(each) == index]
+        if episodes < len(training) and len(kinds) > 1:
+            raise ValueError(f"episodes must be at least {len(training)}, as that many envs differ")
+        shares = np.cumsum([0, *map(training.count, kinds)]) * episodes // len(training)
+        self._parts = [
+            Sample(evaluation_settings(settings), seed, range(start, end))
+            for settings, (start, end) in zip(kinds, itertools.pairwise(shares), strict=True)
+        ]
+        self._whole = dataclasses.replace(self._parts[0], numbers=range(episodes))
+        self.settings = self._whole.settings
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"observation": self.settings.observation, **self.settings.to_dict()}
+
+    @property
+    def caption(self) -> str:
+        tasks = f"{len(self.settings.tasks)} {'held-out ' * self.settings.held_out}tasks"
+        return f"{len(self._whole.numbers)} episodes on {tasks}"
+
+    def load(self, policy: Any, wrap: Wrap | None = None) -> BatchPolicy:
+        stack = None if wrap is None else Stack.made_by(wrap, self.settings)
+        return BUILT_IN[policy] if isinstance(policy, str) else policy_of(policy, stack)
+
+    def report(self, policy: BatchPolicy) -> Report:
+        batches = (batch for part in self._parts for batch in part.numeric(policy, None))
+        sums, breakdown = self._whole.summed(batches)
+        return make_report(policy.name, self.settings, self._whole.seed, sums, breakdown)
+
+
+class HeldOutIncidents:
+    """Incidents have no split. These are drawn as in training, from seeds of their own."""
+
+    references = "oracle", "careful"
+
+    def __init__(self, training: Sequence[IncidentSettings], episodes: int, seed: int) -> None:
+        if any(each != training[0] for each in training):
+            raise ValueError(
+                "RegretCallback needs incident envs with the same arguments; to mix tools, "
+                'give them tool="varied"'
+            )
+        self.training, self.caption = list(training), f"{episodes} incidents"
+        self.evaluation = IncidentEvaluation(training[0], episodes, seed)
+        self.config = {"env_id": training[0].env_id, **training[0].to_dict()}
+
+    def load(self, policy: Any, wrap: Wrap | None = None) -> IncidentPolicy:
+        refuse_plan_options(wrap=wrap)
+        return self.evaluation.load(policy)
+
+    def report(self, policy: IncidentPolicy) -> LiveReport:
+        return self.evaluation.report(policy)
+
+
+def held_out_for(training: Sequence[Any], episodes: int, seed: int) -> Any:
+    """A HeldOutTasks or a HeldOutIncidents, for envs with these settings."""
+    kind = HeldOutIncidents if isinstance(training[0], IncidentSettings) else HeldOutTasks
+    return kind(training, episodes, seed)
+
+
+def evaluation_settings(training: Settings) -> Settings:
+    """The test split of the same tasks, if they have one."""
+    has_test = any(task.split != "train" for task in training.suite)
+    return dataclasses.replace(training, split="test" if has_test else training.split, regret=True)
+
+
+def training_settings(venv: VecEnv) -> list[Settings] | list[IncidentSettings]:
+    """Those of each env, as they are now."""
+    if not venv.has_attr("settings"):
+        ids = ", ".join(defaults.NUMERIC_ENV_IDS)
+        raise ValueError(f"RegretCallback needs a model that trains on one of {ids}")
+    if isinstance(venv.unwrapped, DummyVecEnv | SubprocVecEnv):
+        _refuse_lost_arguments(venv.unwrapped)
+    return venv.get_attr("settings")
+
+
+def _refuse_lost_arguments(venv: VecEnv) -> None:
+    """SB3's own `set_attr` writes on the outermost wrapper, where the env never sees it."""
+    for printed, names in zip(venv.env_method("__str__"), venv.env_method("__dir__"), strict=True):
+        if _ADDED.match(printed) and (lost := sorted(DEFAULTS.keys() & names)):
+            raise ValueError(
+                f"set_attr({lost[0]!r}, ...) reached only a wrapper, so training is unchanged; "
+                f"use env_method('set_wrapper_attr', {lost[0]!r}, value)"
+            )
