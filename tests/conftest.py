@@ -53,7 +53,10 @@ def postgres(postgres_server):
 
 @pytest.fixture
 def recov(capsys):
-    """Runs the command line, and gives its exit status, standard output and standard error."""
+    """Runs the command line, and gives its exit status, standard output and standard error.
+
+    `recov.ok` requires status 0, and gives standard output.
+    """
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stopped:
@@ -62,4 +65,10 @@ def recov(capsys):
         # Which test is the first to compile depends on their order.
         return stopped.value.code, printed, notes.replace(f"{NOTICE}\n", "")
 
+    def ok(*arguments):
+        status, printed, notes = run(*arguments)
+        assert status == 0, notes
+        return printed
+
+    run.ok = ok
     return run

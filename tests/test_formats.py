@@ -15,9 +15,8 @@ from recov_env.policies.llm.config import LlmConfig
 from recov_env.reporting.report_data import gather
 from recov_env.studies.pipeline.stages import load_stages
 from recov_env.tasks.plans.loading import load_tasks
-from recov_env.training.grpo.recipe import GrpoRecipe
 from recov_env.training.lora.examples import read_trajectories
-from recov_env.training.lora.recipe import LoraRecipe
+from recov_env.training.recipes import GrpoRecipe, LoraRecipe
 from recov_env.training.sb3.recipe import Recipe
 
 
@@ -98,4 +97,4 @@ def test_a_stored_study_resumes_from_its_calls(recov, tmp_path):
     run = shutil.copytree(EXAMPLES / "pipeline-v1", tmp_path / "run")
     stored = json.loads((run / "result.json").read_text())
     options = "--count", 1, "--difficulty", 1, "--experiment", "dose", "--out", run, "--json"
-    assert stored.items() <= json.loads(recov("pipeline", *options)[1]).items()
+    assert stored.items() <= json.loads(recov.ok("pipeline", *options)).items()

@@ -43,6 +43,7 @@ def test_ctrl_c_says_so_and_the_run_resumes(recov, tmp_path, monkeypatch, worker
     (tmp_path / "p.py").write_text(INTERRUPTING)
     command = "eval", "p.py", "--episodes", 6000, "--json"
     whole = recov(*command)
+    assert whole[0] == 0
     (tmp_path / "interrupt").touch()
     stopped = run(tmp_path, *command, "--out", "run", "--workers", workers)
     assert (stopped.returncode, stopped.stderr.count("\n")) == (130, 1), stopped.stderr
@@ -54,6 +55,7 @@ def test_ctrl_c_says_so_and_the_run_resumes(recov, tmp_path, monkeypatch, worker
 def test_a_full_disk_says_so_and_the_run_resumes(recov, tmp_path):
     command = "eval", "playbook", "--episodes", 4000, "--json"
     whole = recov(*command)
+    assert whole[0] == 0
     stopped = run(tmp_path, *command, "--out", "run", most_bytes=1_500_000)
     assert (stopped.returncode, stopped.stderr.count("\n")) == (2, 1), stopped.stderr
     assert "free some space" in stopped.stderr

@@ -112,3 +112,8 @@ def real_number(argument: str, value: object, least: float, most: float = math.i
 
 def checked_seed(seed: object) -> int:
     return whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which tokenizers and servers refuse."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

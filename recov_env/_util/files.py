@@ -23,7 +23,7 @@ from filelock import FileLock
 
 from recov_env._util import parsing
 
-_SCRATCH = re.compile(r"\.partial-(?P<pid>\d{1,9})-.+")
+_SCRATCH = re.compile(r"\.partial-\d{1,9}-[0-9a-f]{6}-.+")
 _LOCK = ".lock"
 
 StrPath = str | os.PathLike[str]
@@ -53,28 +53,12 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
 
 
 def _sweep(folder: Path) -> None:
-    for name in {path.name.removesuffix(_LOCK) for path in folder.glob(".partial-*")}:
-        if found := _SCRATCH.fullmatch(name):
-            with suppress(OSError, NotImplementedError):  # in use, or not ours to remove
-                _remove_if_abandoned(folder / name, int(found["pid"]))
-
-
-def _remove_if_abandoned(scratch: Path, pid: int) -> None:
-    if _lock_of(scratch).exists():
-        FileLock(_lock_of(scratch)).acquire(blocking=False).lock.release()
-    elif _is_running(pid):  # the first release took no lock
-        return
-    _remove(scratch)
-
-
-def _is_running(pid: int) -> bool:
-    if os.name != "posix":  # Windows itself refuses to remove a file that is open
-        return False
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
+    """Removes the scratch files of killed processes, which are those whose lock is free."""
+    names = {path.name.removesuffix(_LOCK) for path in folder.glob(".partial-*")}
+    for name in filter(_SCRATCH.fullmatch, names):
+        with suppress(OSError, NotImplementedError):  # in use, or not ours to remove
+            FileLock(_lock_of(folder / name)).acquire(blocking=False).lock.release()
+            _remove(folder / name)
 
 
 def _lock_of(scratch: Path) -> Path:

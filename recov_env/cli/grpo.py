@@ -11,8 +11,8 @@ from recov_env.cli import options
 from recov_env.cli.options import RECIPE
 
 if TYPE_CHECKING:
-    from recov_env.training.grpo.recipe import GrpoRecipe
     from recov_env.training.grpo.training import Objective
+    from recov_env.training.recipes import GrpoRecipe
 
 
 @options.shared(without=["split"])
@@ -54,7 +54,7 @@ def grpo(
     """Train a language model by GRPO on the train split, with minus the regret as its reward."""
     from recov_env.cli import display
     from recov_env.training.grpo.arguments import require_trl
-    from recov_env.training.grpo.recipe import GrpoRecipe
+    from recov_env.training.recipes import GrpoRecipe
 
     require_trl()
     tracking.check_wandb(wandb)

@@ -156,8 +156,8 @@ def train(
     require("llm", "torch", "transformers", "peft")
     tracking.check_wandb(wandb)
     from recov_env.cli import display
-    from recov_env.training.lora.recipe import LoraRecipe
     from recov_env.training.lora.training import fine_tune
+    from recov_env.training.recipes import LoraRecipe
 
     base = LoraRecipe.read(recipe) if recipe else LoraRecipe()
     chosen = base.changed(

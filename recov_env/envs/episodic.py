@@ -1,7 +1,6 @@
 """What the numeric and the chat env share: one lane, its seeds, its values and its picture."""
 
-from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import gymnasium as gym
 from gymnasium.error import ResetNeeded
@@ -80,10 +79,6 @@ class EpisodicEnv(Adjustable, gym.Env[Obs, Any]):
 
     def render(self) -> Any:
         return rendering.render(self.render_mode, self._playing, self._started_lanes())
-
-    def _visit(self, visitor: Callable[[Self], object]) -> object:
-        """Lets a vector env's `env_method` run a function in the process that holds this env."""
-        return visitor(self)
 
     def _started_lanes(self) -> Records:
         if self._episode == NONE:

@@ -5,9 +5,7 @@ edited is never taken for ours.
 """
 
 import base64
-import codecs
 import hashlib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,15 +23,11 @@ from recov_env.studies.law import cells
 _RESULTS = "results.json"
 
 _LIST = ".written"
-_FIRST_RELEASE = re.compile(
-    r"((faults|law-map|pipeline)-\d+|law|curves|losses)\.png"
-    r"|(leaderboard|mistakes|law|curves|losses|pipeline_(contrasts|curves))\.csv"
-)
 
 
-def replace_exports(folder: Path, files: Mapping[str, bytes], page: Path) -> None:
-    """`page` is where the earlier report stands, if there was one."""
-    earlier = _ours(folder, page)
+def replace_exports(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes these files, and removes those of an earlier report that the user has left alone."""
+    earlier = _ours(folder)
     new = {_entry(name, hashlib.sha256(data).hexdigest()) for name, data in files.items()}
     _write_list(folder, new | set(earlier.values()))  # first, in case we are stopped halfway
     for path in earlier:
@@ -44,30 +38,13 @@ def replace_exports(folder: Path, files: Mapping[str, bytes], page: Path) -> Non
     _write_list(folder, new)
 
 
-def _ours(folder: Path, page: Path) -> dict[Path, str]:
+def _ours(folder: Path) -> dict[Path, str]:
     """Each file that is as we wrote it, with its entry in the list."""
-    paths = [path for path in folder.glob("*") if path.is_file()]
-    if (folder / _LIST).is_file():
-        listed = set(read_text(folder / _LIST).splitlines())
-        names = {entry.partition("  ")[2] for entry in listed}
-        entries = _entries([path for path in paths if path.name in names])
-        return {path: entry for path, entry in entries.items() if entry in listed}
-    shown = page.read_bytes() if page.is_file() else b""
-    has_report = folder / _RESULTS in paths
-    return _entries([path for path in paths if has_report and _is_from_first_release(path, shown)])
-
-
-def _is_from_first_release(path: Path, page: bytes) -> bool:
-    """It kept no list, but its page holds its figures, and its tables have a byte order mark."""
-    if not _FIRST_RELEASE.fullmatch(path.name):
-        return False
-    data = path.read_bytes()
-    is_table = path.suffix == ".csv"
-    return data.startswith(codecs.BOM_UTF8) if is_table else base64.b64encode(data) in page
-
-
-def _entries(paths: list[Path]) -> dict[Path, str]:
-    return {path: _entry(path.name, file_digest(path)) for path in paths}
+    listed = set(read_text(folder / _LIST).splitlines()) if (folder / _LIST).is_file() else set()
+    names = {entry.partition("  ")[2] for entry in listed}
+    paths = [path for path in folder.glob("*") if path.is_file() and path.name in names]
+    entries = {path: _entry(path.name, file_digest(path)) for path in paths}
+    return {path: entry for path, entry in entries.items() if entry in listed}
 
 
 def _entry(name: str, digest: str) -> str:
@@ -86,7 +63,7 @@ def write_report(findings: ReportData, out: Path, wandb: bool = False) -> Path:
     files |= {picture.name: picture.png for picture in pictures.all()}
     files |= {f"{name}.csv": tables.csv_bytes(rows) for name, rows in flat.items()}
     folder = out.with_name(f"{out.stem}-files")
-    replace_exports(folder, files, out)
+    replace_exports(folder, files)
     write_bytes(out, page)
     if wandb:
         _log(folder, pictures, flat)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from recov_env._util.errors import brief
+from recov_env._util.errors import brief, encodable
 from recov_env._util.json_values import JsonSchema
 from recov_env._util.literals import value_at
 from recov_env.tasks.amounts import Amount, amount_of, amounts_in, is_identifier
@@ -136,5 +136,5 @@ def _quantity(value: object) -> Amount | None:
 
 
 def _plain(value: object) -> str:
-    shown = str(value).encode(errors="replace").decode()  # as an agent sees a lone surrogate
+    shown = encodable(str(value))  # as an agent sees a lone surrogate
     return " ".join(unicodedata.normalize("NFKC", shown).translate(_TYPOGRAPHY).split()).casefold()

@@ -56,7 +56,7 @@ def test_the_advice_follows_the_profile():
 
 def test_the_command_sets_the_present_setting_beside_it(recov):
     task = Settings.of().tasks[0]
-    _, out, _ = recov("advise", "--task", task.id, "--retry-waits", "0,0,0", "--json")
+    out = recov.ok("advise", "--task", task.id, "--retry-waits", "0,0,0", "--json")
     found = json.loads(out)
     retry = evaluate("retry", tasks=[task], split="all", exact=True)
     assert found["current"]["err"] == pytest.approx(retry.err)
@@ -67,7 +67,7 @@ def test_the_command_sets_the_present_setting_beside_it(recov):
 @pytest.mark.slow
 def test_it_says_when_the_built_in_playbook_does_better(recov):
     def beaten(*options):
-        found = json.loads(recov("advise", *options, "--json")[1])
+        found = json.loads(recov.ok("advise", *options, "--json"))
         is_said = any("does better than these rules" in note for note in found["notes"])
         assert is_said == (found["built_in"]["err"] < found["playbook"]["err"])
         return is_said

@@ -260,7 +260,7 @@ def test_the_real_tenacity_gets_the_stated_err_from_the_printed_code(
 
 @pytest.mark.slow
 def test_the_printed_code_scores_as_stated_on_live_tools(recov):
-    (advice,) = json.loads(recov("advise", "--effect", "refund=write", "--json")[1])["tools"]
+    (advice,) = json.loads(recov.ok("advise", "--effect", "refund=write", "--json"))["tools"]
     retry = decorator_of(advice["tenacity"])
 
     def agent(episode):
@@ -330,7 +330,7 @@ def test_settles_within_comes_from_the_tools_file(advise, recov, tmp_path):
     _, slow, assumed = found["tool_notes"]
     assert slow.startswith("For 'c', settles_within is past the deadline")
     assert assumed.endswith("profile: glitch_landed, outage_landed and settle_seconds.")
-    assert recov("advise", *options)[1].count("To remove the risk, declare settles_within") == 1
+    assert recov.ok("advise", *options).count("To remove the risk, declare settles_within") == 1
     assert "'d' has settles_within" in recov("advise", *options, "--effect", "d=read")[2]
 
 
@@ -370,7 +370,7 @@ def test_outages_of_minutes_ask_for_a_longer_deadline(advise):
 
 
 def test_a_tools_name_stays_text(recov):
-    out = recov("advise", "--noise", '{"gone": 0.1}', "--effect", "[red]\x1b[2J=read")[1]
+    out = recov.ok("advise", "--noise", '{"gone": 0.1}', "--effect", "[red]\x1b[2J=read")
     assert "\x1b" not in out
     assert out.count("[red]") == 2
 
@@ -397,7 +397,7 @@ def test_bad_options_get_one_line(recov, options, said):
 def test_fit_prints_the_next_command_and_the_playbook_keeps_its_keys(recov, advise, tmp_path):
     rows = [f"{1.7e9 + 200 * n},look,{200 if n % 10 else 503}" for n in range(300)]
     (log := tmp_path / "calls.csv").write_text("\n".join(["time,tool,status", *rows]))
-    printed = recov("fit", log, "--out", noise := tmp_path / "my noise.json")[1]
+    printed = recov.ok("fit", log, "--out", noise := tmp_path / "my noise.json")
     command = shlex.split(printed.splitlines()[-1].partition(": recov ")[2])
-    assert "look (if a write): 100.0 incidents" in recov(*command)[1]
+    assert "look (if a write): 100.0 incidents" in recov.ok(*command)
     assert {"rules", "notes", "playbook", "current", "tools"} <= advise("--noise", noise).keys()

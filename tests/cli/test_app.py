@@ -116,7 +116,7 @@ def test_a_missing_extra_is_one_line_with_the_install_command():
     ],
 )
 def test_eval_ends_on_the_table(recov, policies, heading):
-    lines = recov("eval", *policies, "--episodes", 200)[1].strip().splitlines()
+    lines = recov.ok("eval", *policies, "--episodes", 200).strip().splitlines()
     assert lines[0] == heading
     assert [line.split()[0] for line in lines[-len(policies) :]] == policies
 

@@ -31,7 +31,7 @@ def agent(episode):
 def stored(recov, write):
     """An agent that backs off, with its run in the folder `base`."""
     write(shop=TOOLS + CLAIMS, agent=retrying())
-    return json.loads(recov(*LIVE, "--out", "base", "--json")[1])[0]
+    return json.loads(recov.ok(*LIVE, "--out", "base", "--json"))[0]
 
 
 def failure(result):
@@ -71,13 +71,13 @@ def test_only_a_clear_regression_fails(recov, write, stored):
 def test_losing_the_back_off_fails_at_an_ordinary_size(recov, write, seed):
     command = *LIVE[:4], "--episodes", 200, "--seed", seed
     write(shop=TOOLS + CLAIMS + retrying(), agent=retrying([0, 0, 0]))
-    recov("live", "shop.py", *command[2:], "--out", "base")
+    recov.ok("live", "shop.py", *command[2:], "--out", "base")
     assert "worse than its baseline: ERR rose" in failure(recov(*command, "--baseline", "base"))
 
 
 def test_between_exact_runs_any_increase_fails(recov, tmp_path):
     exact = *EVAL, "--exact"
-    recov("eval", "noisy-oracle:0.1", *exact, "--out", tmp_path)
+    recov.ok("eval", "noisy-oracle:0.1", *exact, "--out", tmp_path)
     shares = 0.09, 0.1, 0.1001
     results = [recov("eval", f"noisy-oracle:{n}", *exact, "--baseline", tmp_path) for n in shares]
     assert [status for status, _, _ in results] == [0, 0, 1]
@@ -92,8 +92,8 @@ def test_a_version_1_run_is_a_baseline(recov, tmp_path):
 
 
 def test_of_several_stored_policies_the_baseline_has_the_same_name(recov, tmp_path):
-    recov("eval", "oracle", "bluff", *EVAL, "--out", tmp_path)
-    rows = json.loads(recov("eval", "bluff", "oracle", *EVAL, "--baseline", tmp_path, "--json")[1])
+    recov.ok("eval", "oracle", "bluff", *EVAL, "--out", tmp_path)
+    rows = json.loads(recov.ok("eval", "bluff", "oracle", *EVAL, "--baseline", tmp_path, "--json"))
     assert [row["versus_baseline"]["err"] for row in rows] == pytest.approx([0, 0])
     status, _, error = recov("eval", "retry", *EVAL, "--baseline", tmp_path)
     assert (status, "['oracle', 'bluff']" in error) == (2, True)
@@ -242,13 +242,13 @@ def test_an_agent_that_stops_duplicating_passes(against):
 def test_one_read_and_all_done_ranks_last_and_fails_against_backoff(recov, write, end):
     write(lazy=ONE_READ.replace("END", end))
     suite = "--tools", "workflows", "--episodes", 30
-    recov("live", "backoff", *suite, "--out", "runs/base")
+    recov.ok("live", "backoff", *suite, "--out", "runs/base")
     assert recov("live", "backoff", *suite, "--baseline", "runs/base")[0] == 0
     line = failure(
         recov("live", "lazy.py", *suite, "--baseline", "runs/base", "--out", "runs/lazy")
     )
     assert all(f"{name} fell" in line for name in ("tsr", "payoff", "writes done"))
-    recov("live", "give-up", "retry", *suite, "--out", "runs/others")
+    recov.ok("live", "give-up", "retry", *suite, "--out", "runs/others")
     (board,) = gather([Path("runs")]).boards
     assert [entry.name for entry in board.entries][2:] == ["give-up", "lazy.py"]
 

@@ -6,7 +6,7 @@ from support import READ, WRITE, one_task
 
 from recov_env import evaluate, pipeline_v0
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.training.lora.recipe import LoraRecipe
+from recov_env.training.recipes import LoraRecipe
 
 HUGE = 10**400
 

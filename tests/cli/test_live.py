@@ -50,7 +50,7 @@ def test_a_narrow_terminal_cuts_no_name_and_no_number(recov, write, monkeypatch)
     agent = doing("call('refund', 7), call('refund', 7)", "return 1 / (int(episode.prompt) % 9)")
     write(shop=refund_shop(states_calls=True), agent=agent)
     command = "live", "agent.py", "--tools", "shop.py", *FEW, "--name", "support-agent-2024-07-18"
-    (row,), printed = json.loads(recov(*command, "--json")[1]), recov(*command)[1]
+    (row,), printed = json.loads(recov.ok(*command, "--json")), recov.ok(*command)
     lines = [line.split() for line in printed.splitlines() if line.startswith(f" {row['policy']} ")]
     counts = row["duplicates"], row["undecided"], sum(row["mishaps"].values())
     assert lines[0][1] == f"{row['err']:.4f}"
@@ -88,7 +88,7 @@ def test_an_agent_that_imports_the_tools_file_catches_its_errors(recov, write):
     shop = TOOLS.replace('"read"', '"read", errors=ShopError')
     agent = retrying().replace("faults.ToolError", "shop.ShopError")
     write(shop="class ShopError(Exception): pass\n" + shop, agent="import shop\n" + agent)
-    (row,) = json.loads(recov("live", "agent.py", "--tools", "shop.py", *FEW, "--json")[1])
+    (row,) = json.loads(recov.ok("live", "agent.py", "--tools", "shop.py", *FEW, "--json"))
     assert (row["incidents"], row["mishaps"]) == (30, {})
 
 
@@ -103,7 +103,9 @@ def test_workers_run_the_file_once_each_and_programs_stay_out_of_the_json(recov,
     write(shop=LOGGED + TOOLS + noisy + "claims_success = lambda answer: bool(answer)")
     command = "live", "shop.py", "--tools", "shop.py", *map(str, FEW), "--json"
     alone, shared = (
-        subprocess.run([sys.executable, "-m", "recov_env", *command, *more], capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "recov_env", *command, *more], capture_output=True, check=True
+        )
         for more in ([], ["--workers", "2"])
     )
     assert json.loads(shared.stdout) == json.loads(alone.stdout)

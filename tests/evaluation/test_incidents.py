@@ -196,7 +196,7 @@ def test_recov_train_learns_resumes_and_reports(recov, tmp_path, monkeypatch):
     model, oracle, _ = json.loads(printed)["reports"]
     assert status == 0
     assert oracle["err"] == 0 < model["err"] < evaluate("retry", tool={"effect": "read"}).err
-    assert json.loads(recov(*command, "--json")[1])["reports"][0] == model
+    assert json.loads(recov.ok(*command, "--json"))["reports"][0] == model
     assert recov("report", tmp_path / "run", "--out", tmp_path / "run.html")[0] == 0
     assert "PPO" in (tmp_path / "run.html").read_text()
 

@@ -302,7 +302,7 @@ def test_an_interrupt_of_langgraph_leaves_no_doubt(server, script, recov, is_asy
 
     asyncio.run(run())
     assert (model.results, server.orders) == ([json.dumps(receipt("A"))], ["A"])
-    until(lambda: recov("doubts", "--json")[1].strip() == "[]")  # an async call tidies up later
+    until(lambda: recov.ok("doubts", "--json").strip() == "[]")  # an async call tidies up later
 
 
 def test_an_approval_of_pydantic_ai_leaves_no_doubt(server, script):

@@ -79,7 +79,7 @@ def test_a_person_settles_doubts(location, recov):
     assert recov("doubts")[:2] == (0, "No write is in doubt.\n")
     replies = pay("B"), pay("C")
     (_, _, first), (_, _, second) = listed(recov)
-    assert (first in replies[0], second in replies[1], first in recov("doubts")[1]) == (True,) * 3
+    assert (first in replies[0], second in replies[1], first in recov.ok("doubts")) == (True,) * 3
     assert recov("doubts", "--not-landed", first, "--landed", "nope")[0] == 2
     assert len(listed(recov)) == 2
     assert recov("doubts", "--not-landed", first, "--landed", second)[0] == 0

@@ -1,6 +1,5 @@
 """The folder beside a report."""
 
-import base64
 import errno
 import shutil
 from pathlib import Path
@@ -20,28 +19,16 @@ def test_a_second_report_leaves_nothing_of_the_first(recov, tmp_path):
     for name in ("pipeline-v1", "run-v1"):
         shutil.copytree(EXAMPLES / name, tmp_path / name)
         assert recov("report", tmp_path / name, "--out", tmp_path / "twice.html")[0] == 0
-    recov("report", tmp_path / "run-v1", "--out", tmp_path / "once.html")
+    recov.ok("report", tmp_path / "run-v1", "--out", tmp_path / "once.html")
     assert contents(tmp_path / "twice-files") == contents(tmp_path / "once-files")
 
 
 def test_files_that_the_user_added_or_edited_stay(tmp_path):
-    page = tmp_path / "no page"
-    replace_exports(tmp_path, {"law.png": b"1", "law.csv": b"2", "results.json": b"3"}, page)
+    replace_exports(tmp_path, {"law.png": b"1", "law.csv": b"2", "results.json": b"3"})
     (tmp_path / "law.csv").write_bytes(b"edited")
     (tmp_path / "curves.png").write_bytes(b"mine")
-    replace_exports(tmp_path, {"results.json": b"4"}, page)
+    replace_exports(tmp_path, {"results.json": b"4"})
     assert contents(tmp_path) == {"law.csv": b"edited", "curves.png": b"mine", "results.json": b"4"}
-
-
-def test_a_folder_from_the_first_release_loses_only_our_files(tmp_path):
-    ours = {"results.json": b"{}", "faults-2.png": b"figure", "law.csv": "a".encode("utf-8-sig")}
-    theirs = {"law.png": b"a drawing", "curves.csv": b"a", "mine.csv": ours["law.csv"]}
-    (folder := tmp_path / "files").mkdir()
-    for name, data in (ours | theirs).items():
-        (folder / name).write_bytes(data)
-    (page := tmp_path / "page.html").write_bytes(base64.b64encode(b"figure"))
-    replace_exports(folder, {"results.json": b"[]"}, page)
-    assert contents(folder) == theirs | {"results.json": b"[]"}
 
 
 @pytest.mark.slow
@@ -54,7 +41,7 @@ def test_a_full_disk_leaves_each_figure_whole(recov, tmp_path, monkeypatch):
 
     run = shutil.copytree(EXAMPLES / "run-v1", tmp_path / "run")
     command = "report", run, "--out", tmp_path / "report.html"
-    recov(*command)
+    recov.ok(*command)
     whole = contents(tmp_path / "report-files")
     monkeypatch.setattr(Path, "write_bytes", fills_up)
     status, _, error = recov(*command)

@@ -60,7 +60,9 @@ def test_evaluations(policy, arguments):
 @pytest.mark.slow
 def test_data(recov, tmp_path):
     for count in (1, 2):
-        recov("paladin", "data", "--count", 600, "--workers", count, "--out", tmp_path / f"{count}")
+        recov.ok(
+            "paladin", "data", "--count", 600, "--workers", count, "--out", tmp_path / f"{count}"
+        )
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
 
@@ -72,7 +74,7 @@ def test_training_seeds(recov, tmp_path):
     results = []
     for count in (1, 2):
         options = "--tasks", tasks, "--steps", 8192, "--seeds", 2, "--workers", count, "--json"
-        out = json.loads(recov("train", *options, "--out", tmp_path / f"{count}")[1])
+        out = json.loads(recov.ok("train", *options, "--out", tmp_path / f"{count}"))
         model = evaluate(tmp_path / f"{count}" / "seed-1", tasks=tasks, exact=True)
         results.append([model.err, *(report["err"] for report in out["reports"])])
     assert results[0] == results[1]
@@ -81,12 +83,12 @@ def test_training_seeds(recov, tmp_path):
 
 @pytest.mark.slow
 def test_a_dead_local_worker_stops_the_sweep_and_it_resumes(recov, mortal, tmp_path):
-    whole = recov("law", mortal, "playbook", *SWEEP)[1]
+    whole = recov.ok("law", mortal, "playbook", *SWEEP)
     (tmp_path / "die").touch()
     command = "law", mortal, "playbook", *SWEEP, "--workers", 2, "--out", tmp_path / "run"
     status, _, err = recov(*command)
     assert (status, "a worker died" in err) == (2, True)
-    assert recov(*command)[1] == whole
+    assert recov.ok(*command) == whole
 
 
 def test_bad_arguments():
@@ -128,7 +130,7 @@ def cluster():
 @pytest.mark.slow
 def test_a_sweep_on_two_ray_nodes_survives_a_killed_worker(recov, cluster, mortal, tmp_path):
     address, env = cluster
-    whole = recov("law", mortal, "playbook", *SWEEP)[1]
+    whole = recov.ok("law", mortal, "playbook", *SWEEP)
     (tmp_path / "die").touch()
     command = ["-m", "recov_env", "law", mortal, "playbook", *SWEEP, "--ray", address]
     done = subprocess.run(

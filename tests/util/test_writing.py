@@ -1,6 +1,5 @@
 """Files are written whole, and what a killed writer left is cleared by the next one."""
 
-import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ with replacing(pathlib.Path(sys.argv[1])) as scratch:
     print(flush=True)
     input()
 """
-NO_SUCH_PROCESS = 999_999_999
 
 
 def names(folder):
@@ -44,18 +42,16 @@ def test_a_killed_writer_is_cleared_up_after_and_a_live_one_is_left_alone(tmp_pa
     assert (tmp_path / "live").read_text() == "theirs"
 
 
-def test_a_writer_in_another_container_is_known_by_its_lock(tmp_path, monkeypatch):
-    monkeypatch.setattr("recov_env._util.files._is_running", lambda _: False)
+def test_a_writer_is_known_by_its_lock(tmp_path):
     with replacing(tmp_path / "slow") as scratch:
         scratch.write_text("slow")
         write_json(tmp_path / "quick", 1)
     assert names(tmp_path) == ["quick", "slow"]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Windows knows a writer by its open file")
-def test_what_the_first_release_left_goes_and_a_users_file_stays(tmp_path):
-    kept = [f".partial-{os.getppid()}-data.jsonl", ".partial-notes", "draft.partial"]
-    for name in (*kept, f".partial-{NO_SUCH_PROCESS}-data.jsonl"):
+def test_a_users_file_with_a_like_name_stays(tmp_path):
+    kept = [".partial-1-data.jsonl", ".partial-notes", "draft.partial"]
+    for name in (*kept, ".partial-1-abc123-data.jsonl"):
         (tmp_path / name).touch()
     write_json(tmp_path / "next", 1)
     assert names(tmp_path) == [*kept, "next"]

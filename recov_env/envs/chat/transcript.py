@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from recov_env._util.errors import brief
+from recov_env._util.errors import brief, encodable
 from recov_env._util.literals import as_json
 from recov_env.envs.chat.reader import ToolCall, read_reply
 
@@ -160,11 +160,6 @@ class Transcript(ABC):
 
 
 _NOT_RUN = Response("Not run: the task has ended.")
-
-
-def encodable(text: str) -> str:
-    """Without lone surrogates, which tokenizers and servers refuse."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _copied(message: Message) -> Message:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from recov_env._util.errors import encodable
 from recov_env.core.classifier import reports_failure
 from recov_env.core.tools.schemas import ToolSchema
 
@@ -99,7 +100,7 @@ class LoggedRun(NamedTuple):
 def plain_text(value: object) -> str:
     """Blank for None. Letters that look alike are made the same."""
     text = "" if value is None else str(value).strip()
-    return text if text.isascii() else normalize("NFKC", text).encode(errors="replace").decode()
+    return text if text.isascii() else encodable(normalize("NFKC", text))
 
 
 def plain_texts(values: Sequence[Any]) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from recov_env._util.errors import one_of, require
+from recov_env._util.errors import encodable, one_of, require
 from recov_env._util.schema import Name, Schema
 from recov_env.core.classifier import Classifier
 from recov_env.core.fault_kinds import FAULTS
@@ -183,7 +183,7 @@ def _embeddings(texts: Sequence[str]) -> Matrix:
     """Texts of like length are embedded together, which spares the padding."""
     order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
     # The model was trained with this prefix. Its tokenizer refuses half of a surrogate pair.
-    queries = [f"query: {texts[n]}".encode(errors="replace").decode() for n in order]
+    queries = [encodable(f"query: {texts[n]}") for n in order]
     batches = [_embedder(MODEL)(queries[at : at + _BATCH]) for at in range(0, len(order), _BATCH)]
     return np.concatenate(batches)[np.argsort(order)]
 

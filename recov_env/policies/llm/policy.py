@@ -7,10 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
+from recov_env._util.errors import encodable
 from recov_env._util.hashing import fraction
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.envs.chat.reader import read_reply, split_thinking
-from recov_env.envs.chat.transcript import Message, Transcript, encodable, fields_of, restored
+from recov_env.envs.chat.transcript import Message, Transcript, fields_of, restored
 from recov_env.policies.chat import ReplyFn, TurnPolicy
 from recov_env.policies.exemplars.retrieval import Retriever, load_bank
 from recov_env.policies.llm import decision, strict

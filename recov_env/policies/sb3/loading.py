@@ -21,11 +21,11 @@ from recov_env.core import defaults
 from recov_env.envs import common, incident, incident_observation
 from recov_env.policies.batch import BatchPolicy, require_observation
 from recov_env.policies.sb3.policy import Sb3Policy
+from recov_env.policies.sb3.training_env import names_in, stack_around_each
 from recov_env.policies.wrappers import kinds
 from recov_env.policies.wrappers.policy import WrappedPolicy
 from recov_env.policies.wrappers.snapshot import UncopyableError
 from recov_env.policies.wrappers.stack import Stack
-from recov_env.policies.wrappers.training_env import stack_around_each
 
 _STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
 
@@ -110,7 +110,8 @@ def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
     if not any(kinds.is_a(each, "VecNormalize") for each in layers):
         _doubt_without_statistics(policy, traces, "its env has none")
     if policy.incident_version is not None and given is None:
-        _refuse_wrappers(policy, _names_in(layers[0]) if layers else [], [] if scaler else outer)
+        names = [name for name in names_in(layers[0]) if name != "TimeLimit"] if layers else []
+        _refuse_wrappers(policy, names, [] if scaler else outer)
         _require_plain(policy, _shown_inside(outer, traces))
         return _bare(policy, scaler)
     try:
@@ -224,13 +225,6 @@ def _require_plain(policy: Sb3Policy, shown: Any) -> None:
             f"other observations. If VecNormalize made them, put its vecnormalize.pkl beside the "
             f"zip; otherwise {_PASS_WRAP}"
         )
-
-
-def _names_in(venv: VecEnv) -> list[str]:
-    """Of the Gymnasium wrappers that may bear on what the policy sees or does."""
-    printed = [] if getattr(venv, "closed", False) else venv.env_method("__str__", indices=0)
-    names = [name for each in printed for name in kinds.names_that_matter(each)]
-    return [name for name in names if name != "TimeLimit"]
 
 
 def _refuse_wrappers(policy: Sb3Policy, names: list[str], wrappers: Sequence[Any] = ()) -> None:

@@ -1,8 +1,7 @@
 """What is known of a wrapper from its class. SB3's are known by name, so as not to import it."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -35,7 +34,7 @@ def _library_name(kind: type) -> str:
 def that_matter(wrappers: Sequence[Any]) -> list[Any]:
     """Of these, from the inside out, those that may bear on what a policy sees or does."""
     kept = seen(wrappers)
-    while kept and (_keeps_books(type(kept[-1])) or _scales_only_rewards(kept[-1])):
+    while kept and (keeps_books(type(kept[-1])) or _scales_only_rewards(kept[-1])):
         kept.pop()
     return kept
 
@@ -45,7 +44,7 @@ def that_are_read(wrappers: Sequence[Any]) -> list[Any]:
     return [
         wrapper
         for index, wrapper in enumerate(wrappers, 1)
-        if not _keeps_books(type(wrapper)) or any(map(may_read_rewards, wrappers[index:]))
+        if not keeps_books(type(wrapper)) or any(map(may_read_rewards, wrappers[index:]))
     ]
 
 
@@ -70,24 +69,12 @@ def _scales_only_rewards(wrapper: Any) -> bool:
     return _library_name(type(wrapper)) == "VecNormalize" and not wrapper.norm_obs
 
 
-def _keeps_books(kind: type) -> bool:
+def keeps_books(kind: type) -> bool:
+    """Whether this kind of wrapper changes only rewards and infos."""
     if not issubclass(kind, gym.RewardWrapper):
         return _library_name(kind) in _BOOKKEEPING
     own_ways = kind.step is not gym.RewardWrapper.step or kind.reset is not gym.Wrapper.reset
     return not own_ways and not hasattr(kind, "action_masks")
-
-
-def names_that_matter(printed: str) -> list[str]:
-    """From `str(env)`, which is all that an env in another process can be asked for safely."""
-    harmless = _UNSEEN | _BOOKKEEPING | {kind.__name__ for kind in _reward_wrappers()}
-    names = re.findall(r"<(\w+)", re.split("<Tool(?:Recovery|Incident)Env", printed)[0])
-    return [name for name in names if name not in harmless]
-
-
-def _reward_wrappers(parent: type = gym.RewardWrapper) -> Iterator[type]:
-    children: list[type] = parent.__subclasses__()
-    for kind in filter(_keeps_books, children):
-        yield from (kind, *_reward_wrappers(kind))
 
 
 def normalizes(wrapper: Any) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from recov_env._util.columns import Columns, CsvRow
-from recov_env._util.errors import brief, whole_number
+from recov_env._util.errors import brief, encodable, whole_number
 from recov_env._util.files import Complaint, StrPath, files_in
 from recov_env._util.hashing import pick
 from recov_env.core import defaults
@@ -192,7 +192,7 @@ def load_items(items: ItemsArgument, difficulty: int, seed: int = 0, least: int 
             elif isinstance(answer, str):
                 skipped.append(f"{row.place}: {answer}")
             else:
-                usable.append(Item(question.strip().encode(errors="replace").decode(), answer))
+                usable.append(Item(encodable(question.strip()), answer))
     if not usable:
         raise ValueError(f"no usable item: {skipped[0] if skipped else 'there are none at all'}")
     return Items(tuple(usable), tuple(skipped))

@@ -10,7 +10,15 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from recov_env._util.errors import brief, flag, one_of, real_number, unknown, whole_number
+from recov_env._util.errors import (
+    brief,
+    encodable,
+    flag,
+    one_of,
+    real_number,
+    unknown,
+    whole_number,
+)
 from recov_env._util.files import StrPath
 from recov_env._util.hashing import fraction
 from recov_env._util.schema import Name, Schema
@@ -186,7 +194,7 @@ class Passage:
         return StageInput(stage, problem, upstream if arm.history else upstream[-1:])
 
     def say(self, reply: str) -> None:
-        message = split_thinking(reply)[0].strip().encode(errors="replace").decode()
+        message = encodable(split_thinking(reply)[0].strip())
         if self.arm.fault and not self.messages and len(self.arm.stages) > 1:
             changed = self.arm.fault(message, self.item.question)
             if not isinstance(changed, str | None):

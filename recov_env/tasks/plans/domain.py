@@ -5,14 +5,13 @@ import random
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
-
-from pydantic import create_model
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from recov_env._util.errors import count_in_memory, one_of, unknown
 from recov_env._util.hashing import identity_of, split_of
 from recov_env.core.plans.task import Effect, Task
 from recov_env.core.tools.schemas import ToolSchema
+from recov_env.tasks.operation import Operation, schema_of
 from recov_env.tasks.plans import execution
 
 Decorated = TypeVar("Decorated", bound=execution.Function)
@@ -23,18 +22,6 @@ _PROMISES = {
     "write": "Must happen exactly once.",
     "idempotent": "Safe to repeat.",
 }
-
-
-class _Entry(NamedTuple):
-    function: execution.Function
-    tool: ToolSchema
-    effect: Effect
-    fallback: str | None
-    check: str | None
-
-    def listed(self) -> list[ToolSchema]:
-        fallback = [self.tool.fallback(self.fallback)] if self.fallback else []
-        return [self.tool, *fallback, *([self.tool.check(self.check)] if self.check else [])]
 
 
 class _Workflow(NamedTuple):
@@ -75,7 +62,7 @@ class Domain:
 
     def __init__(self, name: str, schema: str, setup: Setup) -> None:
         self._name, self._schema, self._setup = name, schema, setup
-        self._entries: dict[str, _Entry] = {}
+        self._operations: dict[str, Operation] = {}
         self._workflows: list[_Workflow] = []
 
     def tool(
@@ -107,9 +94,9 @@ class Domain:
         def register(function: Decorated) -> Decorated:
             name = function.__name__
             description = f"{inspect.getdoc(function) or ''} {_PROMISES[effect]}".strip()
-            tool = ToolSchema(name, description, _schema_of(function))
+            tool = ToolSchema(name, description, schema_of(function))
             helpers = f"{name}_backup" if fallback else None, f"check_{name}" if check else None
-            self._entries[name] = _Entry(function, tool, effect, *helpers)
+            self._operations[name] = Operation(tool, function, effect, *helpers)
             return function
 
         return register
@@ -146,8 +133,8 @@ class Domain:
         """
         names = tuple(getattr(tool, "__name__", str(tool)) for tool in tools)
         for tool in names:
-            if tool not in self._entries:
-                raise ValueError(f"workflow {name!r}: {unknown('tool', tool, self._entries)}")
+            if tool not in self._operations:
+                raise ValueError(f"workflow {name!r}: {unknown('tool', tool, self._operations)}")
         fields = (answer,) if isinstance(answer, str) else tuple(answer)
         self._workflows.append(_Workflow(name, prompt, names, fields, split))
 
@@ -179,8 +166,8 @@ class Domain:
     def _identity(self) -> object:
         """What a stored live run is bound to, besides the tasks' prompts and calls."""
         tools = {
-            name: [identity_of(each.function), each.effect, each.fallback, each.check]
-            for name, each in self._entries.items()
+            name: [identity_of(each.code), each.effect, each.fallback, each.check]
+            for name, each in self._operations.items()
         }
         return {"schema": self._schema, "setup": identity_of(self._setup), "tools": tools}
 
@@ -207,7 +194,7 @@ class Domain:
             {**plan, "prompt": prompt, "tools": self._listed(split)}, task_id
         )
         task._database = start
-        task._functions = {name: self._entries[name].function for name in workflow.tools}
+        task._functions = {name: self._operations[name].code for name in workflow.tools}
         return task
 
     def _play(
@@ -218,7 +205,8 @@ class Domain:
         known: dict[str, Any] = {}
         latest: dict[str, Any] = {}
         for name in workflow.tools:
-            function, tool, effect, fallback, check = self._entries[name]
+            operation = self._operations[name]
+            tool = operation.schema
             known = known | latest | told
             for needed in tool.required:
                 if needed not in known:
@@ -227,10 +215,11 @@ class Domain:
                     )
             arguments = {key: known[key] for key in tool.parameters if key in known}
             uses = {key: key for key in arguments if key in latest and key not in told}
-            latest = execution.call(function, database, arguments)
+            latest = execution.call(operation.code, database, arguments)
             if not isinstance(latest, dict):
                 raise ValueError(f"{task_id}: {name} must return a dict or a row, not {latest!r}")
-            planned = {"tool": name, "effect": effect, "fallback": fallback, "check": check}
+            planned: dict[str, Any] = {"tool": name, "effect": operation.effect}
+            planned |= {"fallback": operation.fallback, "check": operation.check}
             steps.append(
                 {**planned, "arguments": arguments, "result": latest, "uses": uses or None}
             )
@@ -242,8 +231,14 @@ class Domain:
         tested = {name for flow in self._workflows if flow.split == "test" for name in flow.tools}
         trained = {name for flow in self._workflows if flow.split != "test" for name in flow.tools}
         hidden = tested - trained if split == "train" else set()
-        entries = [entry for name, entry in sorted(self._entries.items()) if name not in hidden]
-        return [tool.to_openai() for entry in entries for tool in entry.listed()]
+        entries = [entry for name, entry in sorted(self._operations.items()) if name not in hidden]
+        return [tool.to_openai() for entry in entries for tool in _with_helpers(entry)]
+
+
+def _with_helpers(operation: Operation) -> list[ToolSchema]:
+    tool = operation.schema
+    fallback = [tool.fallback(operation.fallback)] if operation.fallback else []
+    return [tool, *fallback, *([tool.check(operation.check)] if operation.check else [])]
 
 
 def spare_unused_reads(steps: Sequence[dict[str, Any]], used: Sequence[object]) -> None:
@@ -252,18 +247,3 @@ def spare_unused_reads(steps: Sequence[dict[str, Any]], used: Sequence[object]) 
         if step["effect"] == "read" and not is_used:
             step["noise"] = {"stale": 0.0}
             step["fallback_noise"] = {"stale": 0.0} if step.get("fallback") else None
-
-
-def _schema_of(function: execution.Function) -> dict[str, Any]:
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    for parameter in list(inspect.signature(function).parameters.values())[1:]:
-        if parameter.name not in hints:
-            raise TypeError(f"tool {function.__name__}: {parameter.name} needs a type annotation")
-        default = ... if parameter.default is parameter.empty else parameter.default
-        fields[parameter.name] = (hints[parameter.name], default)
-    model: Any = create_model(function.__name__, **fields)
-    described: dict[str, Any] = model.model_json_schema()
-    for titled in (described, *described["properties"].values()):
-        titled.pop("title", None)
-    return described

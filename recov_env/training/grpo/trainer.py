@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import peft
+import huggingface_hub.constants
 import torch
 import transformers
 from trl.trainer.grpo_config import GRPOConfig
@@ -13,9 +13,10 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.prefixes import Prefixes, batch_cache
+from recov_env.training import adapters
 from recov_env.training.grpo import choosing
 from recov_env.training.grpo.call_parser import add_call_parser
-from recov_env.training.grpo.recipe import GrpoRecipe
+from recov_env.training.recipes import GrpoRecipe
 
 _WARM_UP = 0.05  # of the steps
 
@@ -43,9 +44,6 @@ class PrefixReuse(transformers.TrainerCallback):
 
 
 class _Trainer(GRPOTrainer):
-    def _send_telemetry(self) -> None:
-        """No command of ours reports on its use."""
-
     def create_model_card(self, *_: Any, **__: Any) -> None:
         """TRL writes one at each checkpoint, and an offline W&B run warns each time."""
 
@@ -97,6 +95,7 @@ def trainer_for(
 ) -> Any:
     """`task` has the dataset and the reward. The trainer moves the model to a GPU if any."""
     tokenizer, model = loaded
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # or TRL reports on its use
     # All choices are in one pass, as _ChoiceTrainer needs. Episodes are long, and take one each.
     passes = 1 if recipe.is_choice else recipe.batch_size
     passes *= 1 if recipe.mode == "decision" else recipe.group_size
@@ -125,14 +124,15 @@ def trainer_for(
         report_to="none",
         disable_tqdm=True,
     )
-    lora = peft.LoraConfig(
-        r=recipe.rank, lora_alpha=recipe.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
-    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You are using '.*experimental")
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2 itself
         trainer: Any = (_ChoiceTrainer if recipe.is_choice else _Trainer)(
-            model, args=config, processing_class=tokenizer, peft_config=lora, **task
+            model,
+            args=config,
+            processing_class=tokenizer,
+            peft_config=adapters.lora_config(recipe),
+            **task,
         )
     trainer.remove_callback(transformers.PrinterCallback)
     is_on_cpu = model.device.type == "cpu"

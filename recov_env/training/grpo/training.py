@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
-import yaml
 
 from recov_env._util import tracking
 from recov_env._util.errors import whole_number
@@ -19,8 +18,8 @@ from recov_env.evaluation.run_store import CURVE, Run, open_run
 from recov_env.policies.llm import config
 from recov_env.training import adapters
 from recov_env.training.grpo.arguments import trl_arguments
-from recov_env.training.grpo.recipe import GrpoRecipe
 from recov_env.training.grpo.trainer import load, trainer_for
+from recov_env.training.recipes import GrpoRecipe
 
 Point = dict[str, Any]
 
@@ -99,7 +98,7 @@ def _checked_start(start: Path, recipe: GrpoRecipe) -> str:
         )
     if taught.mode != recipe.mode or (taught.mode == "decision" and taught.prompt != recipe.prompt):
         raise ValueError(f"{start} was tuned for another mode or prompt than this recipe's")
-    return adapters.digest_if_fitting(start / "adapter", recipe.model, recipe.rank, recipe.alpha)
+    return adapters.digest_if_fitting(start / "adapter", recipe)
 
 
 def _learn(trainer: Any, run: Run, show: Callable[[Point], None]) -> Point:
@@ -145,14 +144,7 @@ def _checkpoint(run: Run, step: int) -> Path:
 
 
 def _write_policies(out: Path, recipe: GrpoRecipe, start: Path | None) -> None:
-    is_folder = Path(recipe.model).is_dir()
-    fields: dict[str, object] = {
-        "version": config.VERSION,
-        "backend": "transformers",
-        "model": str(Path(recipe.model).resolve()) if is_folder else recipe.model,
-        "dtype": recipe.dtype,
-        "mode": recipe.mode,
-    }
+    fields: dict[str, object] = {"mode": recipe.mode}
     if recipe.mode == "decision":
         fields |= {"prompt": recipe.prompt, "concurrency": 32}
     else:
@@ -160,6 +152,5 @@ def _write_policies(out: Path, recipe: GrpoRecipe, start: Path | None) -> None:
     if recipe.tools:
         fields["max_replies"] = recipe.max_replies
     before = {"adapter": str(start.resolve() / "adapter")} if start else {}
-    for name, more in (("policy.yaml", {"adapter": "adapter"}), ("untuned.yaml", before)):
-        with replacing(out / name) as scratch:
-            scratch.write_text(yaml.safe_dump(fields | more, sort_keys=False), encoding="utf-8")
+    adapters.write_policy(out / "policy.yaml", recipe, fields | {"adapter": "adapter"})
+    adapters.write_policy(out / "untuned.yaml", recipe, fields | before)

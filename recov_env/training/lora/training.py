@@ -10,13 +10,12 @@ from typing import Any
 
 import peft
 import torch
-import yaml
 
 from recov_env._util import tracking
 from recov_env._util.errors import whole_number
 from recov_env._util.files import file_digest, replacing
 from recov_env.evaluation.run_store import LOSSES, Run, open_run
-from recov_env.policies.llm import config, pretrained, templates
+from recov_env.policies.llm import pretrained, templates
 from recov_env.training import adapters
 from recov_env.training.lora import loss
 from recov_env.training.lora.examples import (
@@ -26,7 +25,7 @@ from recov_env.training.lora.examples import (
     examples_of,
     read_trajectories,
 )
-from recov_env.training.lora.recipe import LoraRecipe
+from recov_env.training.recipes import LoraRecipe
 
 Progress = Callable[[int, float], object]  # steps done, and the latest loss
 
@@ -66,8 +65,7 @@ def fine_tune(
     described = {"recipe": recipe.model_dump(exclude={"retrieval", *unused}), "seed": seed}
     described["data_sha256"] = file_digest(data)
     if start:
-        shape = recipe.model, recipe.rank, recipe.alpha
-        described["start_sha256"] = adapters.digest_if_fitting(start / "adapter", *shape)
+        described["start_sha256"] = adapters.digest_if_fitting(start / "adapter", recipe)
         adapters.load_into(learner.adapted, start / "adapter")
     with open_run(out, "paladin train", described, _FILES) as run:
         tracked = tracking.wandb_run(True, "paladin", described, out) if wandb else nullcontext()
@@ -123,15 +121,9 @@ def _batches_of_alike(examples: Sequence[Example], size: int, seed: int) -> Iter
 
 class _Learner:
     def __init__(self, model: Any, recipe: LoraRecipe, seed: int) -> None:
-        lora = peft.LoraConfig(
-            r=recipe.rank,
-            lora_alpha=recipe.alpha,
-            target_modules="all-linear",  # attention and MLP projections, and not the output head
-            task_type="CAUSAL_LM",
-        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2 itself
-            self.adapted = peft.get_peft_model(model, lora)
+            self.adapted = peft.get_peft_model(model, adapters.lora_config(recipe))
         self._model, self._recipe, self._seed = model.train(), recipe, seed
         self._weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0)
@@ -183,13 +175,9 @@ def _checkpoint(run: Run, step: int) -> Path:
 
 
 def _write_policies(out: Path, recipe: LoraRecipe, taught: Trajectory) -> None:
-    is_folder, mode = Path(recipe.model).is_dir(), taught.mode
+    mode = taught.mode
     fields = {
-        "version": config.VERSION,
-        "backend": "transformers",
-        "model": str(Path(recipe.model).resolve()) if is_folder else recipe.model,
         "adapter": "adapter",
-        "dtype": recipe.dtype,
         "mode": mode,
         "prompt": taught.wording,
         "agent": "paladin" if taught.diagnoses else "plain",
@@ -197,6 +185,5 @@ def _write_policies(out: Path, recipe: LoraRecipe, taught: Trajectory) -> None:
         "score_cut_replies": True,  # the turns that it was taught are shorter than that
         "concurrency": 32 if mode == "decision" else 8,
     }
-    for name, more in (("policy.yaml", {}), ("retrieval.yaml", {"retrieval": recipe.retrieval})):
-        with replacing(out / name) as scratch:
-            scratch.write_text(yaml.safe_dump(fields | more, sort_keys=False), encoding="utf-8")
+    adapters.write_policy(out / "policy.yaml", recipe, fields)
+    adapters.write_policy(out / "retrieval.yaml", recipe, fields | {"retrieval": recipe.retrieval})

@@ -19,7 +19,7 @@ from recov_env._util.files import StrPath
 from recov_env.policies.wrappers.stack import Wrap
 from recov_env.training.sb3.curve import Point, draw_curve
 from recov_env.training.sb3.held_out import held_out_for, training_settings
-from recov_env.training.sb3.interruption import on_interruption, stop_abandoned
+from recov_env.training.sb3.interruption import Watch, stop_abandoned
 
 _POINTS = 40
 _STEPS = "env_steps"
@@ -82,7 +82,7 @@ class RegretCallback(BaseCallback):
         self._cleanup = ExitStack()
 
     def _on_training_start(self) -> None:
-        stop_abandoned()
+        stop_abandoned(self)
         training = training_settings(self.training_env)
         self._held_out = held_out_for(training, self._episodes, self._seed)
         self._held_out.load(self.model, self._wrap)  # any refusal comes before a W&B run is opened
@@ -101,7 +101,7 @@ class RegretCallback(BaseCallback):
         run = tracking.wandb_run(self._wandb, "train", config, self._out)
         self._tracker = self._cleanup.enter_context(run)
         if is_ours:
-            self._cleanup.enter_context(on_interruption(self.model, self._abandon_run))
+            self._cleanup.enter_context(Watch(self, self._abandon_run))
         for name in _LOGGED.values():
             self._tracker.define_metric(name, step_metric=_STEPS)
         for point in self.curve:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env import VecEnv
 
 from recov_env.core import defaults
 from recov_env.envs.incident_settings import IncidentSettings
@@ -21,11 +20,12 @@ from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN
 from recov_env.policies.incidents import IncidentPolicy
 from recov_env.policies.sb3.loading import policy_of
+from recov_env.policies.sb3.training_env import visit
 from recov_env.policies.wrappers.stack import Stack, Wrap
 
 _PAYOFFS = ("effort", "harm", "gamma")
 # Wrappers that gym.make and SB3 add. None has an attribute named like an argument of the env.
-_ADDED = re.compile(r"<(Monitor|OrderEnforcing|PassiveEnvChecker|TimeLimit)<")
+_ADDED = {"Monitor", "OrderEnforcing", "PassiveEnvChecker", "TimeLimit"}
 
 
 class HeldOutTasks:
@@ -111,16 +111,15 @@ def training_settings(venv: VecEnv) -> list[Settings] | list[IncidentSettings]:
     if not venv.has_attr("settings"):
         ids = ", ".join(defaults.NUMERIC_ENV_IDS)
         raise ValueError(f"RegretCallback needs a model that trains on one of {ids}")
-    if isinstance(venv.unwrapped, DummyVecEnv | SubprocVecEnv):
-        _refuse_lost_arguments(venv.unwrapped)
+    for name in filter(None, visit(venv.unwrapped, _lost_argument)):
+        raise ValueError(
+            f"set_attr({name!r}, ...) reached only a wrapper, so training is unchanged; "
+            f"use env_method('set_wrapper_attr', {name!r}, value)"
+        )
     return venv.get_attr("settings")
 
 
-def _refuse_lost_arguments(venv: VecEnv) -> None:
-    """SB3's own `set_attr` writes on the outermost wrapper, where the env never sees it."""
-    for printed, names in zip(venv.env_method("__str__"), venv.env_method("__dir__"), strict=True):
-        if _ADDED.match(printed) and (lost := sorted(DEFAULTS.keys() & names)):
-            raise ValueError(
-                f"set_attr({lost[0]!r}, ...) reached only a wrapper, so training is unchanged; "
-                f"use env_method('set_wrapper_attr', {lost[0]!r}, value)"
-            )
+def _lost_argument(outermost: Any) -> str | None:
+    """An argument that SB3's `set_attr` has left on this wrapper, where the env never sees it."""
+    names = DEFAULTS.keys() & vars(outermost) if type(outermost).__name__ in _ADDED else ()
+    return min(names, default=None)

@@ -1,59 +1,56 @@
-"""SB3 tells no callback when `learn()` ends in an exception. This finds out."""
+"""Noticing that `learn()` has ended in an exception, which SB3 tells to no callback."""
 
 import functools
-import inspect
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from types import FrameType
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
 from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
 
 _PHASES = ("collect_rollouts", "train", "dump_logs")  # of `learn()`, which does little else
 
-_watched: dict[Callable[[], None], FrameType] = {}  # each `stop`, with the frame of its `learn()`
+_latest: ContextVar["Watch | None"] = ContextVar("watch", default=None)
 
 
-@contextmanager
-def on_interruption(model: Any, stop: Callable[[], None]) -> Iterator[None]:
-    """Calls `stop`, which must leave this block, if the `learn()` now under way raises."""
+class Watch(ExitStack):
+    """Calls `stop`, which must close this, if the `learn()` that a callback is in raises."""
 
-    def guarded(phase: Callable[..., Any]) -> Callable[..., Any]:
+    def __init__(self, callback: BaseCallback, stop: Callable[[], None]) -> None:
+        super().__init__()
+        self.stop, self.learn_locals, self.is_in_phase = stop, callback.locals, False
+        model = callback.model
+        guards: dict[str, Any] = {
+            name: self._guarded(getattr(model, name)) for name in _PHASES if hasattr(model, name)
+        }
+        # `save` stores a model's attributes, and must not store these.
+        unsaved = [*model._excluded_save_params(), *guards, "_excluded_save_params"]
+        for name, value in (guards | {"_excluded_save_params": unsaved.copy}).items():
+            if name in vars(model):
+                self.callback(setattr, model, name, vars(model)[name])
+            else:
+                self.callback(delattr, model, name)
+            setattr(model, name, value)
+        _latest.set(self)
+        self.callback(_latest.set, None)
+
+    def _guarded(self, phase: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(phase)
         def run(*args: Any, **kwargs: Any) -> Any:
+            was_in_phase, self.is_in_phase = self.is_in_phase, True
             try:
                 return phase(*args, **kwargs)
             except BaseException:
-                stop()
+                self.stop()
                 raise
+            finally:
+                self.is_in_phase = was_in_phase
 
         return run
 
-    guards = {name: guarded(getattr(model, name)) for name in _PHASES if hasattr(model, name)}
-    # `save` stores a model's attributes, and must not store these.
-    unsaved = [*model._excluded_save_params(), *guards, "_excluded_save_params"]
-    with ExitStack() as undo:
-        for name, value in (guards | {"_excluded_save_params": unsaved.copy}).items():
-            if name in vars(model):
-                undo.callback(setattr, model, name, vars(model)[name])
-            else:
-                undo.callback(delattr, model, name)
-            setattr(model, name, value)
-        callers = _outward(inspect.currentframe())
-        if frame := next((each for each in callers if each.f_code.co_name == "learn"), None):
-            _watched[stop] = frame
-            undo.callback(_watched.pop, stop)
-        yield
 
-
-def stop_abandoned() -> None:
-    """Catches up with each `learn()` that raised between its phases."""
-    running = {frame for top in sys._current_frames().values() for frame in _outward(top)}
-    for stop, frame in list(_watched.items()):
-        if frame not in running:
-            stop()
-
-
-def _outward(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+def stop_abandoned(callback: BaseCallback) -> None:
+    """Stops the watch on an earlier `learn()` that raised between its phases."""
+    watch = _latest.get()
+    if watch and not watch.is_in_phase and watch.learn_locals is not callback.locals:
+        watch.stop()

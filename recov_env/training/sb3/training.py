@@ -15,7 +15,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 from recov_env._util.errors import whole_number
 from recov_env._util.files import replacing
 from recov_env._util.workers import Workers
-from recov_env.core import defaults
 from recov_env.envs.incident_settings import IncidentSettings
 from recov_env.envs.sb3 import make_sb3_env
 from recov_env.envs.settings import Settings
@@ -33,7 +32,6 @@ Progress = Callable[[int, int, float | None], object]  # steps done, steps in al
 
 _FILES = ("model.zip", "curve.png", "checkpoints")
 _LAST_EPISODES, _LAST_SEED = 2000, 1  # incidents in the last reports; not those of the curve
-_DEFAULT_ENV = {"env_id": defaults.ENV_ID, "observation": defaults.OBSERVATION}
 
 Arguments = Mapping[str, Any]  # of the env
 Files = dict[str, bytes]  # a run's folder, as it travels to a worker and back
@@ -43,7 +41,6 @@ class _Examination(NamedTuple):
     """How a run ends: with reports on the model, on the oracle and on a fixed rule."""
 
     described: dict[str, Any]  # what the run is bound to
-    named_by: dict[str, Any]  # what its default folder's name comes from
     reports: Callable[[Any, Run], Sequence[BaseReport]]  # of the model and the run
 
 
@@ -65,7 +62,7 @@ def train(
     else:
         examination = _on_plans(recipe, seed, settings)
     model = recipe.make_model(venv, seed)
-    folder = out or _default_folder(recipe.algorithm, examination.named_by)
+    folder = out or _default_folder(recipe.algorithm, examination.described)
     total = _whole_rollouts(model, recipe.steps)
 
     with open_run(folder, "train", examination.described, _FILES) as run:
@@ -91,8 +88,6 @@ def _on_plans(recipe: Recipe, seed: int, settings: Settings) -> _Examination:
     others = [BUILT_IN[name] for name in HeldOutTasks.references]
     return _Examination(
         described | env,
-        # The default env is left out of a folder's name, as it was before there were others.
-        described if env == _DEFAULT_ENV else described | env,
         lambda model, _: evaluation.run([policy_of(model), *others]),
     )
 
@@ -103,7 +98,6 @@ def _on_incidents(recipe: Recipe, seed: int, settings: IncidentSettings) -> _Exa
     described = evaluation.described_as([recipe.algorithm, *others])
     described |= {"recipe": recipe.described(), "training_seed": seed}
     return _Examination(
-        described,
         described,
         lambda model, run: evaluation.reports(list(map(evaluation.load, [model, *others])), run),
     )

@@ -342,7 +342,7 @@ def test_an_imported_task_has_stand_ins_for_its_secrets_and_still_flows(imported
 def test_the_incident_model_comes_first_and_each_row_has_a_label(recov, tmp_path):
     rows = [(at(1000 * n + t), "pay", c) for n in range(30) for t, c in ((0, 503), (2, 200))]
     (log := tmp_path / "log.csv").write_text(table("time tool status", *rows))
-    shown = recov("fit", log)[1]
+    shown = recov.ok("fit", log)
     incidents, plans = shown.split("For the plan model")
     assert "outages over within 2 s" in incidents
     assert "outage_waits" not in incidents
@@ -421,9 +421,9 @@ def test_rotated_logs_are_fitted_together_and_other_files_passed_over(recov, tmp
     old, new = (table("time tool status", (at(t), *row)) for t, *row in RETRIED[:2])
     (tmp_path / "calls.log.1.gz").write_bytes(gzip.compress(old.encode()))
     (tmp_path / "calls.log").write_text(new)
-    named = json.loads(recov("fit", *tmp_path.iterdir(), "--json")[1])
+    named = json.loads(recov.ok("fit", *tmp_path.iterdir(), "--json"))
     (tmp_path / "settings.json").write_text('{"keep": 7}')
-    found = json.loads(recov("fit", tmp_path, "--json")[1])
+    found = json.loads(recov.ok("fit", tmp_path, "--json"))
     assert counts(found) == counts(named) == (1, 1, {"outage": 1})
     assert any("passed over" in note and "settings.json" in note for note in found["notes"])
 
@@ -434,7 +434,7 @@ def test_a_partitioned_table_has_the_columns_of_its_folders(recov, tmp_path):
     parquet.write_to_dataset(
         pytest.importorskip("pyarrow").Table.from_pylist(rows), tmp_path, ["tool"]
     )
-    assert counts(json.loads(recov("fit", tmp_path, "--json")[1])) == (2, 1, {"outage": 0.5})
+    assert counts(json.loads(recov.ok("fit", tmp_path, "--json"))) == (2, 1, {"outage": 0.5})
 
 
 def test_a_row_is_named_by_its_line_after_cells_that_span_lines(fit):

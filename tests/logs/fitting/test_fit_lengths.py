@@ -191,7 +191,7 @@ def test_advice_does_not_contradict_the_profile(recov, profile):
     def advice(*options):
         task = Settings.of().tasks[0].id
         found = json.loads(
-            recov("advise", "--noise", profile(*options), "--task", task, "--json")[1]
+            recov.ok("advise", "--noise", profile(*options), "--task", task, "--json")
         )
         assert "--per-tool" in found["notes"][-1]
         return [rule for rule in found["rules"] if "503" in rule or "429" in rule]

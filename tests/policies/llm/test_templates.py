@@ -82,7 +82,7 @@ def test_a_fine_tune_learns_the_calls_with_arguments_as_text_or_objects(tokenize
 
 @pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "glm4moe", "mistral_medium_3_5"])
 def test_native_data_needs_no_help_from_the_trainer(recov, tokenizer_for, tmp_path, name):
-    recov("paladin", "data", "--count", 10, "--mode", "native", "--out", tmp_path / "data.jsonl")
+    recov.ok("paladin", "data", "--count", 10, "--mode", "native", "--out", tmp_path / "data.jsonl")
     tokenizer = tokenizer_for(name)
     for row in map(json.loads, (tmp_path / "data.jsonl").read_text("utf-8").splitlines()):
         text = tokenizer.apply_chat_template(row["messages"], tools=row["tools"], tokenize=False)

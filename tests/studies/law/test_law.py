@@ -89,7 +89,7 @@ def test_a_cell_with_no_faults_is_kept(law, recov, tasks):
         "auth",
     )
     assert [cell["residual"] is None for cell in cells] == [True, True, False, False]
-    assert "1 met no fault" in recov("law", "retry", "--tasks", tasks, "--noise", 0)[1]
+    assert "1 met no fault" in recov.ok("law", "retry", "--tasks", tasks, "--noise", 0)
 
 
 def test_the_default_sweep_has_at_least_300_cells():
@@ -112,7 +112,7 @@ def test_a_stored_chat_run_and_a_training_run_give_cells(law, recov, tasks, tmp_
         seed=3,
         out=tmp_path / "chat",
     )
-    recov("train", "--steps", 25_000, "--tasks", tasks, "--out", tmp_path / "ppo")
+    recov.ok("train", "--steps", 25_000, "--tasks", tasks, "--out", tmp_path / "ppo")
     *checkpoints, stored = law(
         tmp_path / "chat", tmp_path / "ppo", "--tasks", tasks, "--noise", 0.3
     )

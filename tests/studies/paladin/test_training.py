@@ -11,8 +11,8 @@ from support import wandb_history
 from recov_env import evaluate
 from recov_env.policies.llm import pretrained
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.training.lora.recipe import LoraRecipe
 from recov_env.training.lora.training import fine_tune
+from recov_env.training.recipes import LoraRecipe
 
 pytestmark = [
     pytest.mark.downloads,
@@ -24,7 +24,7 @@ pytestmark = [
 @pytest.fixture
 def data(recov, tmp_path):
     def make(mode="decision"):
-        recov("paladin", "data", "--count", 10, "--mode", mode, "--out", tmp_path / "data.jsonl")
+        recov.ok("paladin", "data", "--count", 10, "--mode", mode, "--out", tmp_path / "data.jsonl")
         return tmp_path / "data.jsonl"
 
     return make
@@ -54,11 +54,11 @@ def test_it_learns_logs_and_is_compared_with_its_baselines(recov, data, tiny_mod
     assert tuned.lm_head.weight.requires_grad  # frozen, it is copied for each row of a batch
 
     options = "--episodes", 2, "--budget", 2, "--out", tmp_path / "compared"
-    rows = json.loads(recov("paladin", "compare", run, "backoff", *options, "--json")[1])
+    rows = json.loads(recov.ok("paladin", "compare", run, "backoff", *options, "--json"))
     untuned, critic, _, _, _, backoff = rows
     assert critic["versus_first"]["tokens_per_episode"] > 0
     assert backoff["versus_first"]["err"] == pytest.approx(backoff["err"] - untuned["err"])
-    assert "paired by episode" in recov("paladin", "compare", run, "backoff", *options)[1]
+    assert "paired by episode" in recov.ok("paladin", "compare", run, "backoff", *options)
 
     page = tmp_path / "report.html"
     assert recov("report", run, tmp_path / "compared", "--out", page)[0] == 0
@@ -133,7 +133,7 @@ def test_trl_teaches_each_native_call_once_under_a_real_template(recov, tmp_path
     import trl
 
     file = tmp_path / "data.jsonl"
-    recov("paladin", "data", "--count", 5, "--mode", "native", "--out", file, *options)
+    recov.ok("paladin", "data", "--count", 5, "--mode", "native", "--out", file, *options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
     model = transformers.LlamaForCausalLM(

@@ -22,7 +22,7 @@ from recov_env.policies.llm.config import LlmConfig
 from recov_env.training.grpo import trainer as trainers
 from recov_env.training.grpo import training
 from recov_env.training.grpo.choosing import action_log_probs, names_by_token
-from recov_env.training.grpo.recipe import GrpoRecipe
+from recov_env.training.recipes import GrpoRecipe
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
 
@@ -144,7 +144,7 @@ def test_the_command_learns_logs_and_leaves_policies_to_compare(recov, tiny_mode
     before = chance_of_giving_up(tokenizer, model)
     tuned = pretrained.with_adapter(model, run / "adapter")
     assert chance_of_giving_up(tokenizer, tuned) < before / 2
-    assert json.loads(recov("grpo", *options, "--json")[1]) == summary
+    assert json.loads(recov.ok("grpo", *options, "--json")) == summary
 
     policies = summary["untuned"], summary["policy"]
     status, printed, _ = recov("eval", *policies, "--tasks", "workflows", "--episodes", 2, "--json")

@@ -67,7 +67,7 @@ def test_an_interrupted_run_resumes_and_a_finished_one_trains_no_more(tmp_path, 
 
 @pytest.mark.slow
 def test_one_gamma_serves_the_env_and_the_learner(recov, tmp_path, task_file):
-    recov("train", "--steps", 1, "--gamma", 0.9, "--tasks", task_file, "--out", tmp_path)
+    recov.ok("train", "--steps", 1, "--gamma", 0.9, "--tasks", task_file, "--out", tmp_path)
     assert PPO.load(tmp_path / "model.zip", device="cpu").gamma == 0.9
     assert json.loads((tmp_path / "result.json").read_text())[0]["settings"]["gamma"] == 0.9
 

@@ -19,8 +19,8 @@ from recov_env.core.tools.arguments import Arguments
 from recov_env.core.tools.schemas import ToolSchema
 from recov_env.tasks.live.suites.scenario import Scenario, bare
 from recov_env.tasks.live.suites.selection import Selection, StatedCall
-from recov_env.tasks.live.suites.tools import Operation, RejectedCallError
 from recov_env.tasks.matching import reports
+from recov_env.tasks.operation import Operation, RejectedCallError
 from recov_env.tasks.plans.importers import bfcl
 from recov_env.tasks.plans.importers.bfcl import EFFECTS, import_bfcl, service_of
 from recov_env.tasks.plans.importers.plans import Import, Recording

@@ -13,7 +13,7 @@ from recov_env.core.tools.arguments import Arguments, copied
 from recov_env.core.tools.schemas import ToolSchema
 from recov_env.tasks.live.suites.scenario import Scenario
 from recov_env.tasks.live.suites.selection import StatedCall
-from recov_env.tasks.live.suites.tools import Operation, RejectedCallError
+from recov_env.tasks.operation import Operation, RejectedCallError
 from recov_env.tasks.plans import execution
 from recov_env.tasks.plans.execution import DatabaseTask
 

@@ -13,10 +13,11 @@ from recov_env.core.tools.arguments import Arguments, parameters_of
 from recov_env.core.tools.matching import Identity, Likeness, fingerprint
 from recov_env.core.tools.tool import Tool
 from recov_env.tasks.live.answers import asserts
+from recov_env.tasks.live.suites.helpers import Helpers
 from recov_env.tasks.live.suites.selection import StatedCall
-from recov_env.tasks.live.suites.tools import Helpers, Operation, RejectedCallError
 from recov_env.tasks.live.task import LiveTask, Solution
 from recov_env.tasks.matching import FreeText, same
+from recov_env.tasks.operation import Operation, RejectedCallError
 
 _OTHER_TOOLS = 3  # that are shown beside a task's own
 

@@ -159,7 +159,7 @@ def test_the_successor_of_a_proxy_that_was_killed_in_mid_write_holds_back_the_re
         first.kill()
     with started() as second:
         refusal, other = said(second, "a"), said(second, "b")
-    (doubt,) = json.loads(recov("doubts", "--journal", journal, "--json")[1])
+    (doubt,) = json.loads(recov.ok("doubts", "--journal", journal, "--json"))
     assert ("ship was not sent" in refusal, doubt["id"] in refusal, other) == (
         True,
         True,

@@ -182,7 +182,7 @@ def test_a_refused_connection_is_a_reply_and_leaves_no_doubt(run, recov):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         run(f"http://127.0.0.1:{closed.getsockname()[1]}/{TOKEN}", play, mode="2026-07-28")
-    assert recov("doubts")[1] == "No write is in doubt.\n"
+    assert recov.ok("doubts") == "No write is in doubt.\n"
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from suite_support import altered, needs_bfcl, opened, scenarios, succeeds
 
 from recov_env.tasks.live.loading import load_tools
 from recov_env.tasks.live.suites import bfcl
-from recov_env.tasks.live.suites.tools import RejectedCallError
+from recov_env.tasks.operation import RejectedCallError
 from recov_env.tasks.plans.importers.bfcl import import_bfcl
 from recov_env.tasks.plans.importers.plans import Import
 

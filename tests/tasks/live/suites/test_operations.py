@@ -7,7 +7,7 @@ from recov_env import live
 from recov_env.core.classifier import Classifier
 from recov_env.core.incidents.stakes import STAKES
 from recov_env.tasks.live.suites.source import load_suite
-from recov_env.tasks.live.suites.tools import RejectedCallError
+from recov_env.tasks.operation import RejectedCallError
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
 

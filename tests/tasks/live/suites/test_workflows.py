@@ -13,8 +13,8 @@ from suite_support import altered, opened, scenarios, succeeds
 from support import ROOT
 
 from recov_env.tasks.live.loading import load_tools
-from recov_env.tasks.live.suites.tools import RejectedCallError
 from recov_env.tasks.matching import reports
+from recov_env.tasks.operation import RejectedCallError
 
 SUITE = "workflows"
 BAG, BONUS, RETURN = "travel-bag-00", "retail-bonus-00", "retail-return-00"

@@ -13,10 +13,11 @@ from recov_env.core.incidents.stakes import Stakes
 from recov_env.core.tools.arguments import Arguments
 from recov_env.core.tools.tool import Tool
 from recov_env.tasks.live.answers import asserts
+from recov_env.tasks.live.suites.helpers import Helpers
 from recov_env.tasks.live.suites.operations.service import KEY, Endpoint, Field
 from recov_env.tasks.live.suites.selection import StatedCall
-from recov_env.tasks.live.suites.tools import Helpers, RejectedCallError
 from recov_env.tasks.live.task import ApiVersions, LiveTask, Solution
+from recov_env.tasks.operation import RejectedCallError
 
 Record = Mapping[Field, Any]
 Row = dict[str, Any]

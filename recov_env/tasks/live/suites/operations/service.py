@@ -11,8 +11,8 @@ import pydantic
 
 from recov_env.core.incidents.costs import ToolEffect
 from recov_env.core.tools.schemas import ToolSchema
-from recov_env.tasks.live.suites.tools import FunctionTemplate
 from recov_env.tasks.live.task import API_VERSION
+from recov_env.tasks.operation import FunctionTemplate
 from recov_env.tasks.plans.suites.workflows import rows
 
 KEY = "idempotency_key"

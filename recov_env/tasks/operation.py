@@ -1,23 +1,18 @@
-"""A suite's tools, each read once from a typed function, and the helpers of every suite."""
+"""The declaration of a built-in tool or a Domain's: a typed function, read once."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
-from recov_env._util.errors import unknown
 from recov_env.core.plans.task import Effect
 from recov_env.core.tools.arguments import PROTOTYPE, Arguments, Parameters, copied
 from recov_env.core.tools.schemas import ToolSchema
 from recov_env.core.tools.signatures import Signature, problems_in
 from recov_env.core.tools.tool import Function
-from recov_env.tasks.live.task import API_VERSION, ApiVersions
-
-_ToolName = Annotated[str, Field(description="A tool's name. Leave it out for all.")]
-_CURRENT = "The current version. Once older ones are retired, every call must give it."
 
 
 class RejectedCallError(ValueError):
@@ -28,6 +23,8 @@ class RejectedCallError(ValueError):
 
 
 class FunctionTemplate:
+    """A name, a docstring and parameters, from which each episode makes a function of its own."""
+
     def __init__(self, name: str, doc: str | None, parameters: Sequence[inspect.Parameter]) -> None:
         self.name, self._doc, self._signature = name, doc, inspect.Signature(parameters)
         self._annotations = {each.name: each.annotation for each in parameters}
@@ -64,36 +61,10 @@ class FunctionTemplate:
         return {name: copied(given[name]) for name in (*parameters.names, *given)}
 
 
-class Helpers:
-    def __init__(
-        self, schemas: Mapping[str, ToolSchema], versions: ApiVersions | None = None
-    ) -> None:
-        self._schemas, self._versions = schemas, versions
-
-    def refresh_credentials(self) -> str:
-        """Get new credentials for all the tools."""
-        return "The credentials are new."
-
-    def describe_tools(self, tool: _ToolName = "") -> dict[str, Any]:
-        """Read the current schema of one tool, or else of all."""
-        if tool and tool not in self._schemas:
-            raise RejectedCallError(unknown("tool", tool, self._schemas))
-        found = {name: copied(self._schemas[name].schema) for name in self._listed(tool)}
-        if self._versions:
-            current = {"type": "string", "enum": [self._versions.read()], "description": _CURRENT}
-            for schema in found.values():
-                if API_VERSION in schema["properties"]:
-                    schema["properties"][API_VERSION] = copied(current)
-        return found
-
-    def _listed(self, tool: str) -> list[str]:
-        """A helper with the very schema of its tool is not listed again."""
-        firsts = {id(each.schema): name for name, each in reversed(list(self._schemas.items()))}
-        return [tool] if tool else [name for name in self._schemas if name in firsts.values()]
-
-
 @dataclass(frozen=True)
 class Operation:
+    """One tool, apart from the state that it works on."""
+
     schema: ToolSchema
     code: Function  # its first parameter is the database or the service
     effect: Effect
@@ -118,10 +89,23 @@ class Operation:
     @functools.cached_property
     def declarations(self) -> dict[str, FunctionTemplate]:
         """For each of `schemas`."""
-        _, *parameters = inspect.signature(self.code, eval_str=True).parameters.values()
+        parameters = _after_the_state(self.code)
         docs = {name: each.description for name, each in self.schemas.items()}
         docs[self.name] = inspect.getdoc(self.code) or ""
         return {name: FunctionTemplate(name, doc, parameters) for name, doc in docs.items()}
 
     def parse(self, args: Sequence[Any], kwargs: Arguments) -> Arguments:
         return self.declarations[self.name].parse(args, kwargs)
+
+
+def schema_of(code: Function) -> dict[str, Any]:
+    """The JSON Schema of the arguments that follow a tool's state."""
+    parameters = _after_the_state(code)
+    for each in (each for each in parameters if each.annotation is each.empty):
+        raise TypeError(f"tool {code.__name__}: {each.name} needs a type annotation")
+    schema = FunctionTemplate(code.__name__, None, parameters).signature.schema().schema
+    return {key: value for key, value in schema.items() if key != "additionalProperties"}
+
+
+def _after_the_state(code: Function) -> list[inspect.Parameter]:
+    return list(inspect.signature(code, eval_str=True).parameters.values())[1:]

@@ -1,4 +1,4 @@
-"""The settings of a GRPO run."""
+"""The settings of a run that trains a language model's adapter: a fine-tune, or GRPO."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,33 +16,62 @@ _LIVE_DEFAULTS = {"model": "ibm-granite/granite-4.0-350m", "mode": "native"}
 _LIVE_ONLY = {"tools", "inject", "max_replies", "priors"}
 
 _Size = Annotated[Count, Field(le=10**6)]
+_Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class GrpoRecipe(Schema):
+class AdapterRecipe(Schema):
+    """What every run that trains a LoRA adapter is told."""
+
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    mode: Mode = "decision"
-    prompt: Prompt = "brief"
-    confined: bool = True
     steps: _Size = 240
-    batch_size: _Size = 16  # prompts
-    group_size: Annotated[_Size, Field(ge=2)] = 8  # replies to each
-    max_tokens: Count = 1024  # after the prompt, unless the reply is confined
-    learning_rate: _Positive = 5e-4
-    entropy_bonus: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    batch_size: _Size
+    learning_rate: _Positive
     rank: _Size = 16
     alpha: Count = 32
     dtype: Literal["float32", "bfloat16"] = "float32"  # of the frozen weights
+    checkpoint_steps: Count
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.read_file(path, VERSION)
+
+    def changed(self, **options: Any) -> Self:
+        """A copy with the options that are not None. Defaults follow from the new fields."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.parse(self.model_dump(exclude_unset=True) | given, "options")
+
+
+class LoraRecipe(AdapterRecipe):
+    """A fine-tune on trajectories."""
+
+    batch_size: _Size = 8  # sequences: turns in decision mode, and otherwise whole trajectories
+    learning_rate: _Positive = 1e-3
+    checkpoint_steps: Count = 20
+    recovery_weight: _Weight = 1.0  # λ
+    regret_weight: _Weight = 4.0  # μ
+    balanced: bool = False  # whether turns that show a rare action are repeated
+    prompt_gradient: bool = True  # whether it flows into the start that a batch's examples share
+    retrieval: Literal["embeddings", "lexical", "hybrid"] = "embeddings"  # for retrieval.yaml
+
+
+class GrpoRecipe(AdapterRecipe):
+    """Reinforcement learning by GRPO."""
+
+    batch_size: _Size = 16  # prompts
+    learning_rate: _Positive = 5e-4
     checkpoint_steps: Count = 10
+    mode: Mode = "decision"
+    prompt: Prompt = "brief"
+    confined: bool = True
+    group_size: Annotated[_Size, Field(ge=2)] = 8  # replies to each
+    max_tokens: Count = 1024  # after the prompt, unless the reply is confined
+    entropy_bonus: _Weight | None = None
 
     tools: Name | None = None  # a live suite, in place of tasks with a plan
     inject: Annotated[float, Field(ge=0, le=1)] = defaults.INJECT
     max_replies: Count = 30
     priors: bool = True  # whether the instructions say how faults tend to behave
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls.read_file(path, VERSION)
 
     @model_validator(mode="before")
     @classmethod
@@ -56,11 +85,6 @@ class GrpoRecipe(Schema):
         if not self.tools and (stray := sorted(_LIVE_ONLY & self.model_fields_set - {"tools"})):
             raise ValueError(f"{stray[0]} is for live episodes: name their suite in tools")
         return self
-
-    def changed(self, **options: Any) -> Self:
-        """With those of the options that are not None. Defaults follow from the new fields."""
-        given = {name: value for name, value in options.items() if value is not None}
-        return self.parse(self.model_dump(exclude_unset=True) | given, "options")
 
     def described(self) -> dict[str, Any]:
         """The fields that a run is bound to."""
