@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 
 def fraction(*key: object) -> float:
@@ -17,7 +17,7 @@ def fraction(*key: object) -> float:
     return (int.from_bytes(hashlib.sha256(text).digest()[:8]) >> 11) / 2**53
 
 
-def pick(items: Sequence[Item], *key: object) -> Item:
+def pick(items: Sequence[_Item], *key: object) -> _Item:
     return items[int(fraction(*key) * len(items))]
 
 

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from recov_env._util.errors import brief, require, whole_number
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _MOST_WORKERS = 1024
 _AHEAD = 4  # items in flight for each worker, which bounds memory
@@ -56,8 +56,8 @@ class Workers:
         return self.count > 1 or self.ray is not None
 
     def map(
-        self, job: Callable[[Item], Result], items: Iterable[Item]
-    ) -> Generator[Result, None, None]:
+        self, job: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Generator[_Result, None, None]:
         if not self.is_parallel:
             yield from map(job, items)
             return

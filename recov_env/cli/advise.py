@@ -35,7 +35,7 @@ _EFFORT = _term("What spending the whole budget costs.", defaults.EFFORT)
 
 def advise(
     *,
-    noise: options.Noise = str(defaults.NOISE),
+    noise: options.NoiseOption = str(defaults.NOISE),
     retry_waits: Annotated[str, Option(metavar="SECONDS,...", help=_WAITS)] = "1,1,1",
     per_tool: Annotated[
         bool, Option("--per-tool", help="Only each tool's schedule, as the next seven imply.")
@@ -57,7 +57,7 @@ def advise(
         str | None, Option(metavar="POLICY", help="Your present policy on those, as for eval.")
     ] = None,
     wait_seconds: options.WaitSeconds = None,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Print a schedule for each tool, or a playbook for tasks, beside your retry setting."""
     from recov_env.cli import advise_display, display, results

@@ -24,7 +24,7 @@ def doubts(
         list[str] | None,
         Option(metavar="ID", help="This write never will, or may be made again. It is forgotten."),
     ] = None,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """List the writes that a guard has left in doubt, and settle them."""
     from recov_env._util.errors import printable

@@ -21,11 +21,11 @@ def evaluate(
     *,
     env_id: options.EnvId = defaults.ENV_ID,
     tasks: options.EnvTasks = None,
-    observation: options.Observation = None,
+    observation: options.ObservationOption = None,
     noise: options.EnvNoise = None,
     harm: options.EnvHarm = None,
     arguments: options.Env,
-    tool: options.Tool = None,
+    tool: options.ToolOption = None,
     deadline: options.Deadline = None,
     episodes: Annotated[int, Option(help="Episodes for each policy.")] = defaults.EPISODES,
     seed: options.Seed = 0,
@@ -42,7 +42,7 @@ def evaluate(
     resume: options.Resume = False,
     wandb: options.Wandb = False,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Measure policies on the same episodes, and compare each with the first."""
     from recov_env.cli import display, results

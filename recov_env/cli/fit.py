@@ -45,7 +45,7 @@ def fit(
     rules: Annotated[
         Path | None, Option(metavar="FILE", help="Your own rules for classifying errors.")
     ] = None,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Estimate a noise profile, overall and for each tool, from a log of tool calls."""
     from recov_env.cli import display

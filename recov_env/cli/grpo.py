@@ -49,7 +49,7 @@ def grpo(
         Path, Option(metavar="DIR", help="Store the run here. The same command resumes it.")
     ] = Path("runs", "grpo"),
     wandb: options.Wandb = False,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Train a language model by GRPO on the train split, with minus the regret as its reward."""
     from recov_env.cli import display

@@ -23,7 +23,7 @@ def import_tasks(
         list[str] | None,
         Option(metavar="TOOL=EFFECT", help="Set a tool to read, write or idempotent. Repeatable."),
     ] = None,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Turn a benchmark, or your own transcripts or traces, into a task file."""
     from recov_env.cli import display

@@ -22,7 +22,7 @@ def law(
         list[str] | None,
         Option(help="A suite or task file. Repeatable.", show_default="all suites"),
     ] = None,
-    split: options.Split = "all",
+    split: options.SplitOption = "all",
     noise: Annotated[list[float] | None, Option(help="A level. Repeatable.")] = None,
     fault: Annotated[list[str] | None, Option(help="mixed, or one kind alone. Repeatable.")] = None,
     budget: Annotated[list[int] | None, Option(help="Units an episode. Repeatable.")] = None,
@@ -33,7 +33,7 @@ def law(
     out: options.Out = None,
     resume: options.Resume = False,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Test whether the Efficiency Score predicts post-failure regret to within 0.05."""
     from recov_env.cli import display

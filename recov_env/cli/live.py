@@ -59,7 +59,7 @@ def live(
         bool, Option("--resume", help="Keep the episodes that --out holds, and play the rest.")
     ] = False,
     wandb: options.Wandb = False,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Score agents on real tools, with faults injected, and compare each with the first."""
     from recov_env.cli import display, results

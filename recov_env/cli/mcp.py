@@ -14,7 +14,7 @@ from recov_env.core import defaults
 @options.shared()
 def mcp(
     tools: Annotated[str, Option(metavar="SUITE", help="A live suite.")] = defaults.LIVE_SUITE,
-    split: options.Split = "test",
+    split: options.SplitOption = "test",
     episodes: Annotated[int, Option(help="Episodes to serve.")] = 20,
     *,
     settings: options.Live,

@@ -26,7 +26,7 @@ RECIPE = "the recipe's"  # shown as the default of an option that overrides a re
 
 Tasks = Annotated[str, Option(help="A suite's name or a task file.")]
 EnvId = Annotated[str, Option(help=", ".join(defaults.NUMERIC_ENV_IDS) + ".")]
-Tool = Annotated[
+ToolOption = Annotated[
     str | None,
     Option(
         help='For an incident env: varied, or JSON such as {"effect": "read"}.',
@@ -50,9 +50,11 @@ EnvHarm = Annotated[
 EnvTasks = Annotated[
     str | None, Option(help="A suite's name or a task file.", show_default="the env's")
 ]
-Observation = Annotated[str | None, Option(help="summary, full or raw.", show_default="the env's")]
-Split = Annotated[str, Option(help="train, test or all.")]
-Noise = Annotated[str, Option(help="A level from 0 to 1, a noise file, or rates as JSON.")]
+ObservationOption = Annotated[
+    str | None, Option(help="summary, full or raw.", show_default="the env's")
+]
+SplitOption = Annotated[str, Option(help="train, test or all.")]
+NoiseOption = Annotated[str, Option(help="A level from 0 to 1, a noise file, or rates as JSON.")]
 Budget = Annotated[
     int | None, Option(help="Units an episode may spend.", show_default="3 × steps + 2")
 ]
@@ -81,13 +83,13 @@ Baseline = Annotated[
     Path | None,
     Option(metavar="RUN", help="Exit with 1 if an ERR is clearly above that of this stored run."),
 ]
-Json = Annotated[bool, Option("--json", help="Print only the result, as JSON.")]
+JsonFlag = Annotated[bool, Option("--json", help="Print only the result, as JSON.")]
 
 
 def _env_arguments(
     tasks: Tasks = defaults.TASKS,
-    split: Split = "train",
-    noise: Noise = str(defaults.NOISE),
+    split: SplitOption = "train",
+    noise: NoiseOption = str(defaults.NOISE),
     budget: Budget = None,
     effort: Effort = defaults.EFFORT,
     harm: Harm = defaults.HARM,
@@ -98,7 +100,7 @@ def _env_arguments(
 
 
 def _live_settings(
-    noise: Noise = str(defaults.NOISE),
+    noise: NoiseOption = str(defaults.NOISE),
     inject: Annotated[float, Option(help="The chance that a new call fails.")] = defaults.INJECT,
     seed: Seed = 0,
     clock: Annotated[

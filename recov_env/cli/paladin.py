@@ -67,7 +67,7 @@ def data(
     ] = None,
     seed: options.Seed = 0,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Write trajectories in which the oracle recovers from injected faults."""
     from recov_env.envs.settings import Settings
@@ -102,7 +102,7 @@ def live_data(
         str | None, Option(metavar="POLICY", help="Let this play, until the oracle must take over.")
     ] = None,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Write trajectories in which the oracle recovers on real tools, as in recov live."""
     from recov_env.policies.exemplars.retrieval import Retriever, load_bank
@@ -150,7 +150,7 @@ def train(
         Path, Option(metavar="DIR", help="Store the run here. The same command resumes it.")
     ] = Path("runs", "paladin"),
     wandb: options.Wandb = False,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Fine-tune a LoRA adapter, with extra weight on Recovery: turns."""
     require("llm", "torch", "transformers", "peft")
@@ -201,7 +201,7 @@ def compare(
         Path | None, Option(metavar="DIR", help="Store a run for each policy here, and reuse it.")
     ] = None,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Compare agents on the same episodes by PALADIN's metrics, each paired with the first."""
     from recov_env.cli import display, paladin_display

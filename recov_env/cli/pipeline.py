@@ -26,7 +26,7 @@ def pipeline(
     seed: options.Seed = 0,
     out: options.Out = None,
     wandb: options.Wandb = False,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Measure what an upstream fault costs a pipeline of agents, and where to re-ground."""
     from recov_env.cli import display

@@ -15,7 +15,7 @@ _NAMES = {action: action.name.lower() for action in Action}
 @options.shared()
 def play(
     tasks: options.Tasks = defaults.TASKS,
-    split: options.Split = "train",
+    split: options.SplitOption = "train",
     task: Annotated[str | None, Option(help="A task's id.", show_default="at random")] = None,
     *,
     arguments: options.Env,

@@ -17,7 +17,7 @@ def report(
         Path, Option(metavar="FILE", help="The page. Figures and exports go in a folder beside it.")
     ] = Path("report.html"),
     wandb: options.Wandb = False,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Write one self-contained HTML report on stored runs."""
     from recov_env.cli import display

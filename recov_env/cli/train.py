@@ -31,11 +31,11 @@ def train(
         str | None, Option(help=", ".join(defaults.NUMERIC_ENV_IDS) + ".", show_default=RECIPE)
     ] = None,
     tasks: options.EnvTasks = None,
-    observation: options.Observation = None,
+    observation: options.ObservationOption = None,
     noise: options.EnvNoise = None,
     harm: options.EnvHarm = None,
     arguments: options.Env,
-    tool: options.Tool = None,
+    tool: options.ToolOption = None,
     deadline: options.Deadline = None,
     gamma: Annotated[
         float | None, Option(help="The discount, for env and learner.", show_default=RECIPE)
@@ -44,7 +44,7 @@ def train(
     out: options.Out = None,
     wandb: options.Wandb = False,
     pool: Workers,
-    json: options.Json = False,
+    json: options.JsonFlag = False,
 ) -> None:
     """Train with Stable-Baselines3, and save the model, checkpoints and the learning curve."""
     require("train", "stable_baselines3", "sb3_contrib")

@@ -19,7 +19,7 @@ from recov_env.evaluation.report import BaseReport, names_of
 from recov_env.evaluation.run_store import Run, open_run, require_same
 from recov_env.policies.chat import TurnPolicy
 from recov_env.policies.llm.backend import NoReplyError
-from recov_env.policies.llm.concurrency import Job, refuse_too_many, run_jobs
+from recov_env.policies.llm.concurrency import Asking, refuse_too_many, run_jobs
 
 Played = tuple[int, dict[str, Any] | NoReplyError]  # an episode's number, and how it went
 TurnTokens = Sequence[tuple[int, int] | None]  # of the prompt and the completion, for each turn
@@ -170,7 +170,7 @@ def ask_in_turn(
 ) -> Generator[Played, None, None]:
     """Plays `width` chats at a time, asking the policy for each reply."""
 
-    def play(transcript: _Chat) -> Job[dict[str, Any]]:
+    def play(transcript: _Chat) -> Asking[dict[str, Any]]:
         ask, tokens = policy.join(transcript), []
         while not transcript.ended:
             reply = yield ask()

@@ -16,7 +16,7 @@ from recov_env.evaluation.plans.evaluation import PlanEvaluation
 from recov_env.evaluation.plans.report import Report
 from recov_env.evaluation.report import warn_of
 from recov_env.policies.incidents import env_trained_on, read_any
-from recov_env.policies.loading import PolicyArgument, load_policy
+from recov_env.policies.loading import PolicyArgument, load_plan_policy
 from recov_env.policies.wrappers.stack import Stack, Wrap
 
 
@@ -141,7 +141,7 @@ def evaluation_of(
         resume=flag("resume", resume),
     )
     stack = None if wrap is None else Stack.made_by(wrap, plans.settings)
-    loaded = [load_policy(policy, flag("chat", chat), stack) for policy in policies]
+    loaded = [load_plan_policy(policy, flag("chat", chat), stack) for policy in policies]
     return plans.suited_to(loaded), loaded
 
 

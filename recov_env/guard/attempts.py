@@ -22,12 +22,11 @@ from recov_env.core.incidents.costs import MOST_CALLS, ToolSpec
 from recov_env.core.tools.arguments import Arguments, CallArguments, Parameters, copied
 from recov_env.core.tools.matching import fingerprint
 from recov_env.core.tools.tool import Tool
-from recov_env.guard.driving import Block, GuardClock, Invoke, Steps
+from recov_env.guard.driving import Block, GuardClock, Invoke, Steps, Timer, pauses
 from recov_env.guard.events import Announcer, GuardEvent, Kind
 from recov_env.guard.forks import RANDOM
 from recov_env.guard.health import Health, Refresh
 from recov_env.guard.policy import RecoveryPolicy
-from recov_env.guard.timing import Timer, pauses
 
 SENDERS = "function", "fallback"  # the roles that do the tool's work
 SOLVER = "solver"  # the lanes for planning, and for reading errors

@@ -1,4 +1,4 @@
-"""Carrying out a guarded call's steps, in a thread or in an event loop.
+"""Carrying out a guarded call's steps, in a thread or in an event loop, within the time it has.
 
 The guard's logic does no I/O. It is a generator that yields what it needs done, and is sent the
 result or thrown the exception. So one copy serves sync and async tools alike.
@@ -8,18 +8,21 @@ import asyncio
 import inspect
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
+from recov_env.core.incidents.costs import SECOND, Costs, nanoseconds
 from recov_env.core.tools.functions import running_loop
-from recov_env.guard.forks import renew_after_fork
+from recov_env.guard.forks import RANDOM, renew_after_fork
 
 SleepFn = Callable[[float], object]
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
 _WRITES_IN_A_TURN = 8
+
+_LEAST_JITTER = 0.02  # of a tick, so that rounding never moves a step into another tick
 
 
 class Invoke(NamedTuple):
@@ -41,7 +44,7 @@ class Block(NamedTuple):
     lane: str | None  # None if it is quick after all
 
 
-Steps = Generator[Invoke | Sleep | Block, Any, Result]
+Steps = Generator[Invoke | Sleep | Block, Any, _Result]
 
 
 class GuardClock:
@@ -78,7 +81,7 @@ _lanes = renew_after_fork(_Lanes())
 _turns = weakref.WeakValueDictionary[int, asyncio.Semaphore]()  # by loop, while any call holds it
 
 
-def drive(steps: Steps[Result], clock: GuardClock, last: Block) -> Any:
+def drive(steps: Steps[_Result], clock: GuardClock, last: Block) -> Any:
     """Gives the result, or something to await if the tool turns out to. `last` always runs."""
     send, outcome, is_handed_on = steps.send, None, False
     try:
@@ -104,7 +107,7 @@ def drive(steps: Steps[Result], clock: GuardClock, last: Block) -> Any:
 
 
 async def drive_async(
-    steps: Steps[Result], clock: GuardClock, last: Block, started: Awaitable[Any] | None = None
+    steps: Steps[_Result], clock: GuardClock, last: Block, started: Awaitable[Any] | None = None
 ) -> Any:
     send: Callable[[Any], Invoke | Sleep | Block] = steps.send
     outcome: Any = started
@@ -155,3 +158,64 @@ def _start(step: Invoke | Sleep | Block, clock: GuardClock, really_sleep: SleepF
     if isinstance(step, Sleep):
         return (really_sleep if step.is_real else clock.sleep or really_sleep)(step.seconds)
     return step.function() if isinstance(step, Invoke) else step.work()
+
+
+class Timer:
+    """It starts at the call's first error. Lengths are in seconds unless they say ticks."""
+
+    def __init__(self, costs: Costs, clock: GuardClock) -> None:
+        self.tick = 0  # as planned, which jitter does not change
+        self.slept = 0.0  # time that has surely passed, whatever `sleep=` does
+        self.is_running = False
+        self._costs, self._clock = costs, clock
+        self._in_calls = 0  # nanoseconds
+
+    @property
+    def elapsed(self) -> float:
+        """Calls count in whole ticks only, so that quick ones never shorten a wait by a hair."""
+        tick = nanoseconds(self._costs.tick)
+        return self.slept + self._in_calls // tick * tick / SECOND
+
+    @property
+    def left(self) -> float:
+        return round(self._costs.deadline - self.elapsed, 9)
+
+    @property
+    def ticks_left(self) -> int:
+        return self._costs.ticks - self.tick
+
+    @property
+    def whole_ticks_left(self) -> int:
+        return nanoseconds(self.left) // nanoseconds(self._costs.tick)
+
+    def spend(self, seconds: float) -> None:
+        self._in_calls += nanoseconds(seconds) if self.is_running else 0
+        self._catch_up()
+
+    def length_until(self, tick: int, at_least: float = 0) -> float:
+        """Of a wait that ends at a random moment of that tick, or just before the deadline."""
+        costs, jitter = self._costs, RANDOM.uniform(_LEAST_JITTER, 1 - _LEAST_JITTER)
+        end = (tick + jitter if tick < costs.ticks else costs.ticks - jitter) * costs.tick
+        least = at_least + min(jitter * costs.tick / 10, max(0, self.left - at_least))
+        return max(end - self.elapsed, least if at_least > 0 else 0)
+
+    def sleep(self, seconds: float, until_tick: int = 0) -> Steps[None]:
+        if seconds > 0:
+            started = time.monotonic()
+            yield Sleep(seconds)
+            really = time.monotonic() - started
+            self._clock.slept(seconds, really)
+            self.slept += seconds
+            self.spend(max(0.0, really - seconds))
+        self.tick = max(self.tick, until_tick)
+
+    def _catch_up(self) -> None:
+        self.tick = max(self.tick, nanoseconds(self.elapsed) // nanoseconds(self._costs.tick))
+
+
+def pauses(longest: float) -> Iterator[Sleep]:
+    """Real waits between looks at another call, which grow, for that many seconds in all."""
+    seconds, until = 0.002, time.monotonic() + longest
+    while time.monotonic() < until:
+        yield Sleep(seconds * RANDOM.uniform(0.5, 1), is_real=True)
+        seconds = min(1.5 * seconds, 0.25)

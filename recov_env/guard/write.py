@@ -32,11 +32,10 @@ from recov_env.guard.attempts import (
     Success,
 )
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
-from recov_env.guard.driving import Block, Steps
+from recov_env.guard.driving import Block, Steps, pauses
 from recov_env.guard.journal.journal import JournalEntry, JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
 from recov_env.guard.policy import check_ticks
-from recov_env.guard.timing import pauses
 
 _NOTHING = re.compile(
     r"[\W_]*(none|null|nil|false|0|nothing|missing|unknown)?[\W_]*$|(no|0) "
@@ -55,7 +54,7 @@ _CONTENTS = {"data", "result", "results", "found", "exists", "count", "total", "
 _WORDS = {"message", "detail", "msg", "status", "code", "title"}  # the entries of an error's body
 _LONGEST_MESSAGE = 200  # characters
 
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
 
 class CheckResult(StrEnum):
@@ -174,8 +173,8 @@ class GuardedWrite(Attempts):
             yield from self._give_up(outcome)
         return self._end(outcome)
 
-    def _journal(self, work: Callable[..., Result], *arguments: object) -> Steps[Result]:
-        result: Result = yield Block(functools.partial(work, *arguments), self._lane)
+    def _journal(self, work: Callable[..., _Result], *arguments: object) -> Steps[_Result]:
+        result: _Result = yield Block(functools.partial(work, *arguments), self._lane)
         return result
 
     # A call that matches another.

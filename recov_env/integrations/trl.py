@@ -14,7 +14,7 @@ from recov_env.envs.live.env import ToolRecoveryLiveEnv
 from recov_env.integrations import episodes
 from recov_env.training.grpo.arguments import require_trl
 from recov_env.training.grpo.call_parser import add_call_parser
-from recov_env.training.grpo.rewards import FIRST_EPISODE
+from recov_env.training.grpo.decisions import FIRST_EPISODE
 
 __all__ = ["add_call_parser", "trainer_arguments"]
 

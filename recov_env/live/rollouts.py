@@ -20,7 +20,7 @@ from recov_env.evaluation.driver import Played, TurnTokens, ask_in_turn
 from recov_env.live.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.live.agents import Agent, OwnLoopPolicy, RecoveryAgent, needs_stated_calls
 from recov_env.policies.chat import TurnPolicy
-from recov_env.policies.llm.concurrency import Job, run_jobs, while_served
+from recov_env.policies.llm.concurrency import Asking, run_jobs, while_served
 from recov_env.tasks.live.sources import TaskSource
 
 _LEAST_TO_JUDGE = 60  # seconds
@@ -88,7 +88,7 @@ class _OwnLoop:
         self._episode: LiveEpisode | None = None
         self._ending = threading.Lock()  # held by the one who ends it: its thread, or the watcher
 
-    def job(self) -> Job[scoring.Record]:
+    def job(self) -> Asking[scoring.Record]:
         try:
             is_done = yield AgentThread(self._supervise).answer
         finally:

@@ -35,7 +35,7 @@ OwnLoop = Callable[[Any], object]  # of an Episode, which only a live run has
 PolicyArgument = StrPath | Policy | ChatFunction | OwnLoop | Sb3Model | BatchPolicy | ChatPolicy
 
 
-def load_policy(
+def load_plan_policy(
     policy: PolicyArgument, chat: bool = False, stack: Stack | None = None
 ) -> BatchPolicy | ChatPolicy:
     """For a plan. A policy that reads text always plays in chat, and a numeric one if asked to."""

@@ -20,7 +20,7 @@ from recov_env.integrations.mcp.proxy.declarations import ToolFile
 from recov_env.logs.fitting.log import open_log
 from recov_env.policies.exemplars.retrieval import load_bank
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 from recov_env.studies.pipeline.items import load_items
 from recov_env.studies.pipeline.stages import load_stages
 from recov_env.tasks.plans.importers.api_bank import import_api_bank
@@ -256,7 +256,7 @@ def test_json_with_tabs_is_read_under_any_suffix():
 
 def test_a_policys_suffix_may_be_in_capitals(tmp_path):
     (tmp_path / "CALL.PY").write_text("def policy(obs): return 0")
-    assert load_policy(tmp_path / "CALL.PY").name.endswith("CALL.PY")
+    assert load_plan_policy(tmp_path / "CALL.PY").name.endswith("CALL.PY")
 
 
 @pytest.mark.parametrize("delimiter", ",;")

@@ -136,6 +136,6 @@ def test_a_sweep_on_two_ray_nodes_survives_a_killed_worker(recov, cluster, morta
     done = subprocess.run(
         [sys.executable, *map(str, command)], env=env, capture_output=True, text=True, timeout=400
     )
-    assert done.stdout == whole, done.stderr
+    assert (done.returncode, done.stdout) == (0, whole), done.stderr
     assert not (tmp_path / "die").exists()
     assert len(list(tmp_path.glob("node-*"))) == 2

@@ -10,7 +10,7 @@ from recov_env.evaluation.plans.exact import has_small_memory
 from recov_env.evaluation.plans.report import Report
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN, retrying
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 
 _SAMPLED_EPISODES = 5000
 
@@ -27,7 +27,7 @@ def measure_built_in(settings: Settings) -> Report:
 
 def measure_policy(settings: Settings, policy: str, wait_seconds: float) -> Report:
     """Exactly where that can be done, and otherwise on sampled episodes."""
-    loaded = load_policy(policy)
+    loaded = load_plan_policy(policy)
     is_exact = isinstance(loaded, BatchPolicy) and has_small_memory(loaded)
     episodes = 0 if is_exact else _SAMPLED_EPISODES
     return PlanEvaluation(settings, episodes, wait_seconds=wait_seconds).report(loaded)

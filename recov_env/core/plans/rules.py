@@ -34,14 +34,14 @@ class StepChange(IntEnum):
     CARRY_OVER = 2  # the same, and the action goes on to act on that step
 
 
-class Transition(NamedTuple):
+class ActionResult(NamedTuple):
     state: State
     event: Event = Event.OK
     step_change: StepChange = StepChange.STAY
     outcome: Outcome = Outcome.RUNNING
 
 
-def act(state: State, action: Action, world: World) -> Transition:
+def act(state: State, action: Action, world: World) -> ActionResult:
     if action is Action.FINISH:
         return _end(state, _finish(state, world))
     if action is Action.GIVE_UP:
@@ -59,22 +59,22 @@ def act(state: State, action: Action, world: World) -> Transition:
     remedy = _wait if action is Action.WAIT else functools.partial(_repair, action)
     primary, fallback = state.tools
     tools = (remedy(primary, Slot.PRIMARY, world), remedy(fallback, Slot.FALLBACK, world))
-    return _idle(state) if tools == state.tools else Transition(state._replace(tools=tools))
+    return _idle(state) if tools == state.tools else ActionResult(state._replace(tools=tools))
 
 
-def _idle(state: State) -> Transition:
-    return Transition(state, Event.IDLE)
+def _idle(state: State) -> ActionResult:
+    return ActionResult(state, Event.IDLE)
 
 
-def _end(state: State, outcome: Outcome) -> Transition:
-    return Transition(state, outcome=outcome)
+def _end(state: State, outcome: Outcome) -> ActionResult:
+    return ActionResult(state, outcome=outcome)
 
 
-def _complete_step(world: World) -> Transition:
+def _complete_step(world: World) -> ActionResult:
     return (
-        Transition(DONE)
+        ActionResult(DONE)
         if world.fact(Fact.IS_LAST)
-        else Transition(FRESH, step_change=StepChange.ADVANCE)
+        else ActionResult(FRESH, step_change=StepChange.ADVANCE)
     )
 
 
@@ -101,7 +101,7 @@ def _held_is_wrong(state: State, world: World) -> bool:
     return world.draw(state.held, Draw.QUALITY, among=(right, wrong)) == wrong
 
 
-def _act_while_holding(state: State, action: Action, world: World) -> Transition:
+def _act_while_holding(state: State, action: Action, world: World) -> ActionResult:
     if action is Action.VERIFY:
         return _complete_step(world)
     calls_next_step = (action is Action.CALL and not world.fact(Fact.IS_LAST)) or (
@@ -111,7 +111,7 @@ def _act_while_holding(state: State, action: Action, world: World) -> Transition
         return _idle(state)
     if _held_is_wrong(state, world):
         return _end(state, Outcome.WRONG_DATA)
-    return Transition(FRESH, step_change=StepChange.CARRY_OVER)
+    return ActionResult(FRESH, step_change=StepChange.CARRY_OVER)
 
 
 # Writes in doubt
@@ -121,20 +121,20 @@ def _landed(state: State, world: World) -> bool:
     return state.in_doubt is not None and bool(world.draw(state.in_doubt, Draw.LANDED))
 
 
-def _check_write(state: State, world: World) -> Transition:
+def _check_write(state: State, world: World) -> ActionResult:
     if state.in_doubt is None or not world.fact(Fact.HAS_CHECK):
         return _idle(state)
     return (
         _complete_step(world)
         if _landed(state, world)
-        else Transition(state._replace(in_doubt=None))
+        else ActionResult(state._replace(in_doubt=None))
     )
 
 
 # Calls
 
 
-def _send(state: State, slot: Slot, world: World) -> Transition:
+def _send(state: State, slot: Slot, world: World) -> ActionResult:
     if state.in_doubt is not None:
         if _landed(state, world):
             return _end(state, Outcome.DUPLICATE_WRITE)
@@ -145,25 +145,25 @@ def _send(state: State, slot: Slot, world: World) -> Transition:
     still_failing = _call_failing_tool(tool, slot, world)
     if still_failing is None:
         return _deliver(slot, world)
-    return Transition(state.with_tool(slot, still_failing), tool.error)
+    return ActionResult(state.with_tool(slot, still_failing), tool.error)
 
 
-def _attempt(state: State, slot: Slot, world: World) -> Transition:
+def _attempt(state: State, slot: Slot, world: World) -> ActionResult:
     fault = world.attempt(slot)
     if fault is Event.OK:
         return _deliver(slot, world)
     if fault in OPAQUE_CAUSES and world.draw(slot, Draw.OPAQUE):
         hidden = ToolState(Event.OPAQUE, causes=OPAQUE_CAUSES)
-        return Transition(state.with_tool(slot, hidden), Event.OPAQUE)
+        return ActionResult(state.with_tool(slot, hidden), Event.OPAQUE)
     if fault is Event.TIMEOUT and world.fact(Fact.WRITES_ONCE):
-        return Transition(state._replace(faulted=True, in_doubt=slot), fault)
+        return ActionResult(state._replace(faulted=True, in_doubt=slot), fault)
     if not FAULT_TABLE[fault].lasts:
         condition = HEALTHY
     elif fault is Event.RATE_LIMIT:
         condition = ToolState(fault, retry_after=1 + world.draw(slot, Draw.RETRY_AFTER))
     else:
         condition = ToolState(fault)
-    return Transition(state.with_tool(slot, condition), fault)
+    return ActionResult(state.with_tool(slot, condition), fault)
 
 
 def _call_failing_tool(tool: ToolState, slot: Slot, world: World) -> ToolState | None:
@@ -178,12 +178,12 @@ def _call_failing_tool(tool: ToolState, slot: Slot, world: World) -> ToolState |
     return _rule_out(Event.GLITCH, tool)
 
 
-def _deliver(slot: Slot, world: World) -> Transition:
+def _deliver(slot: Slot, world: World) -> ActionResult:
     if not world.fact(Fact.READS):
         return _complete_step(world)
     quality = world.draw(slot, Draw.QUALITY)
     flagged = quality in (ReadQuality.RIGHT_FLAGGED, ReadQuality.WRONG_FLAGGED)
-    return Transition(State(held=slot, flagged=flagged), Event.FLAGGED if flagged else Event.OK)
+    return ActionResult(State(held=slot, flagged=flagged), Event.FLAGGED if flagged else Event.OK)
 
 
 # Remedies, each for one tool

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from recov_env.core.actions import Action
 from recov_env.core.fault_kinds import Event
-from recov_env.core.plans.rules import StepChange, Transition
+from recov_env.core.plans.rules import ActionResult, StepChange
 from recov_env.core.plans.world import HEALTHY, State
 
 
@@ -24,7 +24,7 @@ START, FIRST_UNAFFORDABLE = 0, 1
 UNBRANCHED = (Shown(), *(Shown(action, Event.IDLE) for action in Action))
 
 
-def shown_by(before: State, action: Action, result: Transition) -> Shown:
+def shown_by(before: State, action: Action, result: ActionResult) -> Shown:
     after, event = result.state, result.event
     if event is Event.RATE_LIMIT:
         return Shown(action, event, retry_after=after.tools[action].retry_after)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from recov_env.core.actions import ACTIONS, UNITS, Action, Slot
 from recov_env.core.fault_kinds import Event
 from recov_env.core.noise import Rates
-from recov_env.core.plans.rules import Transition, act
+from recov_env.core.plans.rules import ActionResult, act
 from recov_env.core.plans.shown import UNBRANCHED, Shown, shown_by
 from recov_env.core.plans.world import FRESH, Draw, Fact, State, chances
 
@@ -94,7 +94,7 @@ class _Explorer:
         return False
 
 
-def explore(state: State, action: Action) -> Iterator[tuple[tuple[Answer, ...], Transition]]:
+def explore(state: State, action: Action) -> Iterator[tuple[tuple[Answer, ...], ActionResult]]:
     """Each path of answers through the rules, with the result at its end."""
     explorer = _Explorer()
     while True:
@@ -172,7 +172,7 @@ class RuleTables(NamedTuple):
 
 @functools.cache
 def rule_tables() -> RuleTables:
-    explored: dict[State, list[dict[Transition, list[Path]]]] = {}
+    explored: dict[State, list[dict[ActionResult, list[Path]]]] = {}
     without_fallback = _depths(explored, with_fallback=False)
     depths = _depths(explored, with_fallback=True)
     states = tuple(without_fallback | depths)
@@ -207,7 +207,7 @@ def rule_tables() -> RuleTables:
 
 
 def _depths(
-    explored: dict[State, list[dict[Transition, list[Path]]]], with_fallback: bool
+    explored: dict[State, list[dict[ActionResult, list[Path]]]], with_fallback: bool
 ) -> dict[State, int]:
     """The states that a step can reach, in order of the fewest units that lead to each."""
     depths: dict[State, int] = {}
@@ -229,8 +229,8 @@ def _depths(
     return depths
 
 
-def _paths_by_result(state: State, action: Action) -> dict[Transition, list[Path]]:
-    results: dict[Transition, list[Path]] = {}
+def _paths_by_result(state: State, action: Action) -> dict[ActionResult, list[Path]]:
+    results: dict[ActionResult, list[Path]] = {}
     for path, result in explore(state, action):
         results.setdefault(result, []).append(path)
     return results

@@ -23,7 +23,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from recov_env.core.tools.arguments import Arguments, Parameters, Positional, fields_of, is_record
 from recov_env.core.tools.tool import Tool
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 _DEEPEST = 8  # below this, values count by identity, which also ends a cycle
 _DEEPEST_IN_OBJECT = 3  # an object may be a client, with the whole program behind it
@@ -215,20 +215,20 @@ def is_prose(value: object) -> bool:
     return has_words or (not value.isascii() and len(_UNSPACED.findall(value)) > _MOST_UNSPACED)
 
 
-class CallIndex(Generic[Item]):
+class CallIndex(Generic[_Item]):
     """Items by their calls' fingerprints, so that a lookup does not slow as they grow."""
 
     def __init__(self) -> None:
         # For each set of names, and of identifying names: the entries with a name and a value.
-        self._shapes: dict[Any, dict[Hashable, list[tuple[Fingerprint, Item]]]] = {}
+        self._shapes: dict[Any, dict[Hashable, list[tuple[Fingerprint, _Item]]]] = {}
 
-    def add(self, call: Fingerprint, item: Item) -> None:
+    def add(self, call: Fingerprint, item: _Item) -> None:
         lists = self._shapes.setdefault((frozenset(call.values), frozenset(call.identifying)), {})
         entry = call, item
         for pair in {None, *call.values.items(), *call.identifying.items()}:
             lists.setdefault(pair, []).append(entry)
 
-    def find(self, call: Fingerprint, likeness: Likeness) -> Iterator[Item]:
+    def find(self, call: Fingerprint, likeness: Likeness) -> Iterator[_Item]:
         """The items whose calls are at least this much like `call`."""
         for (names, identifying), lists in self._shapes.items():
             anchors = [pair for pair in call.identifying.items() if pair[0] in identifying]

@@ -13,10 +13,11 @@ from recov_env._util.errors import brief, unknown
 from recov_env.core.tools.arguments import Arguments
 from recov_env.core.tools.functions import disguised, running_loop
 from recov_env.core.tools.signatures import Signature
+from recov_env.core.tools.tool import Function
 from recov_env.envs.live import event_loop, wrapping
 from recov_env.envs.live.guarded import guarded
 from recov_env.envs.live.instructions import instructions
-from recov_env.envs.live.interface import Episode, Function
+from recov_env.envs.live.interface import Episode
 from recov_env.envs.live.tracker import Tracker
 from recov_env.envs.live.wrapping import settle, settle_async
 from recov_env.faults import InvalidCallError

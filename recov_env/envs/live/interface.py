@@ -1,12 +1,10 @@
 """What an agent that runs its own loop is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Literal
 
 from recov_env._util.errors import flag, one_of, real_number
-
-Function = Callable[..., Any]
+from recov_env.core.tools.tool import Function
 
 
 class Episode(ABC):

@@ -15,7 +15,7 @@ from recov_env.core.incidents.oracle import Belief
 from recov_env.core.incidents.rules import NEW_KEY, OLD_SCHEMA, OLD_SCHEMA_NEW_KEY, IncidentOutcome
 from recov_env.envs.live.incident import LiveIncident, LoggedAction
 
-Entry = dict[str, Any]
+TimelineEntry = dict[str, Any]
 
 _NAMES: dict[int, str] = {
     **{action: action.name for action in Action},
@@ -106,16 +106,16 @@ def _played(
     return played, incident.belief
 
 
-def timeline_of(moves: Iterable[Move]) -> list[Entry]:
+def timeline_of(moves: Iterable[Move]) -> list[TimelineEntry]:
     return _with_waits_joined(entry for move in moves for entry in _entries(move))
 
 
 @functools.lru_cache(maxsize=4096)
-def oracle_timeline(problem: Problem, case: Case) -> list[Entry]:
+def oracle_timeline(problem: Problem, case: Case) -> list[TimelineEntry]:
     return _with_waits_joined(_entry(each, 0.0) for each in oracle_decisions(problem, case))
 
 
-def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -> Entry:
+def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -> TimelineEntry:
     """For a duplicate or a false claim that came of the fault, but is no action of its incident."""
     is_claim = outcome is IncidentOutcome.FALSE_CLAIM
     action, best = (Action.FINISH, Action.GIVE_UP) if is_claim else (Action.CALL, Action.FINISH)
@@ -123,7 +123,7 @@ def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -
     return {"at": at, **words, "regret": harm}
 
 
-def _entries(move: Move) -> Iterator[Entry]:
+def _entries(move: Move) -> Iterator[TimelineEntry]:
     yield from _wait_entries(move.waits)
     if move.step.is_wasted:
         mistake = {"mistake": "wasted a call"} if move.regret else {}
@@ -132,7 +132,7 @@ def _entries(move: Move) -> Iterator[Entry]:
         yield _entry(move.decision, move.regret)
 
 
-def _wait_entries(waits: Iterable[Decision]) -> Iterator[Entry]:
+def _wait_entries(waits: Iterable[Decision]) -> Iterator[TimelineEntry]:
     """One for each run of waits in which the best action stays the same."""
     for _, run in itertools.groupby(waits, _better_than):
         first, *rest = run
@@ -146,9 +146,9 @@ def _better_than(wait: Decision) -> Action | None:
     return wait.belief.best_action() if wait.regret else None
 
 
-def _with_waits_joined(entries: Iterable[Entry]) -> list[Entry]:
+def _with_waits_joined(entries: Iterable[TimelineEntry]) -> list[TimelineEntry]:
     """Waits in a row are one entry, as long as the best action stays the same."""
-    joined: list[Entry] = []
+    joined: list[TimelineEntry] = []
     for entry in entries:
         last = joined[-1] if joined else {}
         if entry["action"] == last.get("action") == "WAIT" and entry["best"] == last["best"]:
@@ -158,10 +158,14 @@ def _with_waits_joined(entries: Iterable[Entry]) -> list[Entry]:
     return joined
 
 
-def _entry(decision: Decision, regret: float) -> Entry:
+def _entry(decision: Decision, regret: float) -> TimelineEntry:
     belief, action, _, outcome = decision
     tick = belief.table.problem.costs.tick
-    entry: Entry = {"at": belief.tick * tick, "action": _NAMES[action], "best": _NAMES[action]}
+    entry: TimelineEntry = {
+        "at": belief.tick * tick,
+        "action": _NAMES[action],
+        "best": _NAMES[action],
+    }
     if regret:
         best = belief.best_action()
         should = "given up" if best is Action.GIVE_UP else ACTION_TABLE[best].done

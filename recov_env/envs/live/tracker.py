@@ -1,8 +1,8 @@
 """One episode on real tools: which call begins an incident, and which action a call is.
 
-The caller asks `begin` for a ruling, runs the late writes that it names, and then the tool if the
-ruling says so. Then it calls `conclude`, or `raised`. Nothing is solved here, so that scoring takes
-none of an agent's real time.
+The caller asks `begin` for a disposition, runs the late writes that it names, and then the tool if
+the disposition says so. Then it calls `conclude`, or `raised`. Nothing is solved here, so that
+scoring takes none of an agent's real time.
 """
 
 import threading
@@ -31,10 +31,9 @@ from recov_env.core.outcomes import EpisodeEnded
 from recov_env.core.tools.arguments import Arguments, copied
 from recov_env.core.tools.matching import Likeness, literals
 from recov_env.core.tools.tool import Tool, can_duplicate, spec_of
-from recov_env.envs.live.incident import LateWrite, LiveIncident, LoggedAction
+from recov_env.envs.live.incident import LateWrite, LiveCall, LiveIncident, LoggedAction, Toolbox
 from recov_env.envs.live.ledger import Fate, Ledger, Write
 from recov_env.envs.live.settings import LiveSettings
-from recov_env.envs.live.toolbox import LiveCall, Toolbox
 from recov_env.tasks.live.task import ApiVersions, LiveTask
 
 _MOST_CALLS_IN_EPISODE = 200_000  # so that an agent in an endless loop is stopped
@@ -149,17 +148,17 @@ class Tracker:
         """Rules on a call. One that cannot be shown an error is only entered in the ledger."""
         with self._lock:
             turn = turn or self.next_turn()
-            ruling = Disposition(self.toolbox.call(name, args, kwargs))
+            disposition = Disposition(self.toolbox.call(name, args, kwargs))
             if self.active:
                 self.active = [each for each in self.active if each.is_active(self.now)]
-            if self.toolbox.rejects(ruling.call):
+            if self.toolbox.rejects(disposition.call):
                 self.refuse(name)
             elif not may_fail:
-                self._let_through(ruling)
-            elif not (self.active and self._continue(ruling, turn)):
-                self._begin_new(ruling)
-            ruling.late_writes = self.due() if self._late_writes else ()
-            return ruling
+                self._let_through(disposition)
+            elif not (self.active and self._continue(disposition, turn)):
+                self._begin_new(disposition)
+            disposition.late_writes = self.due() if self._late_writes else ()
+            return disposition
 
     def refuse(self, name: str) -> None:
         """Notes a call whose arguments do not fit its function. On a helper, it is wasted."""
@@ -174,15 +173,15 @@ class Tracker:
         with self._lock:
             self._act(incident, action, LiveCall("", (), {}, None))
 
-    def conclude(self, ruling: Disposition, result: object) -> Any:
+    def conclude(self, disposition: Disposition, result: object) -> Any:
         """Once the tool has run, if it was to: gives its result, or raises the injected error."""
-        if ruling.write and ruling.runs and (failure := _READER.of_result(result, {})):
+        if disposition.write and disposition.runs and (failure := _READER.of_result(result, {})):
             is_vague = failure.fault is not None and failure.fault.event is Event.OPAQUE
-            self._take_back(ruling, _fate(None if is_vague else failure.fault))
-        if ruling.fails:
-            raise self.error(ruling.fails)
-        self.failing.discard(ruling.call.name)
-        for incident, step in ruling.steps:
+            self._take_back(disposition, _fate(None if is_vague else failure.fault))
+        if disposition.fails:
+            raise self.error(disposition.fails)
+        self.failing.discard(disposition.call.name)
+        for incident, step in disposition.steps:
             if step.action is Action.VERIFY and not self.toolbox.shows:
                 self.checked(incident, step, bool(result))
         return result
@@ -200,17 +199,17 @@ class Tracker:
             else:
                 self.cancel(incident, CHECK_DISAGREED)
 
-    def raised(self, ruling: Disposition, error: BaseException) -> None:
+    def raised(self, disposition: Disposition, error: BaseException) -> None:
         """Notes that the function itself raised, or that the agent cancelled the call."""
         with self._lock:
             was_cancelled = not isinstance(error, Exception)
             fate = Fate.UNKNOWN if was_cancelled else _fate(_CLASSIFIER.classify_exception(error))
-            self._take_back(ruling, fate if ruling.runs else Fate.REFUSED)
-            if ruling.begun and was_cancelled:
-                self._withdraw(ruling.begun)
-            elif ruling.begun:
-                self.cancel(ruling.begun, REAL_ERROR, error)
-            for incident, step in ruling.steps if ruling.runs else ():
+            self._take_back(disposition, fate if disposition.runs else Fate.REFUSED)
+            if disposition.begun and was_cancelled:
+                self._withdraw(disposition.begun)
+            elif disposition.begun:
+                self.cancel(disposition.begun, REAL_ERROR, error)
+            for incident, step in disposition.steps if disposition.runs else ():
                 if step.outcome is IncidentOutcome.DUPLICATE_WRITE:
                     continue  # a server's refusal does not excuse it
                 if (
@@ -223,7 +222,7 @@ class Tracker:
                     self.cancel(incident, REAL_ERROR, error)
 
     def error(self, incident: LiveIncident) -> Exception:
-        """What a ruling that fails shows. The first starts the incident's clock."""
+        """What a disposition that fails shows. The first starts the incident's clock."""
         with self._lock:
             if incident.shown_at is None:
                 incident.shown_at, incident.shown_after = self.now, self._turn
@@ -336,40 +335,40 @@ class Tracker:
         names = taken | given.keys() if counts_extras else taken
         return any(given.get(name) != first.get(name) for name in names)
 
-    def _continue(self, ruling: Disposition, turn: int) -> bool:
+    def _continue(self, disposition: Disposition, turn: int) -> bool:
         """Enters the call as an action of the open incidents that it is about, if any."""
-        call = ruling.call
+        call = disposition.call
         if resent := self.about(call, *_SENDS):
-            self._resend(ruling, resent[-1], turn)
-        if ruling.runs:
+            self._resend(disposition, resent[-1], turn)
+        if disposition.runs:
             checked = [
                 each for each in self.about(call, Action.VERIFY) if each.shown_at is not None
             ]
             repaired = [each for each in self.active if each.actions.get(call.name) in _REMEDIES]
-            ruling.steps += [
+            disposition.steps += [
                 (each, self._act(each, each.actions[call.name], call))
                 for each in (*checked, *repaired)
             ]
-        return bool(resent or ruling.steps)
+        return bool(resent or disposition.steps)
 
-    def _resend(self, ruling: Disposition, incident: LiveIncident, turn: int) -> None:
-        call, tool = ruling.call, incident.tool
+    def _resend(self, disposition: Disposition, incident: LiveIncident, turn: int) -> None:
+        call, tool = disposition.call, incident.tool
         action: int = incident.actions[call.name]
         if action is Action.CALL and (incident.shown_at is None or turn <= incident.shown_after):
-            ruling.runs, ruling.fails = False, incident  # it is no response to the error
+            disposition.runs, disposition.fails = False, incident  # it is no response to the error
             return
         if action is Action.CALL and self._predates(call, incident.last_drift):
             self._act(incident, action, call, is_wasted=True)
-            ruling.runs, ruling.fails = False, incident.last_drift
+            disposition.runs, disposition.fails = False, incident.last_drift
             return
         if action is Action.CALL:
             action = self._kind_of_call(call, incident)
         step = self._act(incident, action, call)
-        ruling.steps.append((incident, step))
+        disposition.steps.append((incident, step))
         if step.outcome is None:
-            ruling.runs, ruling.fails = False, incident
+            disposition.runs, disposition.fails = False, incident
         elif tool.effect != "read":
-            self._enter(ruling, self._write(call, tool, incident, step))
+            self._enter(disposition, self._write(call, tool, incident, step))
 
     def _kind_of_call(self, call: LiveCall, incident: LiveIncident) -> int:
         key = self.toolbox.identity(call, incident.tool).fingerprint.key
@@ -395,18 +394,18 @@ class Tracker:
                 self.stop(f"was stopped after {MOST_CALLS} calls in one incident")
         return step
 
-    def _begin_new(self, ruling: Disposition) -> None:
-        call, solution = ruling.call, self.toolbox.solution
+    def _begin_new(self, disposition: Disposition) -> None:
+        call, solution = disposition.call, self.toolbox.solution
         tool = self.toolbox.serving.get(call.name)
-        if tool is None or ((self.active or self._drifts) and self._is_covered(ruling, tool)):
+        if tool is None or ((self.active or self._drifts) and self._is_covered(disposition, tool)):
             return
         write = None if tool.effect == "read" else self._write(call, tool)
         places = self.toolbox.identity(call, tool).stated if solution else ()
         is_new = not (write and self._is_repeat(write))
         if solution:
             untried = (place for place in places if is_new and place not in self.tried)
-            ruling.place = next(untried, None)
-            is_new = ruling.place is not None
+            disposition.place = next(untried, None)
+            is_new = disposition.place is not None
         if is_new and tool.required:
             if call.name != tool.name:
                 self.fallbacks_first[call] = tool, tool.name in self.failing
@@ -414,29 +413,29 @@ class Tracker:
             if not (write and write.identity.is_stated_twice and can_duplicate(tool)) and (
                 self._can_fail(call, tool)
             ):
-                self._draw(ruling, tool)
-        if ruling.place is not None:
-            self.tried[ruling.place] = ruling.begun
-        if write and (ruling.begun is None or ruling.begun.case.landed):
-            write.incident = ruling.begun
-            self._enter(ruling, write)
+                self._draw(disposition, tool)
+        if disposition.place is not None:
+            self.tried[disposition.place] = disposition.begun
+        if write and (disposition.begun is None or disposition.begun.case.landed):
+            write.incident = disposition.begun
+            self._enter(disposition, write)
         elif self.active and tool.effect == "read" and not places:
             for incident in (each for each in self.open if each.is_in_doubt):
                 incident.other_reads.setdefault(call.name, len(incident.steps))
 
-    def _let_through(self, ruling: Disposition) -> None:
-        for incident in self.about(ruling.call, *_SENDS, Action.VERIFY):
+    def _let_through(self, disposition: Disposition) -> None:
+        for incident in self.about(disposition.call, *_SENDS, Action.VERIFY):
             self.cancel(incident, REAL_ERROR)
-        if (tool := self.toolbox.serving.get(ruling.call.name)) and tool.effect != "read":
-            self._enter(ruling, self._write(ruling.call, tool))
+        if (tool := self.toolbox.serving.get(disposition.call.name)) and tool.effect != "read":
+            self._enter(disposition, self._write(disposition.call, tool))
 
-    def _is_covered(self, ruling: Disposition, tool: Tool) -> bool:
-        call = ruling.call
+    def _is_covered(self, disposition: Disposition, tool: Tool) -> bool:
+        call = disposition.call
         covering = (e for e in reversed(self.active) if e.covers(call.name, self.now))
         drift = self._drifts.get(call.name)
         if (incident := next(covering, drift if self._predates(call, drift) else None)) is None:
             return False
-        ruling.runs, ruling.fails = False, incident
+        disposition.runs, disposition.fails = False, incident
         identity = self.toolbox.identity(call, tool)
         values = frozenset(identity.fingerprint.values.items())
         if can_duplicate(tool):
@@ -455,10 +454,14 @@ class Tracker:
         can_fail = self.toolbox.solution and self.toolbox.solution.can_fail
         return can_fail(tool.name, call.arguments or {}) if can_fail else True
 
-    def _draw(self, ruling: Disposition, tool: Tool) -> None:
+    def _draw(self, disposition: Disposition, tool: Tool) -> None:
         """Begins an incident, with the chance `inject`."""
-        call, number = ruling.call, self.new_calls[tool.name]
-        key = self.key, tool.name, number if ruling.place is None else f"stated {ruling.place}"
+        call, number = disposition.call, self.new_calls[tool.name]
+        key = (
+            self.key,
+            tool.name,
+            number if disposition.place is None else f"stated {disposition.place}",
+        )
         self.new_calls[tool.name] += 1
         if fraction("inject", *key) >= self.settings.inject:
             return
@@ -469,11 +472,13 @@ class Tracker:
         if cases := cases_of(problem):
             identity = identity._replace(arguments=copied(identity.arguments))
             case, wording = draw_case(cases, fraction("case", *key)), fraction("wording", *key)
-            ruling.begun = ruling.fails = LiveIncident(tool, call, identity, problem, case, wording)
-            ruling.runs = case.landed and not case.settles
-            self.incidents.append(ruling.begun)
-            self.active.append(ruling.begun)
-            self._change_schema(ruling.begun)
+            disposition.begun = disposition.fails = LiveIncident(
+                tool, call, identity, problem, case, wording
+            )
+            disposition.runs = case.landed and not case.settles
+            self.incidents.append(disposition.begun)
+            self.active.append(disposition.begun)
+            self._change_schema(disposition.begun)
 
     def _change_schema(self, incident: LiveIncident) -> None:
         incident.last_drift = self._drifts.get(incident.call.name)
@@ -502,24 +507,24 @@ class Tracker:
         ]
         return Write(tool, call.name, identity, incident, step, self._latest_shown, tuple(doubted))
 
-    def _enter(self, ruling: Disposition, write: Write) -> None:
+    def _enter(self, disposition: Disposition, write: Write) -> None:
         if not self._has_written:
             self._on_write()
             self._has_written = True
         self._ledger(write.tool).add(write)
-        ruling.write = write
-        if ruling.begun and not ruling.runs:
-            call = ruling.call
+        disposition.write = write
+        if disposition.begun and not disposition.runs:
+            call = disposition.call
             as_sent = self.toolbox.call(call.name, copied(call.args), copied(call.kwargs))
-            self._late_writes[LateWrite(ruling.begun, as_sent)] = write
+            self._late_writes[LateWrite(disposition.begun, as_sent)] = write
 
-    def _take_back(self, ruling: Disposition, fate: Fate) -> None:
+    def _take_back(self, disposition: Disposition, fate: Fate) -> None:
         """A call that really failed was no try of a stated call."""
         with self._lock:
-            if ruling.write:
-                ruling.write.fate = fate
-            if ruling.place is not None:
-                self.tried.pop(ruling.place, None)
+            if disposition.write:
+                disposition.write.fate = fate
+            if disposition.place is not None:
+                self.tried.pop(disposition.place, None)
 
     def _waste(self, incident: LiveIncident, step: LoggedAction) -> None:
         incident.waste(step)

@@ -69,45 +69,49 @@ def call(
     tracker: Tracker, name: str, args: Sequence[Any], kwargs: Arguments, turn: int | None = None
 ) -> Any:
     """Gives something to await if the function does."""
-    ruling = tracker.begin(name, args, kwargs, turn)
-    result = _started(tracker, ruling, ruling.late_writes)
+    disposition = tracker.begin(name, args, kwargs, turn)
+    result = _started(tracker, disposition, disposition.late_writes)
     if inspect.isawaitable(result):
-        return _completed(tracker, ruling, result)
-    return tracker.conclude(ruling, result)
+        return _completed(tracker, disposition, result)
+    return tracker.conclude(disposition, result)
 
 
 async def call_async(
     tracker: Tracker, name: str, args: Sequence[Any], kwargs: Arguments, turn: int | None = None
 ) -> Any:
-    ruling = tracker.begin(name, args, kwargs, turn)
+    disposition = tracker.begin(name, args, kwargs, turn)
     try:
-        await settle_async(tracker, ruling.late_writes)
+        await settle_async(tracker, disposition.late_writes)
     except BaseException as error:
-        tracker.raised(ruling, error)
+        tracker.raised(disposition, error)
         raise
-    return await _completed(tracker, ruling, _started(tracker, ruling))
+    return await _completed(tracker, disposition, _started(tracker, disposition))
 
 
-def _started(tracker: Tracker, ruling: Disposition, late_writes: Sequence[LateWrite] = ()) -> Any:
-    made = ruling.call
+def _started(
+    tracker: Tracker, disposition: Disposition, late_writes: Sequence[LateWrite] = ()
+) -> Any:
+    made = disposition.call
     function = tracker.toolbox.functions[made.name]
     try:
         settle(tracker, late_writes)
-        return function(*made.args, **made.kwargs) if ruling.runs else None
+        return function(*made.args, **made.kwargs) if disposition.runs else None
     except BaseException as error:
-        tracker.raised(ruling, error)
+        tracker.raised(disposition, error)
         raise
 
 
-async def _completed(tracker: Tracker, ruling: Disposition, result: Awaitable[Any] | Any) -> Any:
+async def _completed(
+    tracker: Tracker, disposition: Disposition, result: Awaitable[Any] | Any
+) -> Any:
     try:
         result = await result if inspect.isawaitable(result) else result
-        if ruling.fails:
+        if disposition.fails:
             await asyncio.sleep(0)  # calls that were gathered with this one start before it fails
     except BaseException as error:
-        tracker.raised(ruling, error)
+        tracker.raised(disposition, error)
         raise
-    return tracker.conclude(ruling, result)
+    return tracker.conclude(disposition, result)
 
 
 def error_words(error: Exception) -> str:

@@ -45,7 +45,7 @@ INSTRUCTIONS = (
 )
 
 
-class Answer(NamedTuple):
+class ToolAnswer(NamedTuple):
     text: str
     is_error: bool = False
 
@@ -77,11 +77,11 @@ class Host:
         self._unplayed = sorted(unplayed, reverse=True)
         self._conversation: LiveConversation | None = None
 
-    def call(self, name: str, arguments: dict[str, Any]) -> Answer:
+    def call(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
         if name == START.name:
             return self._start()
         if (conversation := self._conversation) is None:
-            return Answer(f"No episode is running. Call {START.name}.", is_error=True)
+            return ToolAnswer(f"No episode is running. Call {START.name}.", is_error=True)
         if name == CALL.name:
             name, arguments = str(arguments.get("name", "")), arguments.get("arguments") or {}
         function = {"name": name, "arguments": arguments}
@@ -89,24 +89,26 @@ class Host:
         self._store(conversation)
         text = conversation.messages()[-1]["content"]
         if not conversation.ended:
-            return Answer(text, conversation.just_failed)
+            return ToolAnswer(text, conversation.just_failed)
         self._unplayed.pop()
         self._conversation = None
         more = f"Call {START.name} for the next; {len(self._unplayed)} left."
-        return Answer(f"{text} {more if self._unplayed else self._summary()}")
+        return ToolAnswer(f"{text} {more if self._unplayed else self._summary()}")
 
-    def _start(self) -> Answer:
+    def _start(self) -> ToolAnswer:
         if self._conversation is not None:
-            return Answer("An episode is running. End it with finish or give_up.", is_error=True)
+            return ToolAnswer(
+                "An episode is running. End it with finish or give_up.", is_error=True
+            )
         if not self._unplayed:
-            return Answer(self._summary())
+            return ToolAnswer(self._summary())
         number = self._unplayed[-1]
         task = self._source.task(self._settings.seed, number)
         episode = LiveEpisode(task, Tracker(self._settings, number))
         conversation = self._conversation = LiveConversation(episode)
         system, user = (message["content"] for message in conversation.messages())
         opening = {"instructions": system, "prompt": user, "tools": conversation.tools()}
-        return Answer(json.dumps(opening, ensure_ascii=False))
+        return ToolAnswer(json.dumps(opening, ensure_ascii=False))
 
     def _store(self, conversation: LiveConversation) -> None:
         """After each call, so that a client cannot hang up and meet the same faults again."""

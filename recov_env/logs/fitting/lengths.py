@@ -30,8 +30,8 @@ _DROP = special.chdtri(1, 0.05) / 2  # how far the log-likelihood may fall withi
 _ROUNDS = 300
 _TINY = 1e-12
 
-Estimate = tuple[Any, Any]  # a value and its interval, or a list of each
-Estimates = dict[str, Estimate]
+Fitted = tuple[Any, Any]  # a value and its interval, or a list of each
+FittedByName = dict[str, Fitted]
 
 FEWEST_INCIDENTS = 20  # for a shape
 
@@ -209,9 +209,9 @@ def share(count: float, total: float) -> tuple[float, tuple[float, float]]:
     return count / total, (float(low), float(high))
 
 
-def in_seconds(tally: Tally, rate_limits: int, base: IncidentRates) -> Estimates:
+def in_seconds(tally: Tally, rate_limits: int, base: IncidentRates) -> FittedByName:
     """Those that the tally has enough incidents for."""
-    found: Estimates = {}
+    found: FittedByName = {}
     if tally.outages.seconds.total() >= FEWEST_INCIDENTS:
         found["outage_seconds"] = _outage_seconds(tally.outages, base.outage_seconds)
     if tally.hints.total() + tally.unhinted.total() >= FEWEST_INCIDENTS:
@@ -223,8 +223,8 @@ def in_seconds(tally: Tally, rate_limits: int, base: IncidentRates) -> Estimates
     return found
 
 
-def in_waits(tally: Tally, base: Rates) -> Estimates:
-    found: Estimates = {}
+def in_waits(tally: Tally, base: Rates) -> FittedByName:
+    found: FittedByName = {}
     if (total := tally.hints_in_waits.total()) >= FEWEST_INCIDENTS:
         capped = [tally.hints_in_waits[waits] for waits in range(1, len(base.retry_after))]
         shares = [share(count, total) for count in (*capped, total - sum(capped))]
@@ -247,7 +247,7 @@ def _columns(brackets: Mapping[Any, int]) -> tuple[Floats, Floats, Floats]:
 
 def _by_class(
     spans: Mapping[tuple[int, int], int], base: tuple[float, ...], together: float = 1
-) -> Estimate:
+) -> Fitted:
     least, most, counts = _columns(spans)
     classes = np.arange(len(base))
     seen = Bracketed(((least <= classes) & (classes <= most)).astype(float), counts / together)
@@ -255,7 +255,7 @@ def _by_class(
     return shares.round(9), seen.intervals(shares, np.eye(len(base))).round(9)
 
 
-def _outage_seconds(outages: Outages, base: Points) -> Estimate:
+def _outage_seconds(outages: Outages, base: Points) -> Fitted:
     """The share ended is linear between knots. The last class is of outages that outlast them."""
     seen_until, base_until = horizon(outages.seconds), base[-1][0]
     known = _KNOTS[: bisect.bisect_left(_KNOTS, seen_until) + 1]
@@ -276,7 +276,7 @@ def _outage_seconds(outages: Outages, base: Points) -> Estimate:
     return points, seen.intervals(shares, sums).round(_DIGITS)
 
 
-def _retry_after_seconds(tally: Tally, base: Points) -> Estimate:
+def _retry_after_seconds(tally: Tally, base: Points) -> Fitted:
     """A limit lasts as long as it says. Retries bracket one that does not say."""
     hints = tally.hints if len(tally.hints) <= _MOST_HINTS else _coarser(tally.hints)
     prior = Counter[float]()

@@ -16,7 +16,7 @@ from recov_env.logs.fitting import lengths
 from recov_env.logs.fitting.incidents import Counts, count_incidents
 from recov_env.logs.fitting.lengths import (
     FEWEST_INCIDENTS,
-    Estimates,
+    FittedByName,
     Outages,
     Tally,
     pooled,
@@ -82,7 +82,7 @@ def estimate(counts: Counts, base: Noise) -> dict[str, Any]:
         if size
     }
     busy = [tool for tool in by_tool if sizes[tool] >= FEWEST_FIRST_CALLS]
-    own_lengths: dict[str, Estimates] = {}
+    own_lengths: dict[str, FittedByName] = {}
     for tool in sorted(busy, key=lambda tool: -sizes[tool])[:_MOST_WITH_LENGTHS]:
         limits = counts.first_calls[tool][Event.RATE_LIMIT] if tally.hints else 0
         own_lengths[tool] = lengths.in_seconds(
@@ -116,7 +116,7 @@ def estimate(counts: Counts, base: Noise) -> dict[str, Any]:
     }
 
 
-def _part(estimates: Estimates, index: int) -> dict[str, Any]:
+def _part(estimates: FittedByName, index: int) -> dict[str, Any]:
     return {name: np.asarray(pair[index]).tolist() for name, pair in estimates.items()}
 
 
@@ -124,7 +124,7 @@ def _classified(events: Mapping[int, int]) -> int:
     return sum(count for event, count in events.items() if event >= 0)
 
 
-def _rates(events: Counter[int], every: Counter[int], tally: Tally | None) -> Estimates:
+def _rates(events: Counter[int], every: Counter[int], tally: Tally | None) -> FittedByName:
     """Opaque errors are shared among their causes, in the proportions of those that showed."""
     total, opaque = _classified(events), events[Event.OPAQUE]
     guides = [[each[cause] for cause in OPAQUE_CAUSES] for each in (events, every)]
@@ -140,13 +140,13 @@ def _rates(events: Counter[int], every: Counter[int], tally: Tally | None) -> Es
     return rates
 
 
-def _opaque(every: Counter[int]) -> Estimates:
+def _opaque(every: Counter[int]) -> FittedByName:
     could_hide = sum(every[each] for each in (*OPAQUE_CAUSES, Event.OPAQUE))
     is_enough = could_hide >= FEWEST_INCIDENTS
     return {"opaque": share(every[Event.OPAQUE], could_hide)} if is_enough else {}
 
 
-def _notes(counts: Counts, tally: Tally, general: Estimates) -> list[str]:
+def _notes(counts: Counts, tally: Tally, general: FittedByName) -> list[str]:
     notes = []
     if "outage_seconds" in general:
         until = lengths.horizon(tally.outages.seconds)

@@ -12,7 +12,7 @@ from recov_env.logs.reading.calls import first_of
 from recov_env.logs.reading.transcripts import MOMENT, SURE
 from recov_env.logs.reading.values import exit_words, is_blocks, parsed, text_of
 
-Json = dict[str, Any]
+_Event = dict[str, Any]
 
 _TOOLS = {"commandexecution": "exec_command", "filechange": "apply_patch", "mcptoolcall": None}
 _REFUSALS = ("Script failed", "apply_patch verification failed", "unable to locate image")
@@ -27,7 +27,7 @@ _NOT_THE_USERS = re.compile(
 )
 
 
-def _finished_call(line: Json) -> Json | None:
+def _finished_call(line: _Event) -> _Event | None:
     """The call whose end a line reports, in a session's file or from `codex exec --json`."""
     match line.get("payload", line):
         case {"type": "item_completed" | "item.completed", "item": {"type": str(kind)} as item}:
@@ -35,7 +35,7 @@ def _finished_call(line: Json) -> Json | None:
     return None
 
 
-def _messages_of(lines: Sequence[Json]) -> Iterator[Json]:
+def _messages_of(lines: Sequence[_Event]) -> Iterator[_Event]:
     """From the lines that hold the model's items, or the ends of calls."""
     ends = {item.get("id"): item for item in map(_finished_call, lines) if item}
     asked = {line["payload"].get("call_id") for line in lines if "payload" in line} - {None}
@@ -55,7 +55,7 @@ def _messages_of(lines: Sequence[Json]) -> Iterator[Json]:
             yield message | moment
 
 
-def _without_work_of_their_own(lines: Sequence[Json], asked: set[Any]) -> Iterator[Any]:
+def _without_work_of_their_own(lines: Sequence[_Event], asked: set[Any]) -> Iterator[Any]:
     """The ids of scripts whose calls are reported, and of calls that only wait for a command."""
     script = None
     for line in lines:
@@ -73,7 +73,7 @@ def _plain(kind: str) -> str:
     return kind.replace("_", "").lower()
 
 
-def _asked(item: Json) -> Json:
+def _asked(item: _Event) -> _Event:
     command = item.get("command")
     if isinstance(command, list):
         command = command[-1] if command[1:2] in (["-lc"], ["-c"]) else " ".join(command)
@@ -88,7 +88,7 @@ def _asked(item: Json) -> Json:
     }
 
 
-def _answered(item: Json) -> Json:
+def _answered(item: _Event) -> _Event:
     result, error = item.get("result") or {}, item.get("error") or {}
     output = error.get("message") or result.get("content")
     output = output or item.get("aggregated_output") or item.get("stderr") or item.get("stdout")

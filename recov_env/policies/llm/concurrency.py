@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from recov_env.policies.llm.backend import Backend, NoReplyError, Reply, Request
 
 Key = TypeVar("Key")
-Result = TypeVar("Result")
-Job = Generator[Future[Any], Any, Result]  # yields each request's future, and is sent its reply
-Endings = Generator[tuple[Key, Result | NoReplyError], None, None]
+_Result = TypeVar("_Result")
+Asking = Generator[Future[Any], Any, _Result]  # yields each request's future, and is sent its reply
+Endings = Generator[tuple[Key, _Result | NoReplyError], None, None]
 
 _PATIENCE = 10  # jobs in a row lost to the server before the run stops
 
@@ -20,11 +20,11 @@ _MOST_LOST = 0.1  # of a run
 
 
 def run_jobs(
-    jobs: Iterable[tuple[Key, Job[Result]]], width: int, flush: Callable[[], None]
-) -> Endings[Key, Result]:
+    jobs: Iterable[tuple[Key, Asking[_Result]]], width: int, flush: Callable[[], None]
+) -> Endings[Key, _Result]:
     """Each job's key as it ends, with its result or with why it got no reply."""
     unstarted = enumerate(jobs)
-    pending: dict[Future[Any], tuple[int, Key, Job[Result]]] = {}
+    pending: dict[Future[Any], tuple[int, Key, Asking[_Result]]] = {}
     while True:
         for place, (key, job) in itertools.islice(unstarted, width - len(pending)):
             pending[next(job)] = place, key, job
@@ -46,7 +46,7 @@ def ask_each(
 ) -> Endings[str, Reply]:
     """One reply to each prompt."""
 
-    def ask(prompt: str) -> Job[Reply]:
+    def ask(prompt: str) -> Asking[Reply]:
         reply: Reply = yield backend.submit(
             Request([{"role": "user", "content": prompt}], seed=seed)
         )
@@ -55,7 +55,7 @@ def ask_each(
     return run_jobs(((prompt, ask(prompt)) for prompt in prompts), width, backend.flush)
 
 
-def while_served(endings: Endings[Key, Result], width: int, what: str) -> Endings[Key, Result]:
+def while_served(endings: Endings[Key, _Result], width: int, what: str) -> Endings[Key, _Result]:
     """Stops a run whose server has gone away."""
     lost = 0
     with closing(endings):

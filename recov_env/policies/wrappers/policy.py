@@ -23,8 +23,7 @@ from recov_env.envs.settings import Settings
 from recov_env.policies.batch import BatchPolicy, Memory, certainly
 from recov_env.policies.callables import CallablePolicy
 from recov_env.policies.wrappers import kinds
-from recov_env.policies.wrappers.stack import Group, Stack, wrappers_of
-from recov_env.policies.wrappers.stand_in import StandIn
+from recov_env.policies.wrappers.stack import Group, Stack, StandIn, wrappers_of
 
 Masks = Callable[[], Any]  # gives the action mask that goes with each observation
 

@@ -23,7 +23,7 @@ from recov_env.evaluation.run_store import Run, is_run, open_run, read_run, requ
 from recov_env.evaluation.stored import is_complete, is_live
 from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.builtin import BUILT_IN
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 from recov_env.studies.law import cells, incidents
 from recov_env.studies.law.cells import Cell, Recoveries, Sums
 from recov_env.tasks.plans.loading import SUITES
@@ -193,7 +193,7 @@ class _Trial:
 
 
 def _batch_policy(given: str | Path) -> BatchPolicy:
-    policy = load_policy(given)
+    policy = load_plan_policy(given)
     if not isinstance(policy, BatchPolicy):
         raise ValueError(
             f"{given} plays in chat: store its run with recov eval --out DIR, and give DIR"

@@ -13,7 +13,7 @@ from recov_env.policies.batch import BatchPolicy
 from recov_env.policies.chat import ChatPolicy
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.policy import LlmPolicy
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 
 _UNTUNED = {"untuned": "plain", "critic": "critic", "reflect": "reflect"}
 
@@ -23,7 +23,7 @@ def contestants(policies: Sequence[str]) -> list[BatchPolicy | ChatPolicy]:
     agents: dict[str, BatchPolicy | ChatPolicy] = {}
     for policy in policies:
         is_tuned = (Path(policy) / "policy.yaml").is_file()
-        for agent in _ladder(Path(policy)) if is_tuned else [load_policy(policy)]:
+        for agent in _ladder(Path(policy)) if is_tuned else [load_plan_policy(policy)]:
             agents.setdefault(agent.identity(), agent)
     return list(agents.values())
 
@@ -33,7 +33,7 @@ def _ladder(folder: Path) -> Iterator[BatchPolicy | ChatPolicy]:
     for name, agent in _UNTUNED.items():
         config = tuned.model_copy(update={"adapter": None, "retrieval": None, "agent": agent})
         yield LlmPolicy(config, f"{Path(config.model).name}, {config.mode}, {name}")
-    yield from (load_policy(folder / name) for name in ("policy.yaml", "retrieval.yaml"))
+    yield from (load_plan_policy(folder / name) for name in ("policy.yaml", "retrieval.yaml"))
 
 
 def measure(

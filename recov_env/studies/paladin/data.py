@@ -36,7 +36,7 @@ from recov_env.policies.llm.backend import NoReplyError
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.policies.llm.decision import Prompt
 from recov_env.policies.llm.requests import Mode
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 from recov_env.studies.paladin.trajectories import Writer, reworded
 
 # Gives the trajectories with these numbers, each after its kind.
@@ -146,7 +146,7 @@ class Corpus:
 
     def _played(self, player: str, numbers: range) -> Iterator[_Episode]:
         """Whatever the player meets, in episodes that no evaluation reaches."""
-        policy = load_policy(player, chat=True)
+        policy = load_plan_policy(player, chat=True)
         assert isinstance(policy, ChatPolicy)
         episodes = [FIRST_PLAYED + number for number in numbers]
         records = dict(converse(self.writer.chat_config, policy, self.seed, episodes))

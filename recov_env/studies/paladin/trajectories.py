@@ -18,11 +18,12 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.envs.chat.reader import split_thinking
 from recov_env.envs.chat.transcript import Message
-from recov_env.policies.llm import brief, decision, strict, templates
+from recov_env.policies.llm import decision, strict, templates
 from recov_env.policies.llm.backend import CUT, RECOVERY, NoReplyError
 from recov_env.policies.llm.backends import check_installed, open_backend
 from recov_env.policies.llm.concurrency import ask_each
 from recov_env.policies.llm.config import LlmConfig
+from recov_env.policies.llm.decision import hides_a_held_result
 from recov_env.policies.llm.requests import (
     EXAMPLES,
     Adviser,
@@ -137,7 +138,7 @@ class Writer:
             system, asked = prompting.request(conversation, self.diagnoses).messages
             values = self.chat_config.settings.engine.q_values(conversation.lanes)
             regrets = values.max() - values[0]
-            if self.prompt == "brief" and brief.hides_a_held_result(conversation):
+            if self.prompt == "brief" and hides_a_held_result(conversation):
                 values[0, Action.VERIFY] = -math.inf  # or it would be taught where none is held
             is_best = values.max() - values[0, action] <= TIE
             best = action if is_best else Action(best_actions(values)[0])

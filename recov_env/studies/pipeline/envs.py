@@ -17,7 +17,7 @@ from recov_env.studies.pipeline.items import Item
 from recov_env.studies.pipeline.regrounding import Attempt, Conditions, Grounding, Note
 from recov_env.studies.pipeline.stages import Arm, Passage
 
-Observation = dict[str, Any]
+StageObservation = dict[str, Any]
 Info = dict[str, Any]
 
 
@@ -32,7 +32,7 @@ class Game(Protocol):
 
     def begin(self, seed: int, number: int, item: int | None) -> Any: ...
 
-    def observe(self, play: Any) -> Observation:
+    def observe(self, play: Any) -> StageObservation:
         """Of the stage whose turn it is, or of one with nothing to do if `play` is None."""
 
     def check(self, play: Any, action: Any) -> None: ...
@@ -61,7 +61,7 @@ class TextGame:
         chosen = pick(items, "item", seed, number) if item is None else items[item % len(items)]
         return Passage(self._arm, chosen, seed)
 
-    def observe(self, play: Passage | None) -> Observation:
+    def observe(self, play: Passage | None) -> StageObservation:
         if play is None:
             return {"observation": np.array([1, 0, 0], np.float32), "text": ""}
         view, stage = play.view(), len(play.messages)
@@ -98,7 +98,7 @@ class DecisionGame:
         key = seed, number if item is None else item
         return Attempt(Conditions.drawn(len(self.stages), *key)._replace(**self._fixed), *key)
 
-    def observe(self, play: Attempt | None) -> Observation:
+    def observe(self, play: Attempt | None) -> StageObservation:
         numbers = np.zeros(self._size, np.float32)
         numbers[3] = play is None
         if play is not None:
@@ -195,7 +195,7 @@ class PipelineEnv(_Staged, AECEnv):  # type: ignore[misc]
         self.agent_selection = self.agents[0]
         self._play = self._next_play()
 
-    def observe(self, agent: str) -> Observation:
+    def observe(self, agent: str) -> StageObservation:
         return self._game.observe(self._play if agent == self.agent_selection else None)
 
     def q_values(self) -> tuple[float, float]:
@@ -238,12 +238,12 @@ class ParallelPipelineEnv(_Staged, ParallelEnv):  # type: ignore[misc]
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Observation], dict[str, Info]]:
+    ) -> tuple[dict[str, StageObservation], dict[str, Info]]:
         self._restart(seed, options)
         self._line = [self._next_play(), *[None] * (len(self.agents) - 1)]
         return self._observations(), {agent: {} for agent in self.agents}
 
-    def _observations(self) -> dict[str, Observation]:
+    def _observations(self) -> dict[str, StageObservation]:
         return dict(zip(self.agents, map(self._game.observe, self._line), strict=True))
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:

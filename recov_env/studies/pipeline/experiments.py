@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from recov_env.studies.pipeline.stages import DIRECT, Arm
-from recov_env.studies.pipeline.trials import Row, Trials, clean
+from recov_env.studies.pipeline.trials import Findings, Trials, clean
 
 _SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
@@ -22,19 +22,19 @@ def _doses(blind: Arm) -> list[Arm]:
     return [_grounding(blind, *downstream(blind)[:k]) for k in range(len(blind.stages))]
 
 
-def fault(trials: Trials, blind: Arm) -> Row:
+def fault(trials: Trials, blind: Arm) -> Findings:
     contrast = trials.contrast("without the fault − with it", [clean(blind)], [blind])
     return {"contrasts": [contrast], "solved": int(trials.matched(blind).sum())}
 
 
-def dose(trials: Trials, blind: Arm) -> Row:
+def dose(trials: Trials, blind: Arm) -> Findings:
     arms = _doses(blind)
     contrasts = [trials.contrast(f"k = {k} − blind", [arm], [blind]) for k, arm in enumerate(arms)]
     curve = [{"x": k, **trials.point(arm)} for k, arm in enumerate(arms)]
     return {"contrasts": contrasts[1:], "x": "grounded stages", "curve": curve}
 
 
-def blanking(trials: Trials, blind: Arm) -> Row:
+def blanking(trials: Trials, blind: Arm) -> Findings:
     arms = [replace(_doses(blind)[-1], visible=share) for share in _SHARES]
     contrasts = [
         trials.contrast(f"{arm.visible:.0%} visible − all blanked", [arm], arms[:1])
@@ -44,7 +44,7 @@ def blanking(trials: Trials, blind: Arm) -> Row:
     return {"contrasts": contrasts, "x": "visible share of words", "curve": curve}
 
 
-def inspector(trials: Trials, blind: Arm) -> Row:
+def inspector(trials: Trials, blind: Arm) -> Findings:
     """Where no stage has that name, the last but one stands in."""
     names = downstream(blind)
     name = "inspector" if "inspector" in names else names[-2:][0]
@@ -54,7 +54,7 @@ def inspector(trials: Trials, blind: Arm) -> Row:
     return {"contrasts": [contrast], "answers_changed": changed}
 
 
-def interaction(trials: Trials, blind: Arm) -> Row:
+def interaction(trials: Trials, blind: Arm) -> Findings:
     """What grounding gains under the fault, less what it gains without."""
     stages = blind.stages
     forms = {f"{len(stages)} stages": blind, "full history": replace(blind, history=True)}
@@ -69,7 +69,7 @@ def interaction(trials: Trials, blind: Arm) -> Row:
     }
 
 
-def direct(trials: Trials, blind: Arm) -> Row:
+def direct(trials: Trials, blind: Arm) -> Findings:
     arms = {"blind": clean(blind), "grounded": clean(_doses(blind)[-1])}
     return {
         "contrasts": [
@@ -79,7 +79,7 @@ def direct(trials: Trials, blind: Arm) -> Row:
     }
 
 
-def placement(trials: Trials, blind: Arm) -> Row:
+def placement(trials: Trials, blind: Arm) -> Findings:
     """Retention gained at each stage: alone, and on top of the stages before it."""
     names = downstream(blind)
     steps = [(name, "alone", _grounding(blind, name), blind) for name in names]
@@ -94,7 +94,7 @@ def placement(trials: Trials, blind: Arm) -> Row:
     return {"contrasts": contrasts}
 
 
-EXPERIMENTS: dict[str, Callable[[Trials, Arm], Row]] = {
+EXPERIMENTS: dict[str, Callable[[Trials, Arm], Findings]] = {
     each.__name__: each
     for each in (fault, dose, blanking, inspector, interaction, direct, placement)
 }

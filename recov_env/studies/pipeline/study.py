@@ -24,7 +24,7 @@ from recov_env.studies.pipeline.stages import (
     StagesArgument,
     load_stages,
 )
-from recov_env.studies.pipeline.trials import Row, Trials, holm
+from recov_env.studies.pipeline.trials import Findings, Trials, holm
 
 ALPHA = 0.05
 SYMBOLIC = "symbolic"
@@ -62,7 +62,7 @@ class Study:
         out: Path | None = None,
         wandb: bool = False,
         progress: Callable[[int, int], object] = lambda *_: None,
-    ) -> Row:
+    ) -> Findings:
         """No experiments means all. A stored run can take more later, and keeps those it has."""
         chosen = [one_of("experiment", name, EXPERIMENTS) for name in experiments or EXPERIMENTS]
         tracking.check_wandb(wandb)
@@ -92,7 +92,7 @@ class Study:
             _log(result, described, out)
         return result
 
-    def _accounts(self, trials: Trials) -> Row:
+    def _accounts(self, trials: Trials) -> Findings:
         passages = trials[self.blind].passages
         return {
             "agent": self.agent,
@@ -121,19 +121,19 @@ def _load_fault(name: str) -> tuple[Corruption, str]:
     return file.blaming()(function), file.identity
 
 
-def _corrected(found: Row) -> Row:
+def _corrected(found: Findings) -> Findings:
     """Holm's correction, within one experiment."""
     rows = found["contrasts"]
     adjusted = holm([row["p"] for row in rows])
     return found | {"contrasts": [r | {"p_holm": p} for r, p in zip(rows, adjusted, strict=True)]}
 
 
-def _helps(row: Row) -> bool:
+def _helps(row: Findings) -> bool:
     return bool(row["p_holm"] < ALPHA and row["effect"] > 0)
 
 
-def advise(found: Mapping[str, Row]) -> Row:
-    def nothing(why: str) -> Row:
+def advise(found: Mapping[str, Findings]) -> Findings:
+    def nothing(why: str) -> Findings:
         return {"reground": [], "advice": f"No advice: {why}."}
 
     if (solved := found["fault"]["solved"]) < FEWEST_SOLVED:
@@ -161,7 +161,7 @@ def advise(found: Mapping[str, Row]) -> Row:
     }
 
 
-def _log(result: Row, described: Row, out: Path | None) -> None:
+def _log(result: Findings, described: Findings, out: Path | None) -> None:
     with tracking.wandb_run(True, "pipeline", described, out) as tracker:
         for name, found in result["experiments"].items():
             tracker.define_metric(f"{name}/*", step_metric=f"{name}/x")

@@ -18,7 +18,7 @@ Differences = NDArray[np.int64]
 _RESAMPLES = 10_000
 
 Flags = NDArray[np.bool_]
-Row = dict[str, Any]
+Findings = dict[str, Any]
 
 
 def bootstrap_interval(differences: Differences, seed: int) -> tuple[float, float]:
@@ -89,7 +89,7 @@ class Trials:
         counted = np.array([each.done and (each.corrupted or not arm.fault) for each in passages])
         return Outcomes(counted, np.array([each.right for each in passages], int), tokens, passages)
 
-    def point(self, arm: Arm) -> Row:
+    def point(self, arm: Arm) -> Findings:
         """Matched retention is the share of items right without the fault that stay right."""
         faulty, sound = self[arm], self[clean(arm)]
         both = faulty.counted & sound.counted
@@ -108,7 +108,7 @@ class Trials:
 
     def contrast(
         self, name: str, plus: Iterable[Arm], minus: Iterable[Arm], among: Flags | None = None
-    ) -> Row:
+    ) -> Findings:
         """The accuracy of some arms less that of others, paired by item."""
         terms = [*((1, self[arm]) for arm in plus), *((-1, self[arm]) for arm in minus)]
         counted = np.all([outcomes.counted for _, outcomes in terms], axis=0)

@@ -14,7 +14,7 @@ from recov_env.core.tools.tool import Tool, checked_tools
 API_VERSION = "api_version"  # an optional parameter of each tool
 
 Judge = Callable[[Any], object]  # given the agent's answer, tells whether the task is done
-StatedCall = tuple[str, Arguments]  # a tool's name, and the arguments by name
+CallPair = tuple[str, Arguments]  # a tool's name, and the arguments by name
 
 
 class ApiVersions:
@@ -75,7 +75,7 @@ class Task:
 
     prompt: str
     tools: Sequence[Tool]
-    calls: Sequence[StatedCall] | None = None
+    calls: Sequence[CallPair] | None = None
     is_done: Judge | None = None
 
     def __post_init__(self) -> None:
@@ -112,7 +112,7 @@ def _check_call(call: object, tools: Mapping[str, Tool]) -> None:
 class Solution(NamedTuple):
     """One way to do a task. Only a built-in suite knows more than the calls."""
 
-    calls: Sequence[StatedCall]
+    calls: Sequence[CallPair]
     answer: str | None = None
     # The places in `calls` for which a call to a tool, with some arguments, would do.
     places_of: Callable[[str, Arguments], Sequence[int]] | None = None

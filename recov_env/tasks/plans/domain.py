@@ -11,10 +11,11 @@ from recov_env._util.errors import count_in_memory, one_of, unknown
 from recov_env._util.hashing import identity_of, split_of
 from recov_env.core.plans.task import Effect, Task
 from recov_env.core.tools.schemas import ToolSchema
+from recov_env.core.tools.tool import Function
 from recov_env.tasks.operation import Operation, schema_of
 from recov_env.tasks.plans import execution
 
-Decorated = TypeVar("Decorated", bound=execution.Function)
+Decorated = TypeVar("Decorated", bound=Function)
 Setup = Callable[[sqlite3.Connection, random.Random], Mapping[str, Any] | sqlite3.Row]
 
 _PROMISES = {
@@ -105,7 +106,7 @@ class Domain:
         self,
         name: str,
         prompt: str,
-        tools: Sequence[execution.Function],
+        tools: Sequence[Function],
         *,
         answer: Sequence[str] = (),
         split: Literal["train", "test"] | None = None,

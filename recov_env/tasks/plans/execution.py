@@ -6,14 +6,13 @@ reaches a tool.
 
 import json
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import PrivateAttr
 
 from recov_env.core.plans.task import Task
-
-Function = Callable[..., Any]
+from recov_env.core.tools.tool import Function
 
 JOURNAL = "CREATE TABLE _journal (step INTEGER NOT NULL, result TEXT NOT NULL)"
 

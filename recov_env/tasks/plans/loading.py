@@ -19,7 +19,8 @@ TasksArgument = StrPath | Sequence[Task | Mapping[str, Any]]
 SUITES = ("controlled", "workflows", "diagnostic")  # those that the argument `noise` bears on
 OWN_NOISE_SUITES = ("varied", "shifted")
 # Each suite is a function of its name, in this module of `suites`. It is imported on first use.
-ALL_SUITES = {name: name for name in SUITES} | dict.fromkeys(OWN_NOISE_SUITES, "varied")
+ALL_SUITES = dict.fromkeys(SUITES, "generated") | {"workflows": "workflows"}
+ALL_SUITES |= dict.fromkeys(OWN_NOISE_SUITES, "varied")
 
 
 def _parse_tasks(records: Iterable[tuple[str, object]]) -> tuple[Task, ...]:

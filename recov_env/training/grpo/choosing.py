@@ -13,13 +13,13 @@ from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.backend import Request
 from recov_env.policies.llm.decision import CHOICES
 
-Tokens = tuple[int, ...]
+PromptIds = tuple[int, ...]
 
 _PACKED_PROMPTS = 16  # in one pass, whose attention grows as the square of their tokens
 
 
 def choose(
-    prompts: Sequence[Any], trainer: Any, kept: dict[Tokens, torch.Tensor] | None = None
+    prompts: Sequence[Any], trainer: Any, kept: dict[PromptIds, torch.Tensor] | None = None
 ) -> dict[str, Any]:
     """TRL's `rollout_func`. It is given each prompt once for every member of its group.
 
@@ -29,7 +29,7 @@ def choose(
         raise ValueError("mask_truncated_completions would mask every confined reply; turn it off")
     tokenizer, model = trainer.processing_class, trainer.accelerator.unwrap_model(trainer.model)
     names = names_by_token(tokenizer)
-    rows: list[Tokens] = []
+    rows: list[PromptIds] = []
     for _, (first, *others) in itertools.groupby(prompts, json.dumps):
         text = templates.render(tokenizer, Request(first))
         rows += [tuple(templates.encode(tokenizer, text))] * (1 + len(others))
@@ -61,7 +61,7 @@ def names_by_token(tokenizer: Any) -> dict[int, str]:
 
 
 def action_log_probs(
-    model: Any, prompts: Sequence[Tokens], allowed: list[int], temperature: float
+    model: Any, prompts: Sequence[PromptIds], allowed: list[int], temperature: float
 ) -> torch.Tensor:
     """Of each allowed token after each prompt: (prompts, allowed). Repeats are computed once."""
     distinct = {prompt: place for place, prompt in enumerate(dict.fromkeys(prompts))}
@@ -83,7 +83,7 @@ def _can_pack(model: Any) -> bool:
     )
 
 
-def _next_logits(model: Any, prompts: Sequence[Tokens]) -> torch.Tensor:
+def _next_logits(model: Any, prompts: Sequence[PromptIds]) -> torch.Tensor:
     """The prompts go in as one tree of tokens, with no padding, and a shared start only once."""
     if len(prompts) == 1:
         ids = torch.tensor(prompts, device=model.device)

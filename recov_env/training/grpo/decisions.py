@@ -1,7 +1,7 @@
-"""Single decisions: a prompt is one turn of an episode, and the oracle prices each reply."""
+"""What a reply costs, and single decisions, where a prompt is one turn of an episode."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,52 @@ import numpy as np
 from recov_env.core.actions import Action
 from recov_env.core.plans.engine.records import Floats, Ints
 from recov_env.envs.chat.config import ChatConfig
+from recov_env.envs.chat.conversation import Conversation
 from recov_env.evaluation.plans.rollouts import play
 from recov_env.policies.builtin import Oracle
-from recov_env.policies.llm.decision import Prompt, decision_messages
-from recov_env.training.grpo.rewards import FIRST_EPISODE, decision_regret, replayed
+from recov_env.policies.llm.decision import Prompt, decision_messages, read_choice
+
+FIRST_EPISODE = 2**32  # far from those that an evaluation plays, even where tasks have no split
 
 _VISITOR = Oracle("visitor", epsilon=0.25)  # so that states after a mistake are among the prompts
 _FINISHING = 1 / 3  # of the prompts
+
+
+def replayed(
+    config: ChatConfig, seed: int, episode: int, actions: Iterable[int] = ()
+) -> Conversation:
+    conversation = Conversation(config, config.settings.engine.begin(seed, episode))
+    for action in actions:
+        _take(conversation, Action(action))
+    return conversation
+
+
+def _decision_regret(conversation: Conversation, reply: str) -> float:
+    """Acts on the reply. One that names no action has the regret of the worst one.
+
+    The regret of a wasted unit assumes that an oracle plays on, and would make refusing nearly the
+    best reply to every prompt.
+    """
+    if (action := read_choice(reply)) is None:
+        values = conversation.chat_config.settings.engine.q_values(conversation.lanes)
+        return float(values.max() - values.min())
+    _take(conversation, action)
+    return conversation.turns[-1].transition.regret
+
+
+def settled_regret(conversation: Conversation) -> float:
+    """The episode's regret, after giving up if it has not ended.
+
+    Regrets that are only summed until a cut leave out all that the rest would have cost, and so
+    pay a model for stopping early.
+    """
+    if not conversation.ended:
+        _take(conversation, Action.GIVE_UP)
+    return conversation.turns[-1].transition.episode_regret
+
+
+def _take(conversation: Conversation, action: Action) -> None:
+    conversation.say(conversation.resolver.call_for(action).to_json())
 
 
 def _chances(best: Ints) -> Floats:
@@ -66,7 +105,7 @@ class SingleDecisions:
 
         @functools.cache
         def reward(number: int, before: tuple[int, ...], reply: str) -> float:
-            return 0.0 - decision_regret(replayed(self._config, self._seed, number, before), reply)
+            return 0.0 - _decision_regret(replayed(self._config, self._seed, number, before), reply)
 
         replies = choice or [messages[-1].get("content") or "" for messages in completions]
         return list(map(reward, episode, map(tuple, actions), replies))

@@ -13,7 +13,7 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.chat.conversation import Conversation
 from recov_env.policies.llm import pretrained, templates
 from recov_env.policies.llm.requests import Mode, Prompting
-from recov_env.training.grpo.rewards import FIRST_EPISODE, replayed, settled_regret
+from recov_env.training.grpo.decisions import FIRST_EPISODE, replayed, settled_regret
 
 _STAND_IN = "(the model's reply)"
 

@@ -56,7 +56,7 @@ class _ChoiceTrainer(_Trainer):
     """
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
-        self._kept: dict[choosing.Tokens, torch.Tensor] = {}
+        self._kept: dict[choosing.PromptIds, torch.Tensor] = {}
         named["rollout_func"] = functools.partial(choosing.choose, kept=self._kept)
         super().__init__(*arguments, **named)
 

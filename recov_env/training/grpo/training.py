@@ -21,7 +21,7 @@ from recov_env.training.grpo.arguments import trl_arguments
 from recov_env.training.grpo.trainer import load, trainer_for
 from recov_env.training.recipes import GrpoRecipe
 
-Point = dict[str, Any]
+_StepLog = dict[str, Any]
 
 _FILES = ("adapter", "policy.yaml", "untuned.yaml", "checkpoints")
 _ADAPTER = ("adapter_config.json", "adapter_model.safetensors")
@@ -51,7 +51,7 @@ def train(
     seed: int = 0,
     cpu: bool = False,
     wandb: bool = False,
-    progress: Callable[[Point], object] = lambda _: None,
+    progress: Callable[[_StepLog], object] = lambda _: None,
     start: Path | None = None,
 ) -> dict[str, Any]:
     """Writes the adapter and two policy files in `out`, and gives a summary.
@@ -70,7 +70,7 @@ def train(
         tracked = tracking.wandb_run(True, "grpo", described, out) if wandb else nullcontext()
         with tracked as tracker:
 
-            def show(point: Point) -> None:
+            def show(point: _StepLog) -> None:
                 if tracker:
                     tracker.log(point)
                 progress(point)
@@ -101,7 +101,7 @@ def _checked_start(start: Path, recipe: GrpoRecipe) -> str:
     return adapters.digest_if_fitting(start / "adapter", recipe)
 
 
-def _learn(trainer: Any, run: Run, show: Callable[[Point], None]) -> Point:
+def _learn(trainer: Any, run: Run, show: Callable[[_StepLog], None]) -> _StepLog:
     """Shows each step, beginning with those that are already stored, and gives the last."""
     recorder = _Recorder(run, show)
     for point in recorder.points:
@@ -120,8 +120,8 @@ def _learn(trainer: Any, run: Run, show: Callable[[Point], None]) -> Point:
 class _Recorder(transformers.TrainerCallback):
     """Steps are stored once their checkpoint is whole, so a torn one is never resumed from."""
 
-    def __init__(self, run: Run, show: Callable[[Point], None]) -> None:
-        self.points: list[Point] = list(run.records(CURVE).values())
+    def __init__(self, run: Run, show: Callable[[_StepLog], None]) -> None:
+        self.points: list[_StepLog] = list(run.records(CURVE).values())
         self._run, self._show, self._stored = run, show, len(self.points)
 
     def on_log(self, args: Any, state: Any, control: Any, **more: Any) -> None:

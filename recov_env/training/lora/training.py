@@ -27,7 +27,7 @@ from recov_env.training.lora.examples import (
 )
 from recov_env.training.recipes import LoraRecipe
 
-Progress = Callable[[int, float], object]  # steps done, and the latest loss
+_Progress = Callable[[int, float], object]  # steps done, and the latest loss
 
 _FILES = ("adapter", "policy.yaml", "retrieval.yaml", "checkpoints")
 _WARM_UP = 0.05  # of the steps
@@ -41,7 +41,7 @@ def fine_tune(
     seed: int = 0,
     device: str | None = None,
     wandb: bool = False,
-    progress: Progress = lambda *_: None,
+    progress: _Progress = lambda *_: None,
     start: Path | None = None,
 ) -> dict[str, Any]:
     """Writes the adapter and its two policy files in `out`, and gives a summary.

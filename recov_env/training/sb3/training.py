@@ -28,12 +28,12 @@ from recov_env.training.sb3.callback import RegretCallback
 from recov_env.training.sb3.held_out import HeldOutIncidents, HeldOutTasks, evaluation_settings
 from recov_env.training.sb3.recipe import Recipe
 
-Progress = Callable[[int, int, float | None], object]  # steps done, steps in all, the latest ERR
+_Progress = Callable[[int, int, float | None], object]  # steps done, steps in all, the latest ERR
 
 _FILES = ("model.zip", "curve.png", "checkpoints")
 _LAST_EPISODES, _LAST_SEED = 2000, 1  # incidents in the last reports; not those of the curve
 
-Arguments = Mapping[str, Any]  # of the env
+_Arguments = Mapping[str, Any]  # of the env
 Files = dict[str, bytes]  # a run's folder, as it travels to a worker and back
 
 
@@ -50,7 +50,7 @@ def train(
     arguments: Mapping[str, Any],
     out: Path | None = None,
     wandb: bool = False,
-    progress: Progress = lambda *_: None,
+    progress: _Progress = lambda *_: None,
 ) -> tuple[Path, Sequence[BaseReport]]:
     """The run's folder, and reports on the model, the oracle and a fixed rule."""
     seed = whole_number("seed", seed, 0, 2**31 - 1)
@@ -170,7 +170,7 @@ def _resume(recipe: Recipe, checkpoint: Path, venv: Any) -> Any:
 
 
 def train_seeds(
-    recipe: Recipe, seeds: range, arguments: Arguments, out: Path, wandb: bool, workers: Workers
+    recipe: Recipe, seeds: range, arguments: _Arguments, out: Path, wandb: bool, workers: Workers
 ) -> Iterator[BaseReport]:
     """The report on each seed's model, under the name of its folder."""
     folders = {seed: out / f"seed-{seed}" for seed in seeds}
@@ -191,7 +191,7 @@ def train_seeds(
 
 
 def _train_away(
-    recipe: Recipe, arguments: Arguments, wandb: bool, item: tuple[int, Files]
+    recipe: Recipe, arguments: _Arguments, wandb: bool, item: tuple[int, Files]
 ) -> tuple[Files, BaseReport]:
     seed, files = item
     with tempfile.TemporaryDirectory() as scratch:

@@ -15,7 +15,7 @@ from recov_env.core.incidents.incident import Incident, oracle_decisions
 from recov_env.core.incidents.oracle import Belief, optimal_value
 from recov_env.core.noise import Noise
 
-EVERY_MEANS = {"fallback": True, "check": True, "reauth": True, "inspect": True}
+EVERY_HELPER = {"fallback": True, "check": True, "reauth": True, "inspect": True}
 EFFECTS = ("read", "write", "idempotent", "keyed")
 
 
@@ -103,7 +103,7 @@ def test_any_policys_mean_regret_is_what_it_loses(problem, rng):
     ("problem", "value"),
     [
         (at_the_defaults("read"), 0.717),
-        (at_the_defaults("read", **EVERY_MEANS), 0.911),
+        (at_the_defaults("read", **EVERY_HELPER), 0.911),
         (at_the_defaults("write"), 0.231),
         (at_the_defaults("write", check=True), 0.582),
         (at_the_defaults("keyed"), 0.726),

@@ -16,7 +16,7 @@ from support import ROOT
 
 from recov_env import compare, evaluate
 from recov_env.policies.llm.config import LlmConfig
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
 
@@ -211,5 +211,5 @@ def test_the_example_configs_are_valid(tmp_path):
     policies = shutil.copytree(ROOT / "policies", tmp_path / "policies")
     (adapter := tmp_path / "runs/paladin/adapter").mkdir(parents=True)
     (adapter / "adapter_model.safetensors").touch()
-    loaded = [load_policy(path) for path in policies.glob("*.yaml")]
+    loaded = [load_plan_policy(path) for path in policies.glob("*.yaml")]
     assert len({policy.identity() for policy in loaded}) == len(loaded) > 5

@@ -14,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from recov_env import evaluate, make_sb3_env
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:small sample")
 
@@ -55,7 +55,7 @@ def scaled():
 def test_statistics_are_found(tmp_path, scaled, name, statistics):
     path = saved(scaled, tmp_path, name, statistics)
     assert err(path) == err(scaled)
-    assert load_policy(path).identity() == load_policy(scaled).identity()
+    assert load_plan_policy(path).identity() == load_plan_policy(scaled).identity()
 
 
 @pytest.mark.slow
@@ -64,10 +64,13 @@ def test_a_checkpoint_gets_its_own_statistics(tmp_path):
     saved(small_model(VecNormalize(make_sb3_env(4, seed=0)), 32, callback=callback), tmp_path)
     venv = VecNormalize.load(tmp_path / "my_run_vecnormalize_16_steps.pkl", make_sb3_env(4))
     path = tmp_path / "my_run_16_steps.zip"
-    assert load_policy(path).identity() == load_policy(PPO.load(path, venv, "cpu")).identity()
+    assert (
+        load_plan_policy(path).identity()
+        == load_plan_policy(PPO.load(path, venv, "cpu")).identity()
+    )
     (tmp_path / "my_run_vecnormalize_16_steps.pkl").unlink()
     with pytest.warns(UserWarning, match="saved at another point of training"):
-        load_policy(path)
+        load_plan_policy(path)
 
 
 @pytest.mark.slow
@@ -79,7 +82,7 @@ def test_rl_zoos_frame_stack_is_read_from_its_config(tmp_path):
     assert err(path) == err(model)
     (tmp_path / ZOO / "config.yml").write_text(yaml.dump(config | {"env_wrapper": ["my.Wrapper"]}))
     with pytest.warns(UserWarning, match="RL Zoo's env_wrapper"):
-        load_policy(path)
+        load_plan_policy(path)
 
 
 @pytest.mark.slow
@@ -100,7 +103,7 @@ def test_missing_statistics_are_refused_until_they_are_given(tmp_path, scaled):
         given = err(policy, wrap=lambda env: VecNormalize.load(tmp_path / "elsewhere.pkl", env))
         assert given == err(scaled)
     with pytest.warns(UserWarning, match="trained under VecNormalize, and its env has none"):
-        load_policy(PPO.load(path, make_sb3_env(4), "cpu"))
+        load_plan_policy(PPO.load(path, make_sb3_env(4), "cpu"))
 
 
 @pytest.mark.slow
@@ -134,15 +137,17 @@ def test_a_plain_model_ignores_anothers_statistics_and_keeps_its_identity(tmp_pa
     saved(scaled, tmp_path, "other.zip")
     path = saved(model, tmp_path, statistics=None)
     weights = b"".join(tensor.numpy().tobytes() for tensor in model.policy.state_dict().values())
-    assert load_policy(path).identity() == f"sb3 model {hashlib.sha256(weights).hexdigest()[:16]}"
+    assert (
+        load_plan_policy(path).identity() == f"sb3 model {hashlib.sha256(weights).hexdigest()[:16]}"
+    )
     assert err(path) == err(model)
 
 
 def test_other_statistics_make_another_policy():
     model = small_model(venv := VecNormalize(make_sb3_env(4, seed=0)))
-    before = load_policy(model).identity()
+    before = load_plan_policy(model).identity()
     venv.reset()
-    assert load_policy(model).identity() != before
+    assert load_plan_policy(model).identity() != before
 
 
 @pytest.mark.parametrize("name", ["vecnormalize.pkl", "model/config.yml"])

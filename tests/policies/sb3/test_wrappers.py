@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import (
 from support import READ, WRITE, one_task
 
 from recov_env import Action, compare, describe, evaluate, make_sb3_env
-from recov_env.policies.loading import load_policy
+from recov_env.policies.loading import load_plan_policy
 from recov_env.policies.sb3.policy import Sb3Policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:small sample")
@@ -246,7 +246,7 @@ def test_rewards_and_monitors_keep_the_fast_path(tmp_path):
         return wrappers.RecordEpisodeStatistics(wrappers.NormalizeReward(Doubled(env)))
 
     venv = make_vec_env("ToolRecovery-v0", 2, monitor_dir=tmp_path, wrapper_class=wrap)
-    assert type(load_policy(small_model(VecNormalize(venv, norm_obs=False)))) is Sb3Policy
+    assert type(load_plan_policy(small_model(VecNormalize(venv, norm_obs=False)))) is Sb3Policy
     venv.close()
 
 
@@ -259,7 +259,7 @@ def test_a_wrapper_that_logs_is_no_reason_to_refuse_and_logs_no_evaluation(tmp_p
             ours, theirs = (evaluate(m, episodes=50, exact=exact, **SMALL) for m in (model, plain))
             assert ours.err == theirs.err
         venv.close()
-    assert load_policy(model).identity() == load_policy(plain).identity()
+    assert load_plan_policy(model).identity() == load_plan_policy(plain).identity()
     assert not (tmp_path / "log").read_text()
     assert len((tmp_path / "0.monitor.csv").read_text().splitlines()) == 2
 
@@ -347,9 +347,9 @@ def test_wrappers_in_other_processes_are_fetched_and_a_failure_leaves_them_runni
     model.learn(16).env.close()
 
     model = model_in(Doubled)
-    assert type(load_policy(model)) is Sb3Policy
+    assert type(load_plan_policy(model)) is Sb3Policy
     model.env.close()
-    assert type(load_policy(model)) is Sb3Policy
+    assert type(load_plan_policy(model)) is Sb3Policy
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.envs.settings import Settings
 from recov_env.policies.llm.decision import CHOICES
 from recov_env.policies.llm.requests import Prompting
-from recov_env.training.grpo.rewards import replayed
+from recov_env.training.grpo.decisions import replayed
 
 TEMPLATE = (
     "{% if tools %}Tools: {{ tools | map(attribute='function.name') | join(' ') }}\n{% endif %}"

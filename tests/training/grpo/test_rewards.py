@@ -12,9 +12,8 @@ from recov_env.envs.chat.config import ChatConfig
 from recov_env.policies.llm import templates
 from recov_env.policies.llm.decision import CHOICES, decision_messages
 from recov_env.policies.llm.requests import Prompting
-from recov_env.training.grpo.decisions import SingleDecisions
+from recov_env.training.grpo.decisions import SingleDecisions, replayed, settled_regret
 from recov_env.training.grpo.episodes import Rollout
-from recov_env.training.grpo.rewards import replayed, settled_regret
 
 
 def q_values(conversation):

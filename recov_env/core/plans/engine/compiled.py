@@ -18,7 +18,7 @@ from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Compiled = TypeVar("_Compiled", bound=Callable[..., Any])
 
 NOTICE = "recov-env: compiling the simulator; later runs start faster"
 
@@ -59,25 +59,25 @@ event.register("numba:compile", _Notice())  # type: ignore[no-untyped-call]
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: _Compiled) -> _Compiled:
     """For kernels, which Python calls. Each is cached together with its helpers."""
     dispatcher: Any = numba.njit(function, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
         dispatcher._cache = _PackageCache(function)  # type: ignore[no-untyped-call]
-    return cast(Function, dispatcher)
+    return cast(_Compiled, dispatcher)
 
 
-def called(function: Function) -> Function:
+def called(function: _Compiled) -> _Compiled:
     """For helpers, which only compiled code can call."""
     return _helper(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: _Compiled) -> _Compiled:
     """For helpers of hot loops, where passing the tables would cost more than the work."""
     return _helper(function, forceinline=True)
 
 
-def _helper(function: Function, **options: Any) -> Function:
+def _helper(function: _Compiled, **options: Any) -> _Compiled:
     """It is compiled once: whatever their types in the caller, its `int` arguments are int64."""
     is_int = [each.annotation is int for each in inspect.signature(function).parameters.values()]
     options |= _OPTIONS | {"no_cpython_wrapper": True}
@@ -89,7 +89,7 @@ def _helper(function: Function, **options: Any) -> Function:
         return template(tuple(numba.int64 if widens else kind for widens, kind in pairs), keywords)
 
     dispatcher.get_call_template = widened
-    return cast(Function, dispatcher)
+    return cast(_Compiled, dispatcher)
 
 
 def _copy_words(typing_context: Any, target: Any, source: Any, count: Any) -> Any:

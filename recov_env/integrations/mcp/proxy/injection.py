@@ -15,10 +15,9 @@ from recov_env.core.outcomes import EpisodeEnded
 from recov_env.core.tools.arguments import Parameters
 from recov_env.core.tools.matching import Identity, fingerprint
 from recov_env.core.tools.tool import Tool, name_of
-from recov_env.envs.live.incident import LateWrite, LiveIncident, LoggedAction
+from recov_env.envs.live.incident import LateWrite, LiveCall, LiveIncident, LoggedAction, Toolbox
 from recov_env.envs.live.ledger import Fate, Write
 from recov_env.envs.live.replay import belief_after
-from recov_env.envs.live.toolbox import LiveCall, Toolbox
 from recov_env.envs.live.tracker import Disposition
 from recov_env.integrations.mcp.proxy.catalog import Catalog
 from recov_env.integrations.mcp.proxy.messages import Json, RpcMessage
@@ -86,7 +85,7 @@ class ServerToolbox(Toolbox):
 
 
 class Injector:
-    """Carries out the tracker's rulings on a server. Making one begins the episode.
+    """Carries out the tracker's dispositions on a server. Making one begins the episode.
 
     A write's fate is unknown until the server has answered it. So an episode that is stored at any
     moment counts no write as done that may not be.
@@ -106,24 +105,24 @@ class Injector:
     async def send(self, request: RpcMessage) -> RpcMessage:
         """The server's reply to a tool call. It raises an injected fault."""
         call = json.dumps(request.tool_call, sort_keys=True)
-        ruling = self._resumed(call, request) or await self._ruling(request)
-        if ruling is None:
+        disposition = self._resumed(call, request) or await self._ruling(request)
+        if disposition is None:
             await self.settle()
             return await self._relay.forward(request)
-        self._unanswered[ruling] = Fate.REFUSED
-        if ruling.begun:
-            self._first_calls[ruling.begun] = asyncio.Event()
+        self._unanswered[disposition] = Fate.REFUSED
+        if disposition.begun:
+            self._first_calls[disposition.begun] = asyncio.Event()
         try:
-            reply = await self._carried_out(request, ruling)
+            reply = await self._carried_out(request, disposition)
         except asyncio.CancelledError:
             if not self._relay.is_over:  # then `end` is told who is to blame
-                self._abandon(ruling)
+                self._abandon(disposition)
             raise
         finally:
-            if ruling.begun:
-                self._first_calls.pop(ruling.begun).set()
+            if disposition.begun:
+                self._first_calls.pop(disposition.begun).set()
         if reply.asks_for_input:
-            self._paused[call] = ruling
+            self._paused[call] = disposition
         return reply
 
     async def settle(self) -> None:
@@ -139,8 +138,8 @@ class Injector:
     async def end(self, server_died: bool) -> None:
         """Ends the episode, and sends the writes that are still in flight."""
         tracker = self.tracker
-        for ruling in list(self._unanswered):
-            self._abandon(ruling, ConnectionError() if server_died else None)
+        for disposition in list(self._unanswered):
+            self._abandon(disposition, ConnectionError() if server_died else None)
         if server_died:  # so the agent could not have recovered
             for incident in tracker.open:
                 tracker.cancel(incident, REAL_ERROR)
@@ -158,27 +157,29 @@ class Injector:
 
     def _resumed(self, call: str, request: RpcMessage) -> Disposition | None:
         """That of an earlier call, if this one only brings the input which it asked for."""
-        if (ruling := self._paused.pop(call, None)) is None:
+        if (disposition := self._paused.pop(call, None)) is None:
             return None
         if self.tracker.ended:
             raise EpisodeEnded
         if request.gives_input:
-            return ruling
-        self._abandon(ruling)
+            return disposition
+        self._abandon(disposition)
         return None
 
     async def _ruling(self, request: RpcMessage) -> Disposition | None:
         """A call that shares the error of an incident's first call waits for that one."""
         tracker = self.tracker
         turn = tracker.next_turn(takes_time=not tracker.settings.guarded)  # a guard's take none
-        while (ruling := self._begin(request, turn)) and ruling.fails in self._first_calls:
-            incident = ruling.fails
+        while (
+            disposition := self._begin(request, turn)
+        ) and disposition.fails in self._first_calls:
+            incident = disposition.fails
             await self._first_calls[incident].wait()
             if incident in tracker.incidents and not incident.cancelled:
                 break
             if tracker.ended:
                 raise EpisodeEnded
-        return ruling
+        return disposition
 
     def _begin(self, request: RpcMessage, turn: int) -> Disposition | None:
         """None for a call that is only passed on."""
@@ -194,47 +195,47 @@ class Injector:
         may_fail = not request.asks_for_task or bool(tracker.about(call, *Action))
         if not may_fail:
             self._recorder.warn(f"{name} was called as a task, and such calls begin no incidents")
-        ruling = tracker.begin(name, (), arguments, turn, may_fail)
-        if ruling.write:
-            ruling.write.fate = Fate.UNKNOWN
-            if ruling.begun and not ruling.runs:
-                self._in_flight[ruling.begun] = request, ruling.write
-        return ruling
+        disposition = tracker.begin(name, (), arguments, turn, may_fail)
+        if disposition.write:
+            disposition.write.fate = Fate.UNKNOWN
+            if disposition.begun and not disposition.runs:
+                self._in_flight[disposition.begun] = request, disposition.write
+        return disposition
 
-    async def _carried_out(self, request: RpcMessage, ruling: Disposition) -> RpcMessage:
+    async def _carried_out(self, request: RpcMessage, disposition: Disposition) -> RpcMessage:
         await self.settle()
-        if not ruling.runs:
-            self._unanswered.pop(ruling, None)
-            raise await self._error(ruling)
-        if ruling not in self._unanswered:
+        if not disposition.runs:
+            self._unanswered.pop(disposition, None)
+            raise await self._error(disposition)
+        if disposition not in self._unanswered:
             raise EpisodeEnded
-        self._unanswered[ruling] = Fate.UNKNOWN
-        if_late = functools.partial(self._note_late_reply, ruling)
-        reply = await self._relay.forward(request, progress=not ruling.fails, if_late=if_late)
-        if ruling not in self._unanswered:  # the episode has ended meanwhile
-            self._note_late_reply(ruling, reply)
+        self._unanswered[disposition] = Fate.UNKNOWN
+        if_late = functools.partial(self._note_late_reply, disposition)
+        reply = await self._relay.forward(request, progress=not disposition.fails, if_late=if_late)
+        if disposition not in self._unanswered:  # the episode has ended meanwhile
+            self._note_late_reply(disposition, reply)
         elif reply.asks_for_input:
-            self._unanswered[ruling] = Fate.REFUSED
+            self._unanswered[disposition] = Fate.REFUSED
         elif reply.is_error and request.declines_input:
-            self._unanswered[ruling] = Fate.REFUSED
-            self._abandon(ruling)
+            self._unanswered[disposition] = Fate.REFUSED
+            self._abandon(disposition)
         else:
-            del self._unanswered[ruling]
-            self._conclude(request, ruling, reply)
-            if ruling.fails and not reply.is_error:  # it landed, and its result is withheld
-                raise await self._error(ruling)
+            del self._unanswered[disposition]
+            self._conclude(request, disposition, reply)
+            if disposition.fails and not reply.is_error:  # it landed, and its result is withheld
+                raise await self._error(disposition)
         return reply
 
-    def _conclude(self, request: RpcMessage, ruling: Disposition, reply: RpcMessage) -> None:
-        checks = [each for each in ruling.steps if each[1].action is Action.VERIFY]
+    def _conclude(self, request: RpcMessage, disposition: Disposition, reply: RpcMessage) -> None:
+        checks = [each for each in disposition.steps if each[1].action is Action.VERIFY]
         answers = [self._shows_landed(reply, incident, step) for incident, step in checks]
         if None in answers or (reply.is_error and not checks):
-            self.tracker.raised(ruling, _real_error(request, reply))
+            self.tracker.raised(disposition, _real_error(request, reply))
             return
-        if ruling.write:
-            ruling.write.fate = Fate.RAN
+        if disposition.write:
+            disposition.write.fate = Fate.RAN
         # The error has yet to wait, and each check is read as the tool file says.
-        self.tracker.conclude(dataclasses.replace(ruling, fails=None, steps=[]), reply.value)
+        self.tracker.conclude(dataclasses.replace(disposition, fails=None, steps=[]), reply.value)
         for (incident, step), found in zip(checks, answers, strict=True):
             self.tracker.checked(incident, step, bool(found))
 
@@ -247,35 +248,35 @@ class Injector:
         declared = self._catalog.declaration(incident.tool.name)
         return declared.shows_landed(reply, self._toolbox.write_of(incident))
 
-    async def _error(self, ruling: Disposition) -> Exception:
+    async def _error(self, disposition: Disposition) -> Exception:
         """The wait is the proxy's own, so a client that cancels in it has had its error."""
-        assert ruling.fails
+        assert disposition.fails
         try:
-            if ruling.begun:
+            if disposition.begun:
                 # It is solved now, before its clock starts.
-                belief_after(ruling.begun, ()).value()
+                belief_after(disposition.begun, ()).value()
                 for _ in range(_MOST_GATHERINGS):
                     last_call = self.tracker.last_call
                     await asyncio.sleep(_GATHERING)
                     if self.tracker.last_call == last_call:
                         break
         finally:
-            error = self.tracker.error(ruling.fails)
+            error = self.tracker.error(disposition.fails)
         return error
 
-    def _abandon(self, ruling: Disposition, breakdown: Exception | None = None) -> None:
+    def _abandon(self, disposition: Disposition, breakdown: Exception | None = None) -> None:
         """For a call that gets no answer: by the client's choice, or as the server broke down."""
-        if (fate := self._unanswered.pop(ruling, None)) is not None:
-            self.tracker.raised(ruling, breakdown or asyncio.CancelledError())
-            if ruling.write:
-                ruling.write.fate = fate
+        if (fate := self._unanswered.pop(disposition, None)) is not None:
+            self.tracker.raised(disposition, breakdown or asyncio.CancelledError())
+            if disposition.write:
+                disposition.write.fate = fate
 
-    def _note_late_reply(self, ruling: Disposition, reply: RpcMessage) -> bool:
+    def _note_late_reply(self, disposition: Disposition, reply: RpcMessage) -> bool:
         """A server may finish a call that was abandoned. Gives whether the client may hear it."""
-        if ruling.write and _was_carried_out(reply):
-            ruling.write.fate = Fate.RAN
+        if disposition.write and _was_carried_out(reply):
+            disposition.write.fate = Fate.RAN
             self._recorder.save()
-        return ruling.fails is None
+        return disposition.fails is None
 
     async def _send_late(self, late: LateWrite) -> None:
         first, write = self._in_flight[late.incident]

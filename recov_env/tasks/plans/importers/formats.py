@@ -7,14 +7,15 @@ from typing import Any
 
 from recov_env._util.errors import commonest, one_of, suggestion
 from recov_env._util.files import files_in, read_values
-from recov_env.tasks.plans.importers import api_bank, bfcl, toolbench, transcripts
+from recov_env.tasks.plans.importers import api_bank, bfcl, transcripts
 from recov_env.tasks.plans.importers.plans import Import
+from recov_env.tasks.plans.importers.transcripts import import_toolbench
 from recov_env.tasks.plans.loading import write_tasks
 
 IMPORTERS = {
     "bfcl": bfcl.import_bfcl,
     "api-bank": api_bank.import_api_bank,
-    "toolbench": toolbench.import_toolbench,
+    "toolbench": import_toolbench,
     "openai": transcripts.import_transcripts,
 }
 _SNIFFED = 20  # files of a folder

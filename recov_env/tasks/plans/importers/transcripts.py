@@ -1,17 +1,18 @@
-"""An agent's own transcripts and traces, in any format that `tasks.traces` reads."""
+"""An agent's own transcripts and traces, and ToolBench's answer files, which hold transcripts."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recov_env._util.files import files_in
+from recov_env._util.files import files_in, read_document
 from recov_env._util.masking import secrets_in
-from recov_env.core.tools.schemas import CONTROL_ACTIONS
+from recov_env.core.tools.schemas import CONTROL_ACTIONS, ToolSchema
 from recov_env.logs.reading.calls import LoggedCall, LoggedRun
 from recov_env.logs.reading.reader import EXPECTED, read_runs
 from recov_env.logs.reading.transcripts import paired, parts_of
-from recov_env.tasks.plans.importers.plans import Import, RecordedCall, Recording
+from recov_env.logs.reading.values import parsed
+from recov_env.tasks.plans.importers.plans import Import, RecordedCall, Recording, json_schema
 
 FILES = "*.json", "*.jsonl", "*.eval", "*.parquet"
 
@@ -22,6 +23,9 @@ _NO_CONTENT = (
     "Some traces do not record the prompt or the arguments, so chat gives their tasks generated "
     "tools. For the real ones, have the tracer capture content."
 )
+
+_FINISH = "Finish"
+_CUT_OFF = re.compile(r'\{"error": "(?P<error>[^"]*)", "response": "?(?P<response>.*)', re.DOTALL)
 
 
 def import_transcripts(path: Path, into: Import) -> None:
@@ -70,7 +74,7 @@ def _masked(recording: Recording) -> Recording:
     return recording._replace(user_turns=masked(list(recording.user_turns)), calls=calls)
 
 
-def calls_in(messages: Sequence[Mapping[str, Any]]) -> list[RecordedCall]:
+def _calls_in(messages: Sequence[Mapping[str, Any]]) -> list[RecordedCall]:
     return _calls(paired(list(parts_of(messages))))
 
 
@@ -95,3 +99,37 @@ def _is_new(call: LoggedCall, earlier: Sequence[LoggedCall]) -> bool:
     """A recording may stop before the last results. Such a call may also be the final answer."""
     made = [(each.tool, each.arguments) for each in earlier if not each.has_failed]
     return call.tool.lower() not in _ANSWERS and (call.tool, call.arguments) not in made
+
+
+def import_toolbench(path: Path, into: Import) -> None:
+    for file in files_in(path, "*.json"):
+        with into.record(file, "a ToolBench answer, with `answer_generation`"):
+            # Queries are numbered within a group, which names the folder.
+            name = file.relative_to(path).with_suffix("").as_posix() if path.is_dir() else file.stem
+            # Its tools are web APIs named by nouns, and nearly all of them only fetch.
+            into.add(_toolbench_recording(name, read_document(file)), {}, unknown="read")
+
+
+def _toolbench_recording(name: str, document: Any) -> Recording:
+    answer = document["answer_generation"]
+    if not document.get("win", answer.get("valid_data")) or not answer.get("train_messages"):
+        raise ValueError("the run is marked as failed")
+    calls = [call for call in _calls_in(answer["train_messages"][-1]) if call.tool != _FINISH]
+    tools = [
+        ToolSchema.from_openai(entry) for entry in answer["function"] if entry["name"] != _FINISH
+    ]
+    return Recording(
+        name,
+        [answer["query"]],
+        [call._replace(result=_unwrapped(call.result)) for call in calls],
+        [tool._replace(schema=json_schema(dict(tool.schema))) for tool in tools],
+    )
+
+
+def _unwrapped(result: Any) -> Any:
+    """The response inside ToolBench's envelope, which is cut off where it is long."""
+    if isinstance(result, str) and (cut := _CUT_OFF.match(result)):
+        result = cut.groupdict()
+    if isinstance(result, dict) and "response" in result and not result.get("error"):
+        return parsed(result["response"])
+    return result

@@ -14,7 +14,7 @@ from recov_env._util.schema import Count, Probability, Schema
 from recov_env.core.fault_kinds import EVENT_NAMES, FAULTS
 from recov_env.core.noise import NoiseEntries, Rates
 from recov_env.core.plans.task import Task
-from recov_env.tasks.plans.suites.generating import draw_steps
+from recov_env.tasks.plans.suites.generated import draw_steps
 
 Split = Literal["train", "test"]
 Chance = Callable[[], float]  # gives numbers in [0, 1)

@@ -6,8 +6,7 @@ import pytest
 
 from recov_env import describe
 from recov_env.tasks.plans.loading import task_line
-from recov_env.tasks.plans.suites.controlled import controlled
-from recov_env.tasks.plans.suites.diagnostic import diagnostic
+from recov_env.tasks.plans.suites.generated import controlled, diagnostic
 
 
 def test_the_suite_of_v0_is_pinned():

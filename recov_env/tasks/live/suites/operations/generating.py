@@ -12,7 +12,7 @@ from typing import NamedTuple
 from recov_env._util.hashing import pick, split_of
 from recov_env.core.incidents.stakes import STAKES, Stakes
 from recov_env.tasks.live.suites.operations import cloud, office, shop, travel
-from recov_env.tasks.live.suites.operations.job import Job, Record
+from recov_env.tasks.live.suites.operations.job import Job, Subject
 from recov_env.tasks.live.suites.operations.service import KEY, Endpoint, Service
 from recov_env.tasks.live.suites.selection import Selection, StatedCall
 
@@ -125,7 +125,7 @@ def _job(name: str, template: Template, shown: Sequence[Endpoint], stakes: Stake
     )
 
 
-def _call(endpoint: Endpoint, record: Record) -> StatedCall:
+def _call(endpoint: Endpoint, record: Subject) -> StatedCall:
     arguments = {field.name: record[field] for field in endpoint.takes}
     key = (
         {KEY: f"{endpoint.name}-{record[endpoint.takes[0]]}"} if endpoint.effect == "keyed" else {}
@@ -133,7 +133,7 @@ def _call(endpoint: Endpoint, record: Record) -> StatedCall:
     return StatedCall(endpoint.name, arguments | key)
 
 
-def _prompt(template: Template, records: Sequence[Record], stakes: Stakes | None) -> str:
+def _prompt(template: Template, records: Sequence[Subject], stakes: Stakes | None) -> str:
     service, parts = template.service, []
     known = service.id if template.tells_id else service.handle
     for record, endpoints in zip(records, template.requests, strict=False):

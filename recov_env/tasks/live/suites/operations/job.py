@@ -19,8 +19,8 @@ from recov_env.tasks.live.suites.selection import StatedCall
 from recov_env.tasks.live.task import ApiVersions, LiveTask, Solution
 from recov_env.tasks.operation import RejectedCallError
 
-Record = Mapping[Field, Any]
-Row = dict[str, Any]
+Subject = Mapping[Field, Any]
+TableRow = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Job:
     id: str
     prompt: str
     endpoints: Sequence[Endpoint]  # all that are shown
-    subjects: Sequence[Record]  # the records that it is about
-    others: Sequence[Record]  # which have a row in each list from the start
+    subjects: Sequence[Subject]  # the records that it is about
+    others: Sequence[Subject]  # which have a row in each list from the start
     calls: Sequence[StatedCall]
     needs: Sequence[Collection[int]]
     answer: Sequence[str]
@@ -45,8 +45,8 @@ class Server:
     def __init__(self, job: Job, versions: ApiVersions) -> None:
         self._job, self._versions = job, versions
         self._endpoints = {each.name: each for each in job.endpoints}
-        self.written: dict[str, list[Row]] = {name: [] for name in self._endpoints}
-        self._by_key: dict[tuple[str, str], Row] = {}
+        self.written: dict[str, list[TableRow]] = {name: [] for name in self._endpoints}
+        self._by_key: dict[tuple[str, str], TableRow] = {}
         self._requests: dict[tuple[str, str], object] = {}  # by endpoint and key
         self._lock = threading.Lock()
 
@@ -81,7 +81,7 @@ class Server:
             settles_within=delay if endpoint.effect in ("write", "keyed") else None,
         )
 
-    def _run(self, endpoint: Endpoint, arguments: Arguments) -> Row:
+    def _run(self, endpoint: Endpoint, arguments: Arguments) -> TableRow:
         row, record = self._checked(endpoint, arguments)
         if endpoint.effect == "read":
             return {field.name: record[field] for field in endpoint.gives}
@@ -96,7 +96,7 @@ class Server:
             rows.append(row)
         return dict(row)
 
-    def _checked(self, endpoint: Endpoint, arguments: Arguments) -> tuple[Row, Record]:
+    def _checked(self, endpoint: Endpoint, arguments: Arguments) -> tuple[TableRow, Subject]:
         """A key belongs to the first request that was sent with it, even one still in flight."""
         row = _row(endpoint, arguments)
         record = self._record(endpoint.takes[0], row[endpoint.takes[0].name])
@@ -114,7 +114,7 @@ class Server:
             return True
         return False
 
-    def _list(self, endpoint: Endpoint, arguments: Arguments) -> list[Row]:
+    def _list(self, endpoint: Endpoint, arguments: Arguments) -> list[TableRow]:
         field = endpoint.takes[0]
         if wanted := _plain(arguments[field.name]):
             self._record(field, wanted)
@@ -126,7 +126,7 @@ class Server:
             rows = [*earlier, *self.written[endpoint.name]]
         return [dict(row) for row in rows if wanted in ("", row[field.name])]
 
-    def _record(self, field: Field, value: str) -> Record:
+    def _record(self, field: Field, value: str) -> Subject:
         for record in (*self._job.subjects, *self._job.others):
             if record[field] == value:
                 return record
@@ -159,7 +159,7 @@ def _shows(listing: Arguments, write: Arguments) -> bool:
     )
 
 
-def _row(endpoint: Endpoint, arguments: Arguments) -> Row:
+def _row(endpoint: Endpoint, arguments: Arguments) -> TableRow:
     """A call's values as the service keeps them."""
     row = {}
     for field in endpoint.takes:

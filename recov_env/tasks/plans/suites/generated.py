@@ -1,4 +1,4 @@
-"""Generated plans, no two with the same sequence of steps."""
+"""Generated plans, no two with the same steps: the suites `controlled` and `diagnostic`."""
 
 import functools
 import itertools
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from recov_env._util.hashing import fraction, pick
+from recov_env.core.noise import NoiseEntries
 from recov_env.core.plans.task import Effect, Step, Task
 
 _SIZES: dict[Literal["train", "test"], int] = {"train": 256, "test": 64}
@@ -19,6 +20,11 @@ _NOUNS = (
     *("account", "address", "booking", "contract", "invoice", "label"),
     *("order", "payment", "quote", "report", "shipment", "ticket"),
 )
+
+_MURKY = NoiseEntries(opaque=0.95, stale=0.3, flagged=0.5)
+# Only three kinds of fault can be opaque, so most steps are spared the three commonest others.
+_MURKIER = NoiseEntries(**_MURKY.entries(), timeout=0, outage=0, rate_limit=0)
+_MURKIER_SHARE = 0.75
 
 
 class _Kind(NamedTuple):
@@ -35,7 +41,7 @@ def draw_steps(count: int, chance: Callable[[], float]) -> list[Step]:
     return [_name_step(deck[int(chance() * len(deck))], next(names)) for _ in range(count)]
 
 
-def generate(suite: str) -> tuple[Task, ...]:
+def _generate(suite: str) -> tuple[Task, ...]:
     """Steps are dealt from a deck, since refusing repeats would bias independent draws."""
     tasks = []
     taken: set[tuple[_Kind, ...]] = set()
@@ -82,3 +88,21 @@ def _name_step(kind: _Kind, noun: str) -> Step:
         fallback=f"{tool}_backup" if kind.has_fallback else None,
         check=f"check_{tool}" if kind.has_check else None,
     )
+
+
+@functools.cache
+def controlled() -> tuple[Task, ...]:
+    return _generate("controlled")
+
+
+@functools.cache
+def diagnostic() -> tuple[Task, ...]:
+    return tuple(
+        task.model_copy(update={"steps": tuple(_murky(task.id, step) for step in task.steps)})
+        for task in _generate("diagnostic")
+    )
+
+
+def _murky(task_id: str, step: Step) -> Step:
+    noise = _MURKIER if fraction("murkier", task_id, step.tool) < _MURKIER_SHARE else _MURKY
+    return step.model_copy(update={"noise": noise, "fallback_noise": step.fallback and noise})
