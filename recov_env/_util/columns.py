@@ -36,19 +36,22 @@ class CsvBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """Each column with its usual names, the best first. Case and punctuation do not count."""
+    """The columns to look for, each with its usual names, the best first.
+
+    Case and punctuation do not count.
+    """
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[Sequence[str]]  # at least one column of each group
     advice: str = ""  # for a file that lacks one
 
     def choosing(self, chosen: Mapping[str, str]) -> "Columns":
-        """With a user's own name for some of them."""
+        """A copy in which some columns have the user's own name, and are required."""
         names = {**self.names, **{column: (name,) for column, name in chosen.items()}}
         return Columns(names, [*self.required, *([column] for column in chosen)], self.advice)
 
     def without(self, passed_over: Mapping[str, Sequence[str]]) -> "Columns":
-        """Less some names of some columns."""
+        """A copy in which some columns have lost some of their names."""
         keys = {column: set(map(_key, names)) for column, names in passed_over.items()}
         names = {
             column: [name for name in usual if _key(name) not in keys.get(column, ())]
@@ -65,7 +68,7 @@ class Columns:
         }
 
     def header_of(self, path: Path) -> list[str]:
-        """Of a CSV file."""
+        """The headings of a CSV file."""
         return self._find_header(path, read_lines(path))[2]
 
     def rows(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvRow]:
@@ -117,7 +120,7 @@ class Columns:
                 )
 
     def batches(self, path: Path, on_broken_line: Complaint) -> Iterator[CsvBatch]:
-        """Of a CSV file."""
+        """Streams the rows of a CSV file, a batch at a time."""
         lines = read_lines(path)
         above, delimiter, header = self._find_header(path, lines)
         places, keys = self.places(header), [_key(name) for name in header]
@@ -155,7 +158,7 @@ def is_json(path: Path) -> bool:
 def _parsed(
     path: Path, lines: Iterator[str], delimiter: str, above: int
 ) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
-    """Rows, after the numbers of the lines that they end on."""
+    """Batches of rows, each paired with the numbers of the lines that its rows end on."""
     csv.field_size_limit(MAX_RECORD)  # a cell may hold a whole traceback or page
     reader, last = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), above
     try:

@@ -1,4 +1,4 @@
-"""One-line error messages that name the argument, the value and what is allowed."""
+"""Checks of arguments, and one-line errors that name the argument, value and what is allowed."""
 
 import difflib
 import importlib.util
@@ -33,7 +33,7 @@ def require(extra: str, *modules: str) -> None:
 
 
 def commonest(problems: Sequence[str]) -> str:
-    """The first of the kind that is met most often. Places and quoted values do not set a kind."""
+    """The first problem of the commonest kind. Places and quoted values do not set a kind."""
     kinds = [re.sub(r"""'[^']*'|"[^"]*"|^.*?: |\d+""", "", each) for each in problems]
     return problems[kinds.index(Counter(kinds).most_common(1)[0][0])]
 
@@ -93,7 +93,7 @@ def count_in_memory(argument: str, value: object, bytes_each: int) -> int:
 
 
 def _memory() -> int:
-    """This machine's, in bytes, or a generous guess where the system does not say."""
+    """This machine's memory in bytes, or a generous guess where the system does not say."""
     if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
         return 2**40
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -115,5 +115,5 @@ def checked_seed(seed: object) -> int:
 
 
 def encodable(text: str) -> str:
-    """Without lone surrogates, which tokenizers and servers refuse."""
+    """The text with "?" for each lone surrogate, which tokenizers and servers refuse."""
     return text if text.isascii() else text.encode(errors="replace").decode()

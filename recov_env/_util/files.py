@@ -72,7 +72,7 @@ def _remove(scratch: Path) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """As bytes, decompressed."""
+    """Opens a file as bytes, and decompresses it if need be."""
     from xopen import xopen  # most commands read no file
 
     try:
@@ -86,7 +86,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def plain_name(path: Path) -> str:
-    """In lower case, and without a suffix of compression."""
+    """A file's name in lower case, without a suffix of compression."""
     return (path.stem if path.suffix.lower() in _COMPRESSED else path.name).lower()
 
 
@@ -149,7 +149,7 @@ def file_digest(path: Path) -> str:
 
 
 def matching(folder: Path, *patterns: str, anywhere: bool = False) -> list[Path]:
-    """Files whose names match in any case. Hidden ones are copies and notes that programs left."""
+    """A folder's files whose names match in any case, less the hidden ones that programs left."""
     return sorted(
         file
         for file in folder.glob("**/*" if anywhere else "*")
@@ -170,7 +170,7 @@ def files_in(path: Path, *patterns: str) -> list[Path]:
 
 
 def read_records(path: Path, on_broken_line: Complaint | None = None) -> Iterator[tuple[str, Any]]:
-    """Each record of a JSON Lines file or a JSON array, after where in the file it stands."""
+    """Each record of a JSON Lines file or a JSON array, as (where it stands, record)."""
     for where, value in read_values(path, on_broken_line):
         if isinstance(value, list):
             yield from ((f"{where}, item {n}", item) for n, item in enumerate(value, 1))

@@ -34,7 +34,7 @@ def with_value(whole: Any, path: str, value: Any) -> Any:
 
 
 def leaves(whole: Any, path: str = "") -> Iterator[tuple[str, str | int | float]]:
-    """Each string and number, after its path. Those under a key with a dot have none."""
+    """Each string and number as (path, value), less those under a key that is empty or dotted."""
     if isinstance(whole, dict | list):
         for key, item in whole.items() if isinstance(whole, dict) else enumerate(whole):
             if key != "" and "." not in str(key):
@@ -51,7 +51,7 @@ class JsonSchema:
 
     @functools.cached_property
     def forms(self) -> list[Form]:
-        """One for each branch of `anyOf` or `oneOf`, with `$ref` and `allOf` merged in."""
+        """The schema's alternatives (`anyOf`, `oneOf`), with `$ref` and `allOf` merged in."""
         return list(itertools.islice(self._forms([self._node], {}, frozenset()), _MOST_FORMS))
 
     def get(self, keyword: str, otherwise: Any = None) -> Any:
@@ -79,7 +79,7 @@ class JsonSchema:
         return type(self)(node, self._root)
 
     def child(self, key: str | int) -> Self:
-        """Of an object's property, or an array's item."""
+        """The schema of an object's property, or of an array's item."""
         nodes = [node for form in self.forms if (node := _child(form, key)) is not None]
         return self.part(nodes[0] if len(nodes) == 1 else {"anyOf": nodes})
 

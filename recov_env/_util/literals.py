@@ -43,7 +43,7 @@ def expression_at(text: str, start: int, bracket: int) -> tuple[Any, int] | None
 
 
 def _bracketed(text: str, start: int) -> tuple[str, int]:
-    """Up to the matching bracket, or else to the last one, with those still open closed."""
+    """The text up to the matching bracket, or else the last one, with any left open closed."""
     closers: list[str] = []
     end = start
     for piece in _PIECES.finditer(text, start, start + MAX_REPAIRED):

@@ -77,21 +77,21 @@ def secrets_in(value: Any) -> Iterator[str]:
 
 
 def without_secrets(text: str) -> str:
-    """For a message that a user's code or a service wrote."""
+    """Hides the secrets in a message that a user's code or a service wrote."""
     for form in _SECRET_FORMS:
         text = form.sub(_hidden, text)
     return text
 
 
 def anonymous(text: str) -> str:
-    """Also without addresses and ids, and with each URL as its route."""
+    """Hides a text's secrets, addresses and ids, and cuts each URL down to its route."""
     text = _EMAIL.sub(HIDDEN, without_secrets(_URL.sub(lambda url: route_of(url[0]), text)))
     text = _ADDRESS.sub(AN_ADDRESS, text)
     return _LONG_WORD.sub(lambda word: AN_ID if _is_id(word[0]) else word[0], text)
 
 
 def _is_id(word: str) -> bool:
-    """A number or a date is none, since a message may be about it."""
+    """Whether a word is an id. A number or a date is not, since a message may be about it."""
     return not (re.fullmatch(r"[\dT-]+", word) or _is_name(word))
 
 
@@ -102,7 +102,7 @@ def _hidden(found: re.Match[str]) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def tool_name(name: str) -> str:
-    """A tool's name as a log gives it, which may be a URL, or a method and a path."""
+    """A logged tool's name without secrets or ids. It may be a URL, or a method and a path."""
     words = (route_of(word) if "/" in word else word for word in _PROTOCOL.sub("", name).split(" "))
     return _ADDRESS.sub(AN_ADDRESS, _EMAIL.sub(AN_ID, without_secrets(" ".join(words))))
 
@@ -123,7 +123,7 @@ def route_of(url: str) -> str:
 
 
 def _host(host: str) -> str:
-    """A name such as "x7qe9zkp.hooks.example.com" may be a secret of its own."""
+    """A host with its ids hidden, since "x7qe9zkp.hooks.example.com" may be a secret itself."""
     if _IP_ADDRESS.fullmatch(host):
         return AN_ADDRESS
     labels = host.partition(":")[0].split(".")
@@ -158,7 +158,7 @@ def _is_name(text: str) -> bool:
 
 
 def _is_words(text: str) -> bool:
-    """Such as "getUserById" or "oauth2", and not "T01" or "xQeZkPmL"."""
+    """Whether it reads as words, as "getUserById" and "oauth2" do, but not "T01" or "xQeZkPmL"."""
     words = _WORD.findall(text[:-1] if text[-1:].isdigit() and text[-2:-1].islower() else text)
     is_choppy = len(words) > 2 and sum(len(word) <= 2 for word in words) > len(words) / 2
     return not is_choppy and all(w.isalpha() and not _UNSPEAKABLE.search(w) for w in words)

@@ -39,7 +39,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
 def value_of_line(line: str) -> Any:
-    """The quick way to read a usual line. None leaves it to `json_values`, which names faults."""
+    """Reads a usual JSON line quickly. None leaves it to `json_values`, which names the error."""
     try:
         value = jiter.from_json(line.encode(), catch_duplicate_keys=True, cache_mode="keys")
         return _shallow(value) if line.count("{") + line.count("[") > _MAX_DEPTH else value
@@ -48,7 +48,7 @@ def value_of_line(line: str) -> Any:
 
 
 def json_values(text: str, path: Path, line: int) -> Iterator[tuple[str, Any]]:
-    """Each JSON value in `text`, after where it stands. `text` begins on `line` of the file."""
+    """Each JSON value in `text`, as (where it stands, value). The text begins on that `line`."""
     first, start, end = line, 0, 0
     may_be_deep = text.count("{") + text.count("[") > _MAX_DEPTH
     while found := _NOT_BLANK.search(text, end):
@@ -70,7 +70,7 @@ class _Loader(yaml.SafeLoader):
     """Safe YAML that refuses a repeated key and reads 1e-3 as a number, as YAML 1.2 does."""
 
     def construct_document(self, node: yaml.Node) -> Any:
-        """A few aliases can stand for billions of values, so they are counted first."""
+        # A few aliases can stand for billions of values, so they are counted first.
         waiting, count = [node], 0
         while waiting:
             if isinstance(each := waiting.pop(), yaml.CollectionNode):
@@ -81,7 +81,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        """Stops early, since PyYAML takes seconds to reach Python's own limit."""
+        # Stop early, since PyYAML takes seconds to reach Python's own limit.
         if self.flow_level > _MAX_DEPTH or len(self.indents) > _MAX_DEPTH:
             raise RecursionError
         return super().compose_node(parent, index)

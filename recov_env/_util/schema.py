@@ -77,13 +77,13 @@ class Schema(Lenient):
         return data
 
     def changed(self, **options: Any) -> Self:
-        """With those of the options that are not None."""
+        """A validated copy, with each option that is not None in the place of its field."""
         given = {name: value for name, value in options.items() if value is not None}
         return self.parse(self.model_dump() | given, "options")
 
     @classmethod
     def read_file(cls, path: Path, newest: int) -> Self:
-        """From a YAML or JSON file, in a format version up to `newest`."""
+        """Reads a YAML or JSON file, in a format version up to `newest`."""
         data = without_version(read_document(path), newest, str(path))
         return cls.parse(data, str(path), path.parent)
 

@@ -11,7 +11,7 @@ from recov_env._util.errors import require
 
 
 def check_wandb(wanted: object) -> None:
-    """Fail before the work, not after it."""
+    """Checks the `wandb` argument and its extra, so that a run fails before its work is done."""
     if not isinstance(wanted, bool | str):
         raise TypeError(f"wandb must be True, False or a project's name, not {wanted!r}")
     if wanted:

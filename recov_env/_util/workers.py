@@ -118,7 +118,7 @@ def _work_locally(item: Any) -> Any:
 
 @contextmanager
 def _local(packed: bytes, count: int) -> Iterator[_Pool]:
-    """Loky, unlike multiprocessing, does not run the caller's script again in each worker."""
+    """A pool of local processes. Loky, unlike multiprocessing, never reruns the caller's script."""
     import loky
 
     executor = loky.ProcessPoolExecutor(
@@ -155,7 +155,7 @@ def _on_ray(packed: bytes, address: str) -> Iterator[_Pool]:
 
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
-    """The caller's own connection to Ray, if there is one, is used and left open."""
+    """Connects to Ray for the block. A connection of the caller's own is used and left open."""
     import ray
 
     if ray.is_initialized():

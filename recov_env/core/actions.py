@@ -90,7 +90,7 @@ TIE = 1e-12  # action values this close count as equal
 
 
 def price_of(action: Action) -> str:
-    """As prompts state it."""
+    """An action's cost as prompts state it, such as "2 units"."""
     return "1 unit" if UNITS[action] == 1 else f"{UNITS[action]} units"
 
 

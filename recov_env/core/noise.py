@@ -198,12 +198,12 @@ class Noise(NoiseEntries):
         return _checked(Rates(**entries))
 
     def seconds_per_wait(self, given: float | None) -> float:
-        """What was given, or else what the profile was fitted for."""
+        """The seconds of one WAIT: as given, or else those that the profile was fitted for."""
         usual = self.wait_seconds or defaults.WAIT_SECONDS
         return defaults.checked_wait_seconds(usual if given is None else given)
 
     def to_dict(self, ignored: Iterable[str]) -> dict[str, Any]:
-        """As JSON, without the entries that only the other model reads, or only chat."""
+        """The noise as JSON, without the `ignored` entries or `wait_seconds`."""
         names = dict.fromkeys(ignored, True)
         exclude: dict[str, Any] = names | {"tools": {"__all__": names}, "wait_seconds": True}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=exclude)

@@ -65,7 +65,7 @@ class Failure:
 
     @property
     def fault(self) -> Diagnosis | None:
-        """None if it is no use to go on."""
+        """The fault to recover from, or None if it is no use to go on."""
         fault, _, _, should_retry = self.reading
         if should_retry and (fault is None or fault.event not in _SIGNS_OF_OUTAGE):
             return Diagnosis(Event.OUTAGE, fault and fault.retry_after, True)
@@ -80,7 +80,7 @@ class Failure:
         return self.error is not None and is_control_flow(self.error)
 
     def passed_on(self) -> Any:
-        """To the caller, as the tool gave it."""
+        """Raises or returns the failure to the caller, as the tool gave it."""
         if self.error:
             raise self.error
         return self.result
@@ -90,7 +90,7 @@ AttemptResult = Success | Failure
 
 
 class Attempts:
-    """The whole of a call that is safe to repeat. `Write` adds what makes any other one safe."""
+    """The attempts of a call that is safe to repeat. `GuardedWrite` makes any other one safe."""
 
     def __init__(self, setup: GuardSetup, call: CallArguments, arguments: Arguments) -> None:
         self._setup, self._tool, self._arguments = setup, setup.tool, arguments
@@ -108,7 +108,7 @@ class Attempts:
         return self._end((yield from self._obtain("function", self._setup.problem.spec)))
 
     def run_after(self, error: Exception | None, result: object, refreshes: int) -> Steps[Any]:
-        """For a read whose first attempt was made directly, and may have failed."""
+        """Carries on a read whose first attempt was made directly, and may have failed."""
         outcome = yield from self._read("function", error, result, refreshes)
         if isinstance(outcome, Failure):
             outcome = yield from self._pursue("function", outcome, self._setup.problem.spec)
@@ -137,7 +137,7 @@ class Attempts:
         return None
 
     def _send(self, role: str) -> Steps[AttemptResult | None]:
-        """None if it has turned out to be unsafe."""
+        """Makes one attempt in that role. None if that has turned out to be unsafe."""
         return (yield from self._attempt(role))
 
     def _was_shed(self) -> Steps[None]:
@@ -209,7 +209,7 @@ class Attempts:
         return (yield from self._pursue_fallback(other, failure)) if other else failure
 
     def _pursue_fallback(self, other: Failure, first: Failure) -> Steps[AttemptResult]:
-        """Once the tool itself is given up, since trouble of the fallback's own may pass."""
+        """Retries the fallback once the tool is given up, since its own trouble may pass."""
         if other.fault is None:
             return other
         if first.fault and first.fault.event is other.fault.event:
@@ -254,7 +254,7 @@ class Attempts:
         return True
 
     def _repair(self, role: str, action: Action, failure: Failure) -> Steps[None]:
-        """A remedy can meet a fault of its own, which says nothing of the one that it is for."""
+        """Runs a remedy. A fault that the remedy meets says nothing of the one that it is for."""
         if action is Action.INSPECT:
             self._tell("inspect", role)
             yield from self._remedy("inspect")
@@ -276,7 +276,7 @@ class Attempts:
             refresh.end(has_run)
 
     def _remedy(self, role: str) -> Steps[bool]:
-        """False if its own service was down, so that another call may yet get it done."""
+        """Runs a helper. False if its service was down, so another call may yet get it done."""
         outcome = yield from self._obtain(role, ToolSpec("read"))
         if isinstance(outcome, Failure) and outcome.error and outcome.reading.fault is None:
             raise outcome.error  # a bug, which the caller must see
@@ -298,7 +298,7 @@ class Attempts:
         return (yield from self._read(role, error, result, refreshes))
 
     def _call_for(self, role: str) -> CallArguments:
-        """Each attempt gets its own copy, so that a resend is always of the same call."""
+        """The arguments for that role. A write's are copied, so a resend is of the same call."""
         call = self._call if self._tool.effect == "read" else _copy_of(self._call)
         parameters = self._setup.parameters
         return (
@@ -364,7 +364,7 @@ def _copy_of(call: CallArguments) -> CallArguments:
 
 
 def _holds_stream(value: object, depth: int) -> bool:
-    """Such as a file, which a second attempt would find empty."""
+    """Whether a value holds a file or an iterator, which a second attempt would find empty."""
     if isinstance(value, Mapping | list | tuple):
         items = value.values() if isinstance(value, Mapping) else value
         return depth > 0 and any(_holds_stream(item, depth - 1) for item in items)

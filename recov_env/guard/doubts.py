@@ -66,12 +66,14 @@ _PASSABLE = Hold.LANDED_UNDER_KEY, Hold.VACANT
 
 
 class Held(NamedTuple):
+    """Why a call is held back, and by which entry."""
+
     why: Hold
     by: JournalEntry
 
 
 def _vacate(journal: Journal, stored: JournalEntry, now: float) -> None:
-    """For a write that never landed. Its waiting resends must still learn if another makes it."""
+    """Clears the entry of a write that never landed, but keeps its place for waiting resends."""
     if stored.is_awaited and stored.has_met_fault:
         journal.remove_expired(now)
         vacant = {"state": EntryState.UNSENT, "ended_at": None, "has_met_fault": True}
@@ -93,7 +95,10 @@ def noticing_death(journal: Journal, entry: JournalEntry, now: float) -> Journal
 
 
 class Claim:
-    """Its methods may block. `release` must be called in the end, however the call went."""
+    """One write's hold on its entry in the journal.
+
+    Its methods may block. `release` must be called in the end, however the call went.
+    """
 
     def __init__(self, doubts: Doubts, id: str) -> None:
         self._entry: JournalEntry | None = None
@@ -109,13 +114,13 @@ class Claim:
 
     @property
     def entry(self) -> JournalEntry:
-        """As this call knows it, once the claim is made."""
+        """The journal's entry as this call knows it, once the claim is made."""
         assert self._entry
         return self._entry
 
     @property
     def is_in_doubt(self) -> bool:
-        """Of the sends that have ended."""
+        """Whether a send that has ended may have landed."""
         return self._entry is not None and self.entry.ended_at is not None
 
     @property
@@ -174,7 +179,7 @@ class Claim:
         return Held(Hold.NEAR, entry) if now < (entry.ended_at or now) + lasts else None
 
     def _likeness(self, entry: JournalEntry) -> Likeness:
-        """The entry may be from before the tool had its present `same`."""
+        """How alike this call and an entry's are. The entry may predate the tool's `same`."""
         own, other = self._call.fingerprint, entry.call.fingerprint
         if self._described.has_same:
             other = other._replace(identifying=other.values)
@@ -185,7 +190,7 @@ class Claim:
         return is_recent and entry.call.key == self._call.key
 
     def _can_settle(self, entry: JournalEntry) -> bool:
-        """A check on arguments in another spelling or order could miss the write."""
+        """Whether this call's key or check can settle the entry. Other spellings could miss it."""
         asks_the_same = self._call.check is not None and self._call.check == entry.call.check
         is_resend = self._shares_key(entry) and self.is_exactly(entry)
         return is_resend or (asks_the_same and entry.was_absent is not False)
@@ -220,7 +225,7 @@ class Claim:
         return f"{self._journal.process}.{self._id}"
 
     def before_send(self, on_fallback: bool) -> None:
-        """Raises JournalError if the write must not be sent."""
+        """Marks the entry as being sent, or raises JournalError if the write must not be."""
         entry = self.entry
         with self._journal.transaction(entry.scope):
             if not self._is_still_held(entry):
@@ -238,12 +243,12 @@ class Claim:
         entry.state, entry.call, self.is_marked = EntryState.IN_DOUBT, self._call, True
 
     def _is_still_held(self, entry: JournalEntry) -> bool:
-        """It may not be, if a lost connection has made this process look dead."""
+        """Whether the entry is still this call's. A lost connection makes a process look dead."""
         stored = self._journal.get(entry.id)
         return stored is not None and stored.owner == entry.owner
 
     def after_failure(self, may_have_landed: bool) -> None:
-        """A refusal clears only its own attempt."""
+        """Records a failed send. A refusal clears only its own attempt."""
         entry = self.entry
         self.is_marked, self.is_sending, self.has_met_fault = False, False, True
         entry.ended_at = self._doubts.now() if may_have_landed else entry.ended_at
@@ -257,13 +262,13 @@ class Claim:
         entry.state, entry.ended_at, entry.was_absent = EntryState.UNSENT, None, True
 
     def is_contested(self, entry: JournalEntry) -> bool:
-        """Ask it after the check, since a rival marks the entry before it is sent."""
+        """Whether a rival has marked the entry, as it does before sending. Ask after the check."""
         with self._journal.transaction(entry.scope):
             stored = self._journal.get(entry.id)
         return stored is None or stored.is_contested
 
     def landed(self, was_found: bool) -> None:
-        """By its reply, or else by its check."""
+        """Notes that the write has landed, as its check found or else as its reply said."""
         self._ending = (
             EntryState.LANDED if was_found and self.is_taken_over else EntryState.DELIVERED
         )
@@ -296,7 +301,7 @@ class Claim:
             self._store(entry, owner=None, ended_at=now if self.is_sending else entry.ended_at)
 
     def _forget(self, entry: JournalEntry, now: float) -> None:
-        """If its check had found something already, a later write's will too, and prove nothing."""
+        """Removes a done write's entry, or keeps it while a later write's check could be misled."""
         if entry.probe is None or entry.was_absent is False:
             self._journal.remove(entry.id)
         else:
@@ -311,7 +316,7 @@ class Claim:
 
 
 def existing_journal(given: str | None) -> Journal | None:
-    """None if the guard's own has not been made yet."""
+    """The journal given, or else the default one. None if the default has not been made yet."""
     location = location_of(given)
     if location == MEMORY:
         raise ValueError("a journal in memory can be read only by its own guard")
@@ -323,7 +328,7 @@ def existing_journal(given: str | None) -> Journal | None:
 
 
 def listed(journal: Journal) -> list[dict[str, str]]:
-    """The oldest first. Nothing is changed."""
+    """The writes that are under way or hold calls back, the oldest first. Nothing is changed."""
     with journal.transaction(""):
         entries = list(journal.all())
         running = {each.owner for each in entries if each.owner and journal.is_alive(each.owner)}
@@ -346,7 +351,7 @@ def _holds_calls_back(entry: JournalEntry, now: float) -> bool:
 
 
 def settle(journal: Journal, landed: Collection[str], not_landed: Collection[str]) -> None:
-    """If any id is unknown, none is settled."""
+    """Records which doubts have landed and which have not. An unknown id stops them all."""
     for id in set(landed) & set(not_landed):
         raise ValueError(f"the doubt {brief(id)} cannot have both landed and not")
     with journal.transaction(""):

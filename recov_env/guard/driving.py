@@ -141,7 +141,7 @@ async def _take_turn() -> None:
 
 
 def _finish(last: Block) -> None:
-    """It is not awaited: a cancellation then would hide from the caller a write that is done."""
+    """Starts the last step, unawaited, since a cancellation would hide a write that is done."""
     try:
         _lanes[last.lane].submit(last.work) if last.lane else last.work()
     except RuntimeError:  # the interpreter is exiting
@@ -161,7 +161,7 @@ def _start(step: Invoke | Sleep | Block, clock: GuardClock, really_sleep: SleepF
 
 
 class Timer:
-    """It starts at the call's first error. Lengths are in seconds unless they say ticks."""
+    """A call's time since its first error. Lengths are in seconds unless they say ticks."""
 
     def __init__(self, costs: Costs, clock: GuardClock) -> None:
         self.tick = 0  # as planned, which jitter does not change
@@ -172,7 +172,7 @@ class Timer:
 
     @property
     def elapsed(self) -> float:
-        """Calls count in whole ticks only, so that quick ones never shorten a wait by a hair."""
+        """The seconds used. Calls count in whole ticks, so quick ones never shorten a wait."""
         tick = nanoseconds(self._costs.tick)
         return self.slept + self._in_calls // tick * tick / SECOND
 
@@ -193,7 +193,7 @@ class Timer:
         self._catch_up()
 
     def length_until(self, tick: int, at_least: float = 0) -> float:
-        """Of a wait that ends at a random moment of that tick, or just before the deadline."""
+        """The seconds to a random moment of that tick, or to just before the deadline."""
         costs, jitter = self._costs, RANDOM.uniform(_LEAST_JITTER, 1 - _LEAST_JITTER)
         end = (tick + jitter if tick < costs.ticks else costs.ticks - jitter) * costs.tick
         least = at_least + min(jitter * costs.tick / 10, max(0, self.left - at_least))

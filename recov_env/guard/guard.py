@@ -58,7 +58,7 @@ def guard(
     that safe. An exception that is no fault, such as a bug in the tool, passes straight through.
 
     Args:
-        tool: The function, with its effect and its means of recovery.
+        tool: The function, with its effect and its helpers.
         noise: How long its faults last: a mapping, or a file from `recov fit`.
         journal: An SQLite file, ":memory:" or a PostgreSQL URL. By default the variable
             RECOV_JOURNAL, or else a file in the user's state folder.
@@ -115,7 +115,7 @@ def guard(
 
 
 def qualified_name(function: Function) -> str:
-    """The same in every process, whether its file was run as a script or imported."""
+    """A function's full name, which is the same whether its file was run or imported."""
     while isinstance(function, functools.partial) and not hasattr(function, "__qualname__"):
         function = function.func
     named = function if hasattr(function, "__qualname__") else type(function)
@@ -168,7 +168,7 @@ class Guard:
             self._doubts = Doubts(journal_at(journal), scope, settles, clock.wall)
 
     def as_function(self) -> Function:
-        """A read that works must cost next to nothing, so its first attempt is made directly."""
+        """The guarded function. A read's first attempt is direct, so a success costs little."""
         setup, tool, clock = self._setup, self._setup.tool, self._setup.clock
         call, health, refresh = tool.function, setup.health["function"], setup.refresh
         reads = tool.effect == "read"
@@ -229,7 +229,7 @@ class Guard:
 
 
 def _unguarded(function: Function, call: CallArguments) -> Steps[Any]:
-    """For arguments that do not fit the signature, which is for the function to say."""
+    """Passes on a call whose arguments do not fit the signature, for the function to refuse."""
     return (yield Invoke(functools.partial(function, *call.args, **call.kwargs), True))
 
 
@@ -254,7 +254,7 @@ class Guarded:
         return f"<guarded {name_of(self)}>"
 
     def __reduce__(self) -> Any:
-        """By its name, if it has taken that of its function."""
+        # It is pickled by name, if it has taken the name of its function.
         name, module = name_of(self), sys.modules.get(self.__module__)
         return name if getattr(module, name, None) is self else (Guarded, self._recipe)
 

@@ -29,7 +29,10 @@ _BY_PREFERENCE = Action.GIVE_UP, *_SENDS, Action.REAUTH, Action.INSPECT, Action.
 
 
 class RecoveryPolicy:
-    """Times are in ticks since the incident began. Each new kind of error starts a new belief."""
+    """Chooses each action of one incident, with a new belief for each new kind of error.
+
+    Times are in ticks since the incident began.
+    """
 
     def __init__(self, problem: Problem, spec: ToolSpec) -> None:
         shapes = problem.shapes._replace(outage_seconds=_hedged(problem.shapes.outage_seconds))
@@ -71,7 +74,7 @@ class RecoveryPolicy:
         return Error(self._read_as.get(fault.event, fault.event))
 
     def did(self, action: Action) -> None:
-        """An action that did not end the incident."""
+        """Records an action that did not end the incident."""
         self._done.append(action)
         self._belief = self._belief.after(action)
 
@@ -107,7 +110,7 @@ def _last_resort(belief: Belief) -> Action:
 
 @functools.lru_cache(maxsize=1024)
 def first_belief(problem: Problem, error: Error) -> Belief:
-    """In a problem that can show this error, even if the noise has never met it."""
+    """The belief at an error, in a problem changed so that it shows even one the noise lacks."""
     if error.kind is Event.OPAQUE:
         known = problem.fault_rates
         rates = {cause: known[cause] for cause in OPAQUE_CAUSES if cause in known}
@@ -143,7 +146,7 @@ def _usual_shapes() -> IncidentRates:
 
 @functools.lru_cache(maxsize=64)
 def _hedged(outages: Points) -> Points:
-    """A log holds few long outages, so a fitted curve can go flat by chance, and say to give up."""
+    """An outage curve mixed with the default and extended, since a fitted one may go flat early."""
     curves = [np.array([(0, 0), *each]).T for each in (outages, IncidentRates().outage_seconds)]
     seconds = np.array(sorted({*curves[0][0, 1:], *curves[1][0, 1:]}))
     given, usual = (np.interp(seconds, *curve) for curve in curves)

@@ -69,6 +69,6 @@ def not_sent_unchecked(tool: Tool) -> str:
 
 
 def as_reply(error: Exception) -> str:
-    """For `errors="return"`."""
+    """An error as the text that a guard with `errors="return"` gives."""
     words = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
     return "\n".join([f"Error: {_SECRET_PARTS.sub('', words)}", *getattr(error, "__notes__", ())])

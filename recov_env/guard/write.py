@@ -1,6 +1,6 @@
 """A guarded write: entered in the journal first, and sent again only when that is proved safe.
 
-Where the words leave room for doubt, the write stays in doubt.
+If a check's answer or the write's own result could be read as an error, the write stays in doubt.
 """
 
 import dataclasses
@@ -99,7 +99,7 @@ def _hints_at_failure(result: object, arguments: Arguments) -> bool:
 
 
 def _names_a_fault(answer: object, reader: FailureReader, arguments: Arguments) -> bool:
-    """As "503 Service Unavailable" does, with nothing to mark it as an error."""
+    """Whether an answer names a fault with no mark of an error, like "503 Service Unavailable"."""
     if isinstance(answer, Mapping) and answer.keys() <= _WORDS:
         answer = " ".join(map(str, answer.values()))
     if not isinstance(answer, str) or len(answer) > _LONGEST_MESSAGE:
@@ -193,7 +193,7 @@ class GuardedWrite(Attempts):
         return self._claim.make(self._described(), not self._needs_precheck, self._was_absent)
 
     def _held_back(self, held: Held) -> Steps[Any]:
-        """Only the very call that has landed can be given a result."""
+        """Refuses a call that is held back, unless it is the very call that a check finds."""
         entry = held.by
         if held.why is Hold.LANDED and self._claim.is_exactly(entry) and self._tool.check:
             outcome = yield from self._ask_check()
@@ -209,7 +209,7 @@ class GuardedWrite(Attempts):
         raise WriteInDoubtError(wording.held_back(self._tool, held), id=held.by.id)
 
     def _resume(self) -> Steps[Success | None]:
-        """For a doubt that an earlier call left behind. None once it is safe to send."""
+        """Settles a doubt that an earlier call left behind. None once it is safe to send."""
         claim, entry = self._claim, self._claim.entry
         self._needs_precheck, self._timer.is_running = False, True
         self._settles_at = claim.seconds_to_settle
@@ -227,7 +227,7 @@ class GuardedWrite(Attempts):
     # When it may be sent again.
 
     def _key_protects(self, role: str) -> bool:
-        """A key protects a write only on its own tool."""
+        # A key protects a write only on its own tool.
         return role == "function" and self._claim.is_protected_by_key
 
     @property
@@ -329,7 +329,7 @@ class GuardedWrite(Attempts):
         return outcome
 
     def _clear_the_way(self) -> Steps[Success | None]:
-        """Just before a resend that no key protects: it may have landed during a wait."""
+        """Checks just before a resend that no key protects, as it may have landed in a wait."""
         if not self._can_check:
             return None
         if self._claim.is_in_doubt:

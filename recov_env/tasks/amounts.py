@@ -85,7 +85,7 @@ def is_identifier(value: object) -> bool:
 
 
 def amounts_in(text: str) -> Iterator[Amount]:
-    """Both 1.2 and 1200000 are in "1.2 million", as a tool may count in millions."""
+    """Each amount in a text. "1.2 million" gives 1.2 as well, as a tool may count in millions."""
     for found in _AMOUNT.finditer(text):
         yield _read(found, None)
         if found["scale"]:

@@ -48,7 +48,7 @@ def match_arguments(
 
 
 def same(given: Any, wanted: Any, schema: JsonSchema = _ANYTHING) -> bool:
-    """Equal in value, however the text, numbers, dates and structures are written."""
+    """Whether two values are equal, however text, numbers, dates and structures are written."""
     if isinstance(wanted, dict | list) and isinstance(given, str):
         found = value_at(given.strip(), 0) if given.strip()[:1] in ("{", "[") else None
         given = found[0] if found else None
@@ -74,7 +74,7 @@ def same(given: Any, wanted: Any, schema: JsonSchema = _ANYTHING) -> bool:
 
 
 def _same_entry(given: object, wanted: object, schema: JsonSchema) -> bool:
-    """An entry that is null, or left out, has its default."""
+    """Whether two entries are equal, where one that is null or left out has its default."""
     if given is None:  # with no schema below, or a default that holds itself would never end
         return wanted is None or same(schema.get("default"), wanted)
     return same(given, schema.get("default") if wanted is None else wanted, schema)

@@ -64,7 +64,7 @@ class Moment(NamedTuple):
         return ours is not None and ours == theirs
 
     def cut_to(self, wanted: "Moment") -> "Moment":
-        """Without the parts that `wanted` lacks."""
+        """This moment without the parts that `wanted` lacks."""
         return Moment(
             self.date if wanted.date else None,
             self.time if wanted.time else None,
@@ -72,7 +72,7 @@ class Moment(NamedTuple):
         )
 
     def states(self, wanted: "Moment") -> bool:
-        """It may say more than is wanted, and may leave out a zone or a time of 00:00."""
+        """Whether it gives the wanted moment. It may say more, or leave out a zone or 00:00."""
         date, time, zones = self.cut_to(wanted)
         if date and time is None and wanted.time == datetime.time():
             time = wanted.time
@@ -124,7 +124,7 @@ def _time(text: str) -> datetime.time:
 
 
 def _zones(text: str | None) -> frozenset[float]:
-    """Not left to dateutil, which reads UTC+2 as two hours behind, and names by the local zone."""
+    """A zone's possible hours ahead of UTC. dateutil would read UTC+2 as two hours behind."""
     if offset := _OFFSET.search(text or ""):
         hours = int(offset[2]) + int(offset[3] or 0) / 60
         return frozenset([-hours if offset[1] == "-" else hours])

@@ -32,7 +32,7 @@ class FunctionTemplate:
         self._parameters = Parameters(self._prototype)
 
     def function(self, body: Callable[[Arguments], Any]) -> Function:
-        """`body` gets the parsed arguments."""
+        """A new function with this name and signature, which gives `body` its parsed arguments."""
 
         def function(*args: Any, **kwargs: Any) -> Any:
             return body(self.parse(args, kwargs))
@@ -77,7 +77,7 @@ class Operation:
 
     @functools.cached_property
     def schemas(self) -> dict[str, ToolSchema]:
-        """Its own, and those of its fallback and its check."""
+        """The schemas of the tool, its fallback and its check, by name."""
         descriptions = {
             self.name: self.schema.description,
             self.fallback: f"Does the same as {self.name}, on a backup server.",
@@ -88,7 +88,7 @@ class Operation:
 
     @functools.cached_property
     def declarations(self) -> dict[str, FunctionTemplate]:
-        """For each of `schemas`."""
+        """A function template for each of `schemas`."""
         parameters = _after_the_state(self.code)
         docs = {name: each.description for name, each in self.schemas.items()}
         docs[self.name] = inspect.getdoc(self.code) or ""

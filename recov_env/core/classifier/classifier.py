@@ -1,7 +1,7 @@
 """Weighing an error's status, words, class and headers into one diagnosis.
 
-"No column 'rate_limit'" is no rate limit. What is left may name a fault, but never proves that a
-write was refused: the words taken out could be those that keep it in doubt.
+Words that do not speak of the fault are taken out: "No column 'rate_limit'" is no rate limit. The
+rest may name a fault, but never proves a write refused, as those words could keep it in doubt.
 """
 
 import functools
@@ -60,7 +60,7 @@ def _telling_words(text: str) -> str:
 
 
 def _specific_words(words: str) -> str:
-    """Without advice, such as "Check your API key", and without catch-all classes."""
+    """The words less advice, such as "Check your API key", and less catch-all classes."""
     return _VAGUE.sub("", words)
 
 
@@ -111,7 +111,7 @@ class Classifier:
 
     @classmethod
     def of(cls, rules: RulesArgument = None) -> Self:
-        """From None, a list of mappings, or the path of a YAML file that holds such a list."""
+        """A classifier with the user's rules: None, a list of mappings, or a YAML file of one."""
         return cls(load_rules(rules))
 
     def classify(
@@ -143,11 +143,11 @@ class Classifier:
         return _diagnose(verdict, rule, code, text, headers or {}, now)
 
     def classify_exception(self, error: BaseException) -> Diagnosis | None:
-        """None if it is no fault: a bug, a cancellation, or a refusal such as a 409."""
+        """An exception's fault. None for a bug, a cancellation, or a refusal such as a 409."""
         return self.examine(error).fault
 
     def examine(self, error: BaseException, without_echoes: Callable[[str], str] = str) -> Finding:
-        """`without_echoes` takes out of a text what only repeats the call's arguments."""
+        """Diagnoses an exception. `without_echoes` takes the call's arguments out of a text."""
         if isinstance(error, BaseExceptionGroup):
             members = [self.examine(each, without_echoes).fault for each in error.exceptions]
             return Finding(_agreed(members))
@@ -207,7 +207,7 @@ def _diagnose(
 
 
 def _agreed(members: list[Diagnosis | None]) -> Diagnosis | None:
-    """A group's fault. Its other tasks, of which it tells nothing, may have written."""
+    """The fault that all of a group's errors share. Its other tasks may have written."""
     found = [each for each in members if each is not None]
     if len(found) < len(members) or len({each.event for each in found}) > 1:
         return None
@@ -220,7 +220,7 @@ def _is_blank(text: str) -> bool:
 
 
 def _is_limited(status: str, headers: Mapping[str, str]) -> bool:
-    """Some services send a rate limit as a 403 that only its headers give away."""
+    """Whether a 403 is a rate limit, which some services show only in its headers."""
     has_hint = retry_after.seconds(headers.get("retry-after")) is not None
     left = headers.get("x-ratelimit-remaining", headers.get("ratelimit-remaining"))
     return status == "403" and (has_hint or left == "0" or bool(retry_after.spent_limits(headers)))
@@ -264,13 +264,13 @@ def _of_words(failed: bool, code: str, text: str) -> _Verdict:
 
 
 def _likely_fault(telling: str) -> Event | None:
-    """Advice and catch-all classes count only where the rest tells no cause."""
+    """The fault that the loose cues name. Advice and catch-all classes are tried last."""
     event = cues.first_match(cues.LOOSE, _specific_words(telling))
     return event or cues.first_match(cues.LOOSE, telling)
 
 
 def _named_status(words: str) -> Status | None:
-    """For a text that is nothing but a status, or that opens with one and a colon."""
+    """The status that a text consists of, or opens with before a colon."""
     head = words.partition(":")[0]
     status = None if head.isdigit() else statuses.read_status(head)
     return None if status in (SUCCESS, FAILURE) else status
@@ -301,7 +301,7 @@ def _of_exceptions(chain: list[BaseException], code: str, words: str, telling: s
 
 
 def _weigh(status: Status | None, words: str, telling: str, otherwise: Event | None) -> _Verdict:
-    """An exact status comes first, then exact words, then any status, and then `otherwise`."""
+    """Picks the fault by an exact status, or else exact words, any status, or `otherwise`."""
     if status is not None and status.is_exact:
         return _Verdict(status.event, status.may_have_landed is not False)
     event = cues.first_match(cues.EXACT, telling)

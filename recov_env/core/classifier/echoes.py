@@ -66,7 +66,7 @@ class Echoes:
 
 
 def _spaced(text: str) -> bytes:
-    """Its ASCII letters and digits in lower case, each in its place, and spaces for the rest."""
+    """A text's ASCII letters and digits in lower case and in place, with spaces for the rest."""
     plain = text.encode("ascii", "replace").lower()
     return _ESCAPE.sub(lambda escape: b" " * len(escape[0]), plain).translate(_SPACED)
 

@@ -134,7 +134,7 @@ def event_of_class(error: BaseException) -> Event | None:
 
 
 def status_of(error: BaseException) -> str | None:
-    """As `statuses.read_status` takes it: "429", "UNAVAILABLE", "SMTP 421" or "SQLSTATE 40001"."""
+    """An error's status as text: "429", "UNAVAILABLE", "SMTP 421" or "SQLSTATE 40001"."""
     if "SMTPException" in class_names(error):
         return _smtp_status(error)
     if state := _sqlstate(error):
@@ -156,7 +156,7 @@ def status_of(error: BaseException) -> str | None:
 
 
 def _smtp_status(error: BaseException) -> str | None:
-    """With several recipients, the lowest code, since a 4xx says that one may yet be accepted."""
+    """The lowest failing code of any recipient, since a 4xx says that one may yet be accepted."""
     codes = [at(error, "smtp_code"), at(error, "code")]
     with suppress(AttributeError, LookupError, TypeError):
         codes += [reply[0] for reply in at(error, "recipients").values()]
@@ -184,7 +184,7 @@ def text_of(error: BaseException) -> str:
 
 
 def headers_of(error: BaseException) -> dict[str, Any]:
-    """With gRPC's trailers, and any wait that an attribute tells as a Retry-After."""
+    """An error's headers and gRPC trailers, with any wait in an attribute as a Retry-After."""
     headers: dict[str, Any] = {}
     sources = [_called(at(error, f"{path}.items")) for path in _HEADER_PATHS]
     for pairs in (*sources, _called(at(error, "trailing_metadata"))):
@@ -223,7 +223,7 @@ def _retry_info(status: object) -> float | None:
 
 
 def at(value: Any, path: str) -> Any:
-    """None where there is nothing, or where a property raises, as some do on an unread reply."""
+    """The value at a dotted path. None if there is none, or if a property on the way raises."""
     try:
         for name in path.split("."):
             is_key = isinstance(value, Mapping) and name != "items"

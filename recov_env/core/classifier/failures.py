@@ -41,7 +41,7 @@ class ReturnedError(Exception):
 
 
 def _as_error(result: object) -> Exception | None:
-    """None if the result is a success. Nothing is read from the network."""
+    """A returned failure as an exception, or None for a success. It never reads the network."""
     kind: type = type(result)
     read = _reader(kind)
     return None if read is None else read(result)
@@ -140,14 +140,14 @@ class FailureReader:
     def of_error(
         self, error: Exception, arguments: Arguments, is_keyed_retry: bool = False
     ) -> Reading:
-        """`is_keyed_retry`: an earlier send under the same key may still be running."""
+        """Reads a raised error. With `is_keyed_retry`, a send under its key may be running."""
         finding = self._classifier.examine(error, Echoes(arguments).removed)
         return self._read(error, finding, is_keyed_retry)
 
     def of_result(
         self, result: object, arguments: Arguments, is_keyed_retry: bool = False
     ) -> Reading | None:
-        """For a failure that is returned and not raised. None if the result is a success."""
+        """Reads a failure that was returned and not raised. None if the result is a success."""
         may_match_rule = self._classifier.has_rules and isinstance(result, str)
         if (known := _as_error(result)) is None and not may_match_rule:
             return None

@@ -1,7 +1,7 @@
 """Whether an error proves that a write was turned away. Unless it does, the write is in doubt.
 
-A connection error carries no redirect history in any client, and in some no method. The client's
-own frames in the traceback have both. Where a frame is not as expected, the request is unknown.
+The failed request is read from the client's frames in the traceback, since a connection error has
+no redirect history, and may have no method. If a frame is not as expected, the request is unknown.
 """
 
 import re
@@ -82,7 +82,7 @@ def _of_frame(package: str, function: str, variables: Mapping[str, Any]) -> Fail
 
 
 def _is_first(history: object) -> bool | None:
-    """A challenge for credentials, as in digest authentication, was a refusal itself."""
+    """Whether no request came before, other than those that met a challenge for credentials."""
     if not isinstance(history, list | tuple):
         return None
     return all(at(earlier, "status_code") == 401 for earlier in history)
@@ -192,7 +192,7 @@ def _may_follow_a_write(related: list[BaseException]) -> bool:
 
 
 def _is_one_connection(group: BaseException, related: list[BaseException]) -> bool:
-    """AnyIO groups the errors from a host's several addresses."""
+    """Whether a group is only AnyIO's, of the errors from one host's several addresses."""
     return any(
         each.__cause__ is group and each.args == ("All connection attempts failed",)
         for each in related
@@ -248,7 +248,7 @@ def _shows_the_write(chain: list[BaseException], code: str) -> bool:
 
 
 def _ran_a_write(error: BaseException) -> bool:
-    """A statement that fails may also be a read, after the write was committed."""
+    """Whether the failed SQL was a write. A read may fail after the write was committed."""
     statements = [at(error, "statement")]  # SQLAlchemy's
     statements += [
         at(variables, "query") for _, name, variables in frames(error) if name == "execute"

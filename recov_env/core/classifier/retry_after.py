@@ -30,7 +30,7 @@ def from_text(text: str) -> float | None:
 
 
 def from_headers(headers: Mapping[str, str], is_limited: bool, now: float | None) -> float | None:
-    """Names are in lower case. Any reply may tell of a reset, so that needs `is_limited`."""
+    """The wait that headers, named in lower case, ask for. A reset counts only if `is_limited`."""
     now = _moment(headers.get("date", "")) or now  # the server's own clock, if it is told
     for name in _MILLISECONDS:
         if (wait := seconds(headers.get(name), now)) is not None:
@@ -63,12 +63,12 @@ def spent_limits(headers: Mapping[str, str]) -> list[float]:
 
 
 def _is_spent(reset: str, headers: Mapping[str, str]) -> bool:
-    """A limit with some left is not the one that was hit."""
+    """Whether the limit that a reset header is about has nothing left, and so was the one hit."""
     return not seconds(headers.get(re.sub("reset(-after)?", "remaining", reset)))
 
 
 def seconds(given: object, now: float | None = None) -> float | None:
-    """From a number, a duration such as 1m30s, or a moment: a date, or time since the epoch."""
+    """The wait in a number, a duration such as 1m30s, a date, or a time since the epoch."""
     text = str(given).strip()[:100]
     if re.fullmatch(_NUMBER, text):
         number = float(text.replace(",", "."))

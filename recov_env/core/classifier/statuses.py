@@ -133,7 +133,7 @@ def of_http(code: int) -> Status:
 
 
 def _of_smtp(code: int) -> Status:
-    """A 4xx passes with time, and a 5xx does not. One under 550 may answer QUIT, after the mail."""
+    """What an SMTP code tells. A 4xx ends with time, and one under 550 may follow a sent mail."""
     if code < 500:
         return Status(Event.OUTAGE, True)
     if code < 550:
@@ -148,7 +148,7 @@ def _of_sqlstate(code: str) -> Status | None:
 
 @functools.lru_cache(maxsize=1024)
 def read_status(status: str) -> Status | None:
-    """None if it is no status, though it may still be telling as a text."""
+    """What a status in any form tells. None if it is no status, though its words may tell."""
     status = status.strip().lower().replace("_", " ")
     status = re.sub(r"^(grpc\.)?status ?code[. ]", "", status)
     if status in _SUCCESS_WORDS or status == "true":
@@ -176,7 +176,7 @@ def quoted_status(words: str) -> Status | None:
 
 
 def quoted_statuses(words: str) -> Iterator[Status]:
-    """All of them, with the least ambiguous forms first."""
+    """Every failing status that an error's words quote, the least ambiguous forms first."""
     yield from filter(None, map(_of_sqlstate, _SQLSTATE_IN_TEXT.findall(words)))
     yield from (_GRPC[name] for name in _GRPC_IN_TEXT.findall(words) if name != "ok")
     smtp = [int("".join(code)) for code in _SMTP_IN_TEXT.findall(words)]
@@ -186,7 +186,7 @@ def quoted_statuses(words: str) -> Iterator[Status]:
 
 
 def guessed_statuses(words: str) -> list[Status]:
-    """Those within a sentence, as in "we got a 429". They name a fault, and prove no refusal."""
+    """Statuses within a sentence, as in "we got a 429". They name a fault, but prove no refusal."""
     return [of_http(int("".join(code))) for code in _IN_SENTENCE.findall(words)]
 
 
@@ -197,6 +197,6 @@ def is_smtp(code: str, words: str) -> bool:
 
 
 def bracketed_status(words: str) -> Status | None:
-    """A bare number in brackets, which is a status only if the call is known to have failed."""
+    """The status that a bare number in brackets gives. Ask only if the call has surely failed."""
     code = _IN_BRACKETS.search(words)
     return of_http(int(code[1])) if code and int(code[1]) in _HTTP else None

@@ -30,12 +30,12 @@ class Problem(NamedTuple):
         return cls(spec, costs, noise.rates(tool), noise.incident_rates(tool))
 
     def without_costs(self) -> "Problem":
-        """With the usual costs in place of its own. It has the same cases, which end alike."""
+        """The problem with the usual costs in place of its own. Its cases are the same."""
         return self._replace(costs=_timed(self.costs.deadline, self.costs.tick))
 
     @property
     def fault_rates(self) -> dict[Event, float]:
-        """A schema cannot be said to drift where nothing could read the new one."""
+        """The rate of each possible fault. A schema drifts only if the tool can inspect it."""
         rates = zip(FAULTS, self.rates.visible, strict=True)
         return {
             fault: rate
@@ -64,7 +64,7 @@ class Error(NamedTuple):
 
 
 class Case(NamedTuple):
-    """A CALL fails while any of `repeats`, `ends` and `needs` says so."""
+    """The hidden truth of an incident. A CALL fails while `repeats`, `ends` or `needs` says so."""
 
     error: Error
     fault: Event
@@ -103,13 +103,13 @@ def errors_of(problem: Problem) -> dict[Error, float]:
 
 
 def draw_case(cases: Mapping[Case, float], draw: float) -> Case:
-    """`draw` is uniform in [0, 1)."""
+    """Picks a case by its chance, with a `draw` that is uniform in [0, 1)."""
     cumulative = np.cumsum(list(cases.values()))
     return list(cases)[int(np.searchsorted(cumulative[:-1], draw * cumulative[-1], "right"))]
 
 
 def chance_landed(fault: Event, problem: Problem) -> float:
-    """That a call went through, and still showed this fault."""
+    """The chance that a call went through, though it showed this fault."""
     chances = {
         Event.GLITCH: problem.shapes.glitch_landed,
         Event.TIMEOUT: problem.rates.landed,
@@ -160,7 +160,7 @@ def _shares_by_tick(curve: Points, costs: Costs) -> NDArray[np.float64]:
 
 
 def _lengths(fault: Event, problem: Problem) -> Iterator[tuple[tuple[int, float | None], float]]:
-    """The tick at which it ends, with the Retry-After that shows, and the chance of that."""
+    """Each way a fault can last, as ((the tick of its end, the Retry-After shown), chance)."""
     _, costs, _, shapes = problem
     if fault is Event.RATE_LIMIT:
         for seconds, share in shapes.retry_after_seconds:

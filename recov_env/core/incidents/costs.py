@@ -58,7 +58,7 @@ class Costs:
 
     @classmethod
     def fitted(cls, arguments: CostArguments) -> Self:
-        """For any positive deadline: the tick is changed as little as makes it whole ticks."""
+        """Costs for any positive deadline, with the tick changed just enough to divide it."""
         deadline = real_number("deadline", arguments.get("deadline", cls.deadline), 1e-6)
         deadline = min(deadline, _LARGEST)
         usual = cls.tick if deadline == int(deadline) else min(cls.tick, deadline / 10)
@@ -71,7 +71,7 @@ class Costs:
         return round(self.deadline / self.tick)
 
     def ticks_in(self, seconds: float) -> int:
-        """Rounded up."""
+        """The ticks in that many seconds, rounded up."""
         return -(-nanoseconds(seconds) // nanoseconds(self.tick))
 
 

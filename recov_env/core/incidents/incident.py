@@ -26,14 +26,14 @@ class Decision(NamedTuple):
 
 class Incident:
     def __init__(self, problem: Problem, case: Case, first: Belief | None = None) -> None:
-        """`first` is the belief at the case's error, if that is at hand."""
+        # `first` is the belief at the case's error, if that is at hand.
         self.problem, self.calls = problem, 0
         self.belief = first or Belief.on(problem, case.error)
         self._place = self.belief.table.listed.places[case]
 
     @property
     def case(self) -> Case:
-        """As the actions so far have left it."""
+        """The hidden case, as the actions so far have left it."""
         return self.belief.table.cases[self._place]
 
     def act(self, action: int) -> Decision:

@@ -1,9 +1,8 @@
-"""Exact optimal values, over the cases that agree with all that was seen.
+"""The oracle of an incident: exact values, over the cases that agree with all that was seen.
 
-Costs play no part here, so problems that differ only in their costs share these lists.
-
-Waiting reveals nothing, so one set of cases is solved for every tick at once: its value is that of
-the best tick at which to act. Any other action leads to fewer cases, or to repaired ones.
+A `CaseList` holds no costs, so problems that differ only in costs share it. A `ValueTable` adds
+them. Waiting reveals nothing, so one set of cases is solved for every tick at once: its value is
+that of the best tick at which to act. Any other action leads to fewer cases, or to repaired ones.
 """
 
 import bisect
@@ -135,7 +134,7 @@ class ValueTable:
         self._known_after = {action: {0: nothing} for action in _ACTING}
 
     def _rewards(self, action: int) -> Floats:
-        """For each case, if the action ends it."""
+        """The action's reward in each case, if it ends that case."""
         outcomes = self.effects(action).outcomes
         rewards = {each: self.reward(action, each, False) for each in set(outcomes)}
         return np.array([rewards[each] for each in outcomes])
@@ -147,12 +146,12 @@ class ValueTable:
         return self._relatives.get(listed) or ValueTable(self.problem, listed, self._relatives)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of an env shares the solution."""
+        # A copy of an env shares the solution.
         return _unpickled_table, (self.problem, self.cases)
 
     @functools.cached_property
     def _options(self) -> _Options:
-        """Without the actions that end and change no case, which can only cost."""
+        """The actions worth taking. One that ends and changes no case can only cost."""
         actions = [
             action
             for action in _ACTING
@@ -244,12 +243,12 @@ class Belief(NamedTuple):
 
     @classmethod
     def on(cls, problem: Problem, error: Error) -> "Belief":
-        """At the first error, which must be one that the problem can show."""
+        """The belief at the first error, which must be one that the problem can show."""
         table = _behind(problem, error)
         return cls(table, (1 << len(table.cases)) - 1)
 
     def after(self, action: int) -> "Belief":
-        """Once the action has failed to end the incident."""
+        """The belief once the action has failed to end the incident."""
         table, subset, tick, late = self
         if action != _WAIT:
             left = subset & table.effects(action).survivors[tick]
@@ -259,7 +258,7 @@ class Belief(NamedTuple):
         return Belief(table, subset, tick + 1, late)
 
     def overdue(self, tick: int) -> "Belief":
-        """At a tick after the deadline."""
+        """The belief at a tick after the deadline."""
         problem = self.table.problem
         cases = tuple(rules.overdue(case, tick, problem) for case in self.table.cases)
         return self._replace(table=self.table.changed_to(self.table.listed.changed_to(cases)))
@@ -299,7 +298,7 @@ class Belief(NamedTuple):
         return _page(table, subset, tick // PAGE).regrets.item(tick % PAGE, action)
 
     def best_action(self) -> Action:
-        """Among equal values GIVE_UP, then the lowest index."""
+        """The oracle's action: among equal values GIVE_UP, then the lowest index."""
         table, subset, tick, late = self
         return Action.GIVE_UP if late else _page(table, subset, tick // PAGE).best[tick % PAGE]
 
@@ -308,7 +307,7 @@ class Belief(NamedTuple):
         return float(weights @ (self.table.effects(action).since <= self.tick) / weights.sum())
 
     def is_idle(self, action: int) -> bool:
-        """Whether the tool lacks the action's means, or a remedy or a check can do nothing."""
+        """Whether the tool lacks the action's helper, or a remedy or a check can do nothing."""
         problem = self.table.problem
         if action not in (Action.REAUTH, Action.INSPECT, Action.VERIFY):
             return problem.spec.lacks(action)
@@ -323,7 +322,7 @@ class _Page(NamedTuple):
 
 @functools.lru_cache(maxsize=2**16)
 def _page(table: ValueTable, subset: int, page: int) -> _Page:
-    """A run meets the same few beliefs again and again, and waits lead from one to the next."""
+    """The regrets and best actions of PAGE ticks in a row, since a wait leads on to the next."""
     q_values = table.q_values(subset)[page * PAGE :][:PAGE]
     shortfalls = q_values.max(axis=1, keepdims=True) - q_values
     regrets = np.where(shortfalls > TIE, shortfalls, 0.0)
@@ -333,7 +332,7 @@ def _page(table: ValueTable, subset: int, page: int) -> _Page:
 
 @functools.lru_cache(maxsize=2**12)
 def _unusual_regret(belief: Belief, action: int) -> float:
-    """After the deadline, or of a kind of call that only a live agent can make."""
+    """The regret after the deadline, or of a kind of call that only a live agent can make."""
     shortfall = belief.value() - belief.q_value(action)
     return shortfall if shortfall > TIE else 0.0
 

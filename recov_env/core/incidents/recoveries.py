@@ -1,7 +1,7 @@
 """The built-in ways to recover from one failed call.
 
-It stops at the deadline, but reads none of the other stakes: not the harm, the cost of time, or how
-late a write can land. baselines/careful.py tunes the schedules on the train split of `operations`.
+`careful` has one fixed schedule for each kind of tool and first error, which baselines/careful.py
+tunes on the train split of `operations`. Of the stakes, it reads only the deadline.
 """
 
 import functools

@@ -64,7 +64,7 @@ def ending(case: Case, action: int, problem: Problem) -> Ending:
 
 
 def _would_duplicate(action: int, effect: str) -> bool:
-    """A key protects a write only on its own tool."""
+    """Whether the action would repeat a landed write. A key protects one only on its own tool."""
     if action in (Action.CALL, OLD_SCHEMA):
         return effect == "write"
     return action in (Action.FALLBACK, NEW_KEY, OLD_SCHEMA_NEW_KEY) and effect in ("write", "keyed")
@@ -90,7 +90,7 @@ def overdue(case: Case, tick: int, problem: Problem) -> Case:
 
 
 def cost(action: int, costs: Costs) -> float:
-    """A WAIT at the deadline is free: see `reward`."""
+    """What an action costs. A WAIT at the deadline is free: see `reward`."""
     match action:
         case Action.FINISH | Action.GIVE_UP:
             return 0.0
@@ -102,7 +102,7 @@ def cost(action: int, costs: Costs) -> float:
 
 
 def reward(action: int, outcome: IncidentOutcome | None, costs: Costs, late: bool = False) -> float:
-    """`late` is after the deadline, which only a live agent sees. Nothing is to be won then."""
+    """An action's payoff less its cost. When `late`, after the deadline, a success wins nothing."""
     match outcome:
         case IncidentOutcome.OUT_OF_TIME:
             return 0.0

@@ -1,6 +1,6 @@
 """What can be at stake in a task, the kinds of tool, and mixes of them to draw incidents from.
 
-Both are short lists, so that tasks share the oracle's solves.
+The lists of stakes and of kinds are short, so that tasks share the oracle's solves.
 """
 
 import bisect
@@ -40,18 +40,18 @@ _OTHER_NOISES: dict[str, dict[str, Any]] = {
 
 
 class Stakes(NamedTuple):
-    """A task's terms, and how late its writes can take effect."""
+    """A task's costs, and how late its writes can take effect."""
 
     costs: Costs
     settles_within: float  # seconds; 0 where no write is ever late
 
     def applied_to(self, spec: ToolSpec) -> ToolSpec:
-        """One of TOOL_KINDS, as it is in a task with these stakes."""
+        """A kind of tool, as it is in a task with these stakes."""
         return spec._replace(settles_within=self.settles_within) if spec.can_duplicate else spec
 
 
 def refuse_costs(given: Collection[str]) -> None:
-    """For the terms that a user has given beside tasks with stakes of their own."""
+    """Raises if the user has given a cost that each task's own stakes set."""
     if names := [name for name in TASK_TERMS if name in given]:
         raise ValueError(
             f"each task of this suite states its own {', '.join(names)}, so give none. "
@@ -103,7 +103,7 @@ class Mix:
         return Mix, (self.shares,)
 
     def incident(self, draw: Callable[[], float]) -> Incident:
-        """A new one, from a draw for its problem, if there is a choice, and one for its case."""
+        """A new incident, from a draw for its problem, if there are several, and for its case."""
         place = self._lottery.place(draw()) if len(self._problems) > 1 else 0
         lottery, cases, beliefs = self._starts(place)
         case = cases[lottery.place(draw())]
@@ -122,7 +122,7 @@ def only(problem: Problem) -> Mix:
 
 @functools.cache
 def varied() -> Mix:
-    """The suite `operations`, every tool at the default terms, and some other noise profiles."""
+    """A mix of the suite `operations`, every tool at the default costs, and some other noises."""
     shares = defaultdict[Problem, float](float)
     for (spec, share), stakes in itertools.product(_TOOL_KINDS.items(), STAKES):
         problem = Problem.of(stakes.applied_to(spec), stakes.costs, _USUAL_NOISE, "")

@@ -2,7 +2,7 @@
 
 `act` is pure: it learns of chance and of the task only by asking a `World`. `tables` asks it every
 question in every state, and the oracle and the simulator both run on the answers. Costs and
-payoffs are applied on top, in `engine.rewards`.
+payoffs are applied on top, in `engine.oracle` and `engine.simulator`.
 """
 
 import functools

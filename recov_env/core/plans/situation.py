@@ -254,5 +254,5 @@ def _rates(data: bytes) -> Rates:
 
 
 def _tidy(value: float) -> float:
-    """Without the digits that float32 made up."""
+    """Rounds away the digits that float32 made up."""
     return round(value, 6)

@@ -146,7 +146,7 @@ class Odds:
         return len(self._group_starts)
 
     def at(self, answer_chances: NDArray[np.float64]) -> NDArray[np.float64]:
-        """(steps, groups)"""
+        """The probability of each group of paths at each step, as (steps, groups)."""
         among = self._among[..., None]
         possible = (answer_chances[self._question] * among).sum(axis=1)
         chance = np.ones((len(possible) + 1, possible.shape[1]))

@@ -20,5 +20,5 @@ VIEWS = {
 
 
 def view_behind(size: int) -> str | None:
-    """The one of which so many entries are one or more frames."""
+    """The name of the observation that has `size` entries, in one or more stacked frames."""
     return next((name for name, view in VIEWS.items() if size % len(view.fields) == 0), None)

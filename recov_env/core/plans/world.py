@@ -49,6 +49,8 @@ DONE = State(done=True)
 
 
 class Fact(IntEnum):
+    """A yes-or-no property of the pending step, which is fixed and known to the agent."""
+
     READS = 0
     WRITES_ONCE = 1
     HAS_FALLBACK = 2

@@ -102,7 +102,7 @@ class Parameters:
         return is_context or name in self._contexts
 
     def renamed(self, arguments: Arguments, like: "Parameters") -> Arguments:
-        """Under the names of another function, where it only calls them something else."""
+        """The arguments under another function's names, where it only calls them otherwise."""
         pairs = zip(self.names, like.names, strict=False)
         names = {own: its for own, its in pairs if own not in like.names and its not in self.names}
         return {names.get(name, name): value for name, value in arguments.items()}
@@ -134,7 +134,7 @@ def is_record(value: object) -> bool:
 
 
 def copied(value: Any, depth: int = _DEEPEST) -> Any:
-    """Data as it is now. Other objects, such as clients, are passed on as they are."""
+    """A deep copy of plain data. Other objects, such as clients, are passed on as they are."""
     if not depth or type(value) in (str, int, float, bool, type(None)):
         return value
     if type(value) in (list, tuple, set):

@@ -8,7 +8,7 @@ from recov_env.core.tools.tool import Function, name_of
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
-    """The one that the caller is in."""
+    """The event loop that the caller is in, or None."""
     try:
         return asyncio.get_running_loop()
     except RuntimeError:
@@ -20,7 +20,7 @@ def is_async(function: Function) -> bool:
 
 
 def disguised(wrapper: Function, function: Function) -> Function:
-    """With the name, signature and docstring that frameworks read."""
+    """Gives a wrapper the function's name, signature and docstring, which frameworks read."""
     functools.update_wrapper(wrapper, function, updated=())
     wrapper.__name__ = wrapper.__qualname__ = name_of(function)
     if not inspect.isroutine(function):  # a partial or a callable object

@@ -74,7 +74,7 @@ class Fingerprint(NamedTuple):
         return extra and extra & {name.partition(".")[0] for name in other.values}
 
     def only(self, names: Collection[str]) -> "Fingerprint":
-        """As a helper that takes only these arguments would see the call."""
+        """The fingerprint as a helper that takes only these arguments would see the call."""
         taken = {name.partition(".")[0] for name in names}
         values, identifying = (
             {name: value for name, value in each.items() if name.partition(".")[0] in taken}
@@ -96,7 +96,7 @@ class Identity(NamedTuple):
     is_stated_twice: bool = False
 
     def likeness(self, first: "Identity") -> Likeness:
-        """Stated calls tell apart what would pass for one call, and join what was reworded."""
+        """How alike two calls are. Stated calls tell look-alikes apart, and join rewordings."""
         likeness = self.fingerprint.likeness(first.fingerprint)
         if not (self.stated and first.stated):
             return likeness
@@ -105,7 +105,7 @@ class Identity(NamedTuple):
 
 
 def fingerprint(tool: Tool, parameters: Parameters, arguments: Arguments) -> Fingerprint:
-    """Of a call to the tool, or to a helper with these parameters."""
+    """The fingerprint of a call to the tool, or to a helper with these parameters."""
     key = key_of(tool, parameters, arguments)
     if tool.same is not None:
         every = {**parameters.defaults, **arguments}
@@ -286,7 +286,7 @@ def _form(value: Any, depth: int) -> _Form:
 
 
 def _revealed(value: Any) -> Any:
-    """All of pydantic's secrets look alike until they are asked."""
+    """The value inside one of pydantic's secrets, which all look alike. Any other is unchanged."""
     return value.get_secret_value() if isinstance(value, _SECRETS) else value
 
 
@@ -303,7 +303,7 @@ def _text_form(text: str) -> _Form:
 
 
 def _time_form(text: str) -> _Form:
-    """One on the quarter hour was chosen, as for a booking, and not read from a clock."""
+    """A timestamp's form. It is loose unless on the quarter hour, as a chosen time would be."""
     try:
         moment = datetime.datetime.fromisoformat(text.upper())
         moment = moment.astimezone(datetime.UTC) if moment.tzinfo else moment
@@ -314,7 +314,7 @@ def _time_form(text: str) -> _Form:
 
 
 def _number_form(number: float | Decimal) -> _Form:
-    """As text, since a model writes 7 now, and "7" or 7.0 later."""
+    """A number's form, which is text, since a model writes 7 now, and "7" or 7.0 later."""
     if isinstance(number, int):
         text = str(number).lower() if number.bit_length() < 4096 else hex(number)
     else:
@@ -329,7 +329,7 @@ def _is_about_now(number: float | Decimal) -> bool:
 
 
 def _fields_form(fields: Mapping[Any, Any], depth: int) -> _Form:
-    """A loose field may also be left out, or left empty."""
+    """A record's form. A loose field may also be left out, or left empty."""
     forms = {str(name): _form(each, depth - 1) for name, each in fields.items() if each is not None}
     exact = frozenset((name, form.exact) for name, form in forms.items())
     rough = frozenset(

@@ -38,7 +38,7 @@ class Signature:
 
 
 class _Reader:
-    """What takes pydantic far longer to build than an episode takes to play."""
+    """A function's adapter and schema, which take longer to build than an episode to play."""
 
     def __init__(self, function: Function) -> None:
         self._function = disguised(lambda *args, **kwargs: (args, kwargs), function)

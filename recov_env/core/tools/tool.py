@@ -19,7 +19,7 @@ _USUAL_KEY = "idempotency_key"
 
 @dataclass(frozen=True)
 class Tool:
-    """One of your functions or methods, sync or async, and the means of recovery that it has.
+    """One of your functions or methods, sync or async, and the helpers that it has to recover with.
 
     Args:
         function: What really runs.
@@ -40,15 +40,6 @@ class Tool:
         required: False for a tool whose result the task can do without. It gets no faults.
         errors: Turns one of `recov_env.faults` into the exception that this tool's users catch,
             as `httpx_errors` and `requests_errors` do.
-
-    Example:
-        >>> from recov_env import live
-        >>> refunds = {}
-        >>> def refund(order_id: int) -> int:
-        ...     return refunds.setdefault(order_id, len(refunds) + 1)
-        >>> def find_refund(order_id: int) -> int | None:
-        ...     return refunds.get(order_id)
-        >>> tool = live.Tool(refund, "write", check=find_refund)
     """
 
     function: Function
@@ -108,7 +99,7 @@ class Tool:
 
 
 def _as_given(value: object) -> str:
-    """A framework's tool object keeps its function under one of these names."""
+    """Describes a wrong argument, and names where a framework's tool keeps its function."""
     for name in ("func", "coroutine", "function", "__wrapped__"):
         if callable(getattr(value, name, None)):
             return f"a {type(value).__name__}; give its .{name}"

@@ -133,7 +133,7 @@ class Journal(ABC):
     _errors: tuple[type[Exception], ...]  # of its driver
 
     def __init__(self, name: str) -> None:
-        """`name` says where it is, and holds no password."""
+        # `name` says where it is, and holds no password.
         self.name = name
         self.salt = b""
         self.process = ""  # this one's name, while it holds the lock that shows it to be alive
@@ -215,7 +215,7 @@ class Journal(ABC):
             self._connection = None
 
     def close(self) -> None:
-        """A thread that is still sending then counts as dead."""
+        """Closes the connection. A thread that is still sending then counts as dead."""
         if self._lock.acquire(timeout=1):
             try:
                 self._close()
@@ -250,7 +250,7 @@ class Journal(ABC):
         return found
 
     def _shapes(self, scope: str) -> Iterator[str]:
-        """DISTINCT would read every row, where this steps through the index."""
+        """Each shape in a scope. It steps through the index, as DISTINCT would read every row."""
         query, shape = "SELECT min(shape) FROM recov_writes WHERE scope = ? AND shape > ?", ""
         while shape := self._execute(query, scope, shape).fetchall()[0][0]:
             yield shape
@@ -273,7 +273,7 @@ class Journal(ABC):
         self._execute("DELETE FROM recov_writes WHERE id = ?", id)
 
     def keep_as_rival(self, id: str, ended_at: float, expires_at: float) -> None:
-        """A write that is done holds no call back, but another's check may yet come upon it."""
+        """Keeps a done write, which holds no call back but which another's check may find."""
         times = {"ended_at": ended_at, "expires_at": expires_at}
         self.change(
             id, shape="", state=EntryState.DELIVERED, owner=None, is_contested=True, **times

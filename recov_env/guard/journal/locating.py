@@ -43,7 +43,7 @@ def location_of(journal: StrPath | None) -> str:
 
 
 def journal_at(location: str) -> Journal:
-    """Nothing is opened yet."""
+    """The journal at a location, shared in the process unless in memory. Nothing is opened yet."""
     if location == MEMORY:
         return renew_after_fork(MemoryJournal())
     with _opening.lock:

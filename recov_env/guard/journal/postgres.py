@@ -25,7 +25,7 @@ _SETTINGS = {
 
 
 class PostgresJournal(Journal):
-    """Each process holds an advisory lock for as long as its connection lasts."""
+    """A journal in which each live process holds an advisory lock, through its connection."""
 
     _errors = (psycopg.Error,)
 
@@ -64,7 +64,7 @@ class PostgresJournal(Journal):
         self._execute("SELECT pg_advisory_xact_lock(hashtext('recov-env'), hashtext(?))", scope)
 
     def _has_tables(self) -> bool:
-        """Asked first, since a role may have no right to create them."""
+        # This is asked first, since a role may have no right to create them.
         return bool(self._execute("SELECT to_regclass('recov_by_expiry')").fetchone()[0])
 
     def _sign_on(self) -> None:
@@ -78,7 +78,7 @@ class PostgresJournal(Journal):
         return not self._execute(query, int(process)).fetchone()[0]
 
     def after_fork(self) -> None:
-        """The child lets go of the socket without a word, so that the parent's death closes it."""
+        # The child lets go of the socket without a word, so that the parent's death closes it.
         if self._connection is not None:
             with suppress(psycopg.Error):
                 os.close(self._connection.fileno())

@@ -35,13 +35,13 @@ class MemoryJournal(Journal):
         return False
 
     def after_fork(self) -> None:
-        """The child has a copy, in which the parent's calls will never end."""
+        # The child has a copy, in which the parent's calls will never end.
         self._lock, self.process, self._unsaved = threading.Lock(), "", []
         self._roll_back()
 
 
 class FileJournal(Journal):
-    """Each process holds a lock on a file of its own, in a folder beside the journal."""
+    """A journal in a file. Each live process locks a file of its own, in a folder beside it."""
 
     _errors = (sqlite3.Error,)
 
@@ -72,7 +72,7 @@ class FileJournal(Journal):
         self._execute("BEGIN IMMEDIATE")
 
     def _sign_on(self) -> None:
-        """It runs in a transaction, so no other process takes the new file for a dead one's."""
+        # This runs in a transaction, so no other process takes the new file for a dead one's.
         if self.process:
             return
         for path in self._senders.glob("*"):
@@ -111,7 +111,7 @@ _forking = threading.Lock()
 
 
 def _before_fork() -> None:
-    """A connection that crosses a fork can corrupt the file."""
+    """Closes each journal's connection, since one that crosses a fork can corrupt the file."""
     _forking.acquire()
     for journal in list(_files):
         journal._lock.acquire()
@@ -135,7 +135,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait here for other processes, such as workers that start together."""
+    """Turns on WAL mode, with retries, since SQLite does not wait here for other processes."""
     until = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

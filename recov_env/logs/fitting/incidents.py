@@ -32,7 +32,7 @@ _NO_ANSWER = {*_PASSING, Event.OPAQUE.value}  # these do not show that another f
 def _outages_by_time(
     sightings: Iterable[Sighting], wait_seconds: float, window: float
 ) -> Iterator[tuple[Hashable, Outages]]:
-    """For each tool that had any. The sightings are sorted on disk."""
+    """The outages of each tool that had any. The sightings are sorted on disk."""
     numbers, rest = Numbering(), iter(sightings)
     batches = (
         zip(*each, strict=True) for each in iter(lambda: [*itertools.islice(rest, _BATCH)], [])
@@ -55,7 +55,7 @@ def _outages_by_time(
 def _outages(
     backwards: Iterable[Sighting], first_calls: int, wait_seconds: float, window: float
 ) -> Outages:
-    """A run of failures is one outage. Going back in time, its end is known before its calls."""
+    """One tool's outages, each a run of failures. It goes back in time, so ends are known first."""
     outages = Outages()
     after_failure = Counter[int]()  # first calls, by whether they failed
     struck = runs = strays = size = squares = 0
@@ -86,6 +86,8 @@ def _outages(
 
 @dataclass
 class Counts:
+    """What a log shows of each tool: how its first calls ended, and how long faults lasted."""
+
     wait_seconds: float
     first_calls: defaultdict[Any, Counter[int]] = field(
         default_factory=lambda: defaultdict(Counter)
@@ -95,7 +97,7 @@ class Counts:
     unordered: int = 0  # calls with no request, at the time of one that ended otherwise
 
     def name_tools(self, names: Sequence[Hashable]) -> None:
-        """In the place of their numbers."""
+        """Keys the counts by the tools' names, in the place of their numbers."""
         self.first_calls = defaultdict(Counter, {names[n]: v for n, v in self.first_calls.items()})
         self.tallies = defaultdict(Tally, {names[n]: v for n, v in self.tallies.items()})
 
@@ -134,7 +136,7 @@ class _Incident:
 
 
 def count_incidents(calls: Iterable[Call], wait_seconds: float, window: float) -> Counts:
-    """A call is a retry if the one before it failed: in its request, or else within `window`."""
+    """Counts first calls and retries. A retry follows a failure, in its request or `window`."""
     counts = Counts(wait_seconds)
     for tool, outages in _outages_by_time(_counting(calls, counts, window), wait_seconds, window):
         tally = counts.tallies[tool]

@@ -1,7 +1,7 @@
 """How long faults last: in seconds for the incident model, and in WAITs for the plan model.
 
-An observation is a row of `fits`: how well each possible value agrees with it. The intervals hold
-every answer that the likelihood cannot reject, so they are wide where no row tells values apart.
+A log only brackets each length. The 95% intervals hold every answer that the likelihood cannot
+reject, so they are wide where no observation tells values apart.
 """
 
 import bisect
@@ -86,7 +86,7 @@ def _rounded(seconds: float) -> float:
 
 @dataclass
 class Outages:
-    """Only those of which a later call told something."""
+    """The outages in a log whose length a later call bounds."""
 
     seconds: Counter[tuple[float, float]] = field(default_factory=Counter)
     waits: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -102,7 +102,7 @@ class Outages:
 
 @dataclass
 class Tally:
-    """Of one tool, or of several."""
+    """What a log shows of how long faults last, for one tool or for several."""
 
     outages: Outages = field(default_factory=Outages)
     hints: Counter[float] = field(default_factory=Counter)  # Retry-Afters, by seconds
@@ -133,7 +133,7 @@ def pooled(tallies: list[Tally]) -> Tally:
 
 @dataclass(frozen=True)
 class Bracketed:
-    fits: Floats  # (observations, values)
+    fits: Floats  # (observations, values): how well each value agrees with each observation
     counts: Floats  # (observations,): how many independent ones each row stands for
 
     def shares(self, prior: Floats, weight: float = 0) -> Floats:
@@ -187,7 +187,7 @@ class Bracketed:
         return axes
 
     def _log_likelihood(self, shares: Floats) -> float:
-        """Its logarithm goes on in a straight line near 0, where a search may step."""
+        """The log-likelihood, carried on in a straight line near 0, where a search may step."""
         chances = self.fits @ shares
         safe = np.maximum(chances, self._least_chances)
         return float(self.counts @ (np.log(safe) + chances / safe - 1))
@@ -197,20 +197,20 @@ class Bracketed:
 
     @functools.cached_property
     def _least_chances(self) -> Floats:
-        """A row is never fitted with less than its share of the counts, so this is far off."""
+        """A floor for each row's chance, far below the least that a fit can give it."""
         least: Floats = self.fits.max(axis=1) * self.counts / self.counts.sum() / 100 + _TINY
         return least
 
 
 def share(count: float, total: float) -> tuple[float, tuple[float, float]]:
-    """With Clopper and Pearson's interval. SciPy's `binomtest` takes only whole counts."""
+    """A share with Clopper and Pearson's interval. SciPy's `binomtest` takes only whole counts."""
     low = special.betaincinv(count, total - count + 1, 0.025) if count else 0.0
     high = special.betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
     return count / total, (float(low), float(high))
 
 
 def in_seconds(tally: Tally, rate_limits: int, base: IncidentRates) -> FittedByName:
-    """Those that the tally has enough incidents for."""
+    """Fits those of the incident model's entries that the tally has enough incidents for."""
     found: FittedByName = {}
     if tally.outages.seconds.total() >= FEWEST_INCIDENTS:
         found["outage_seconds"] = _outage_seconds(tally.outages, base.outage_seconds)
@@ -256,7 +256,7 @@ def _by_class(
 
 
 def _outage_seconds(outages: Outages, base: Points) -> Fitted:
-    """The share ended is linear between knots. The last class is of outages that outlast them."""
+    """Fits the share of outages ended by each knot. The last class is of those that outlast all."""
     seen_until, base_until = horizon(outages.seconds), base[-1][0]
     known = _KNOTS[: bisect.bisect_left(_KNOTS, seen_until) + 1]
     knots = np.array([0, *known, *(seconds for seconds, _ in base if seconds > known[-1])])
@@ -277,7 +277,7 @@ def _outage_seconds(outages: Outages, base: Points) -> Fitted:
 
 
 def _retry_after_seconds(tally: Tally, base: Points) -> Fitted:
-    """A limit lasts as long as it says. Retries bracket one that does not say."""
+    """Fits how long rate limits last: as long as each says, or else as its retries bracket."""
     hints = tally.hints if len(tally.hints) <= _MOST_HINTS else _coarser(tally.hints)
     prior = Counter[float]()
     for seconds, base_share in base if tally.unhinted else ():
@@ -298,7 +298,7 @@ def _retry_after_seconds(tally: Tally, base: Points) -> Fitted:
 
 
 def _coarser(hints: Counter[float]) -> Counter[float]:
-    """Each rounded up to a knot, or to the longest."""
+    """The Retry-Afters, each rounded up to a knot or to the longest."""
     steps = [*(knot for knot in _KNOTS if knot < max(hints)), max(hints)]
     coarse = Counter[float]()
     for seconds, count in hints.items():

@@ -71,7 +71,7 @@ def open_log(
     classifier: Classifier,
     window: float = 120,
 ) -> Iterator[tuple[LogSummary, Iterator[Call]]]:
-    """`window` is the most seconds from a failure to its retry, where no id ties the two."""
+    """A log's summary and its calls in order. With no id, a retry comes within `window` seconds."""
     summary, path = LogSummary(), paths[0] if len(paths) == 1 else "the log"
     with _files_of(paths) as files, table_of(**ordering.COLUMNS) as table:
 
@@ -103,7 +103,7 @@ def open_log(
 
 @contextmanager
 def _files_of(paths: Sequence[Path]) -> Iterator[dict[Path, bool]]:
-    """Each with whether it was named, or only lies in a folder. A pipe is saved first."""
+    """The log's files, each with whether it was named or only in a folder. A pipe is copied."""
     files: dict[Path, bool] = {}
     with tempfile.TemporaryDirectory(prefix="recov-fit-") as folder:
         for path in paths:
@@ -121,7 +121,7 @@ def _files_of(paths: Sequence[Path]) -> Iterator[dict[Path, bool]]:
 def _calls_in(
     file: Path, columns: Mapping[str, str], summary: LogSummary, prefix: str, may_pass_over: bool
 ) -> Iterator[CallBatch]:
-    """A file that may be passed over is so only if none of its rows has been counted."""
+    """A file's calls. With `may_pass_over`, one that fails before its first call is only noted."""
 
     def broken(problem: str) -> None:
         summary.rows += 1
@@ -246,5 +246,5 @@ def _told(outcome: CallOutcome | None) -> str:
 
 
 def _ids(labels: Sequence[str], count: int) -> Iterable[int]:
-    """Only hashes go to the disk. That of a blank is 0."""
+    """The labels as hashes, so that only those go to the disk. That of a blank is 0."""
     return map(hash, labels) if labels else itertools.repeat(0, count)

@@ -1,7 +1,7 @@
-"""Putting a log's calls in order: tool by tool, request by request, and then by time.
+"""Putting a log's calls in order, on disk: tool by tool, request by request, and then by time.
 
-On a quiet tool, the call after a failure is its retry. On a busy one, calls overlap or keep coming
-whatever became of the last, and to take them for retries would hide all of an outage but one call.
+With no ids, the call after a failure on a quiet tool is its retry. A busy tool's calls overlap or
+keep coming regardless, and to take them for retries would hide all of an outage but one call.
 """
 
 import itertools
@@ -55,7 +55,7 @@ class Table:
         self._write("CREATE TABLE calls AS")
 
     def fill(self, batches: Iterable[Iterable[Iterable[Any]]]) -> None:
-        """Each batch has the values of each column."""
+        """Appends batches, each of which has the values of every column."""
         for batch in batches:
             for waiting, values in zip(self._waiting.values(), batch, strict=True):
                 waiting += values
@@ -71,11 +71,11 @@ class Table:
         self._waiting = {name: [] for name in self._types}
 
     def run(self, statement: str) -> Any:
-        """Its first row, or None."""
+        """Runs a statement, and gives its first row or None."""
         return self._database.execute(statement).fetchone()
 
     def rows(self, query: str) -> Iterator[Any]:
-        """Streams them, until the next statement."""
+        """Streams a query's rows, until the next statement."""
         found = self._database.execute(query)
         return itertools.chain.from_iterable(iter(lambda: found.fetchmany(_FETCHED), []))
 
@@ -130,7 +130,7 @@ class _Gaps(NamedTuple):
 
 
 def _new_share(gaps: _Gaps, window: float) -> float:
-    """Of the calls that follow a failure, the share that would have come anyway.
+    """The share of the calls after a failure that would have come anyway.
 
     It is 0 unless the tool is busy. Retries add to the usual pace, and never slow it.
     """
@@ -172,7 +172,7 @@ def requests(calls: Iterable[Logged], window: float, new_share: float) -> Iterat
 
 
 def _first_ended(waiting: deque[list[Logged]], now: float) -> list[Logged]:
-    """Takes it out of those that wait. It is empty if all are still running."""
+    """Takes out the first waiting request whose last attempt has ended. Empty if none has."""
     for place, attempts in enumerate(waiting):
         if attempts[-1].ended <= now:
             del waiting[place]
@@ -191,7 +191,7 @@ class Order:
 
 
 def drop_repeated_spans(table: Table) -> int:
-    """Exports overlap, and two tracers may record one call, the one span around the other."""
+    """Deletes and counts the spans that overlapping exports, or a second tracer, have repeated."""
     if not table.run("SELECT 1 FROM calls WHERE span != 0 LIMIT 1"):
         return 0
     (wrappers,) = table.run(
@@ -210,7 +210,7 @@ def drop_repeated_spans(table: Table) -> int:
 
 
 def in_order(table: Table, order: Order, window: float) -> Iterator[Call]:
-    """Ids that are new for each attempt tie nothing together, so they are ignored."""
+    """The calls by tool, request and time. Ids that are new for each attempt are ignored."""
     repeated = "SELECT 1 FROM calls WHERE request != 0 GROUP BY tool, request HAVING count(*) > 1"
     order.has_requests = order.has_runs or bool(table.run(f"{repeated} LIMIT 1"))
     steps = "SELECT sign(time - lag(time) OVER ()) AS step FROM calls"
@@ -227,7 +227,7 @@ def in_order(table: Table, order: Order, window: float) -> Iterator[Call]:
 
 
 def _by_time(table: Table, order: Order, window: float) -> Iterator[Call]:
-    """A tool with one call after another keeps blank ids. Any other's requests get numbers."""
+    """The calls in order, where no id ties them. An overlapping or busy tool's requests get ids."""
     traffic = {} if order.has_attempts else _traffic_by_tool(table, window)
     attempt = "attempt" if order.has_attempts else "NULL"
     calls = table.rows(

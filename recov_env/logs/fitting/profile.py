@@ -66,7 +66,7 @@ _REPEATED = "{:,} spans were left out, since another span records the same call"
 
 
 def estimate(counts: Counts, base: Noise) -> dict[str, Any]:
-    """`base` gives what the log cannot."""
+    """The fitted noise, with its intervals and notes. `base` gives what the log cannot."""
     every: Counter[int] = sum(counts.first_calls.values(), Counter())
     if not _classified(every):
         raise ValueError("the log has no first call that could be classified")
@@ -125,7 +125,7 @@ def _classified(events: Mapping[int, int]) -> int:
 
 
 def _rates(events: Counter[int], every: Counter[int], tally: Tally | None) -> FittedByName:
-    """Opaque errors are shared among their causes, in the proportions of those that showed."""
+    """Each fault's rate. Opaque errors are shared among their causes, like those that showed."""
     total, opaque = _classified(events), events[Event.OPAQUE]
     guides = [[each[cause] for cause in OPAQUE_CAUSES] for each in (events, every)]
     shown = next(filter(any, guides), [1, 0, 0])

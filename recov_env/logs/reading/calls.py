@@ -34,12 +34,12 @@ class LoggedCall:
 
     @property
     def has_failed(self) -> bool:
-        """In a flag or in words: frameworks flag a success where they have caught the error."""
+        """Whether its flag or its words say so. Frameworks flag a caught error as a success."""
         has_words = self.result is not None and not self.is_flag_sure
         return bool(self.failed) or (has_words and reports_failure(self.result))
 
     def outcome(self) -> "CallOutcome | None":
-        """None if it has no result."""
+        """How the call ended, or None if it has no result."""
         if not self.is_answered:
             return None
         failed = self.has_failed or self.failed
@@ -51,7 +51,7 @@ class LoggedCall:
 
 
 class CallOutcome(NamedTuple):
-    """How a call ended, in the terms of ToolCall."""
+    """How a call ended: the fields of a `LoggedCall` that the classifier reads, as text."""
 
     failed: bool | None
     status: str = ""
@@ -98,7 +98,7 @@ class LoggedRun(NamedTuple):
 
 
 def plain_text(value: object) -> str:
-    """Blank for None. Letters that look alike are made the same."""
+    """A value as stripped text, blank for None. Letters that look alike are made the same."""
     text = "" if value is None else str(value).strip()
     return text if text.isascii() else encodable(normalize("NFKC", text))
 

@@ -126,7 +126,7 @@ def from_langchain(message: dict[str, Any]) -> list[Part] | None:
 
 
 def _langchain_reply(fields: dict[str, Any]) -> ReplyPart:
-    """Calls that could not be parsed are answered too. Old versions kept the provider's own."""
+    """A reply's calls, even those that did not parse. Old versions kept the provider's own."""
     entries = [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]
     if entries:
         return ReplyPart([_openai_call(entry) for entry in entries])

@@ -40,9 +40,9 @@ _Logged = tuple[str, LoggedCall, Span | None]  # first the place, such as "line 
 def read_calls(
     path: Path, chosen: Mapping[str, str], broken: Complaint, reading: ReadSummary | None = None
 ) -> Iterator[CallBatch]:
-    """Streams them. `chosen` has the user's names for columns, which may be paths with dots.
+    """Streams a file's calls in batches, and tells `reading` how the file was read.
 
-    `reading` is told how the file was read.
+    `chosen` has the user's names for columns, which may be paths with dots.
     """
     columns, reading = table.columns_with(chosen), reading or ReadSummary()
     is_trace, values = sniffed(path, broken)
@@ -132,7 +132,7 @@ def _has_texts(call: LoggedCall) -> bool:
 def _requests(
     path: Path, kinds: set[str], marks: set[str], reading: ReadSummary
 ) -> Iterator[_Logged]:
-    """With no tool span, the requests that a service made stand for calls, or else those it got."""
+    """Calls for a trace with no tool span: the requests that a service made, or else got."""
     if not (kind := next((each for each in ("client", "server") if each in kinds), None)):
         raise ValueError(
             f"{path} has spans, but no tool span: none has {' or '.join(sorted(marks))}; "

@@ -1,4 +1,4 @@
-"""Finding the spans and transcripts in a file, however it wraps them."""
+"""Opening a log in any format, and finding its spans and transcripts, however it wraps them."""
 
 import datetime
 import itertools
@@ -53,7 +53,7 @@ _ACCESS = re.compile(
 
 
 def _values_in(path: Path, broken: Complaint) -> _Values | None:
-    """None for a file of another kind."""
+    """The records of a Parquet file, an Inspect log or an access log. None for any other file."""
     if (suffix := path.suffix.lower()) == ".parquet":
         return _parquet_rows(path)
     if suffix == ".eval":
@@ -86,7 +86,7 @@ def _parquet_rows(path: Path) -> _Values:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON would hold it. Parquet gives a map as pairs, and every row has every field."""
+    """A Parquet value as JSON would hold it. Parquet gives a map as a list of pairs."""
     if isinstance(value, list) and value and isinstance(value[0], tuple):
         value = dict(value)
     if isinstance(value, dict):
@@ -170,7 +170,7 @@ def _is_trace(record: TraceRecord) -> bool:
 
 
 def records_in(path: Path, values: Iterable[tuple[str, Any]]) -> Iterator[TraceRecord]:
-    """Messages that stand alone come last, as one transcript for each session that they name."""
+    """A file's spans and transcripts. Lone messages come last, as a transcript for each session."""
     sessions = Sessions()
     for where, value in values:
         if type(value) is dict and _OF_OTHERS.isdisjoint(value) and otel.resembles(value):

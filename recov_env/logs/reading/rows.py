@@ -82,7 +82,7 @@ class ReadSummary:
 def calls_of(
     places: Sequence[int | str], cells: Cells, reading: ReadSummary
 ) -> Iterator[CallBatch]:
-    """None or one batch. Rows that sum up others, or tell no outcome, are left out."""
+    """The rows as at most one batch of calls, less those that sum up others or tell no outcome."""
     blank, reading.habits = [None] * len(places), reading.habits.after(cells)
     times, tools = cells.get("time", blank), _tools(cells, blank)
     told = (cells.get(name, blank) for name in _TOLD)
@@ -116,7 +116,7 @@ def _tools(cells: Cells, blank: Sequence[None]) -> Sequence[Any]:
 
 
 def _tool(tool: Any, method: Any, path: Any, command: Any) -> Any:
-    """Failing a name, a request's method and path, or a command's program."""
+    """A row's tool: its name, or else a request's method and path, or a command's program."""
     if (not tool or tool in VERBS) and path and path not in _BLANKS:
         tool, method = path, tool or method
     if method in VERBS and str(tool).startswith(("/", "http:", "https:")):
@@ -155,7 +155,7 @@ def _outcome_reader(habits: Habits) -> Any:
 
 
 def _outcome(habits: Habits, *cells: Any) -> CallOutcome | None:
-    """From the cells of `_TOLD`. None for a row that is not the end of one call."""
+    """How a row's call ended, from the cells of `_TOLD`. None if it is not the end of one call."""
     status, exit_code, error, failed, success, level, message, kind, retry_after = cells
     flag = _flag(failed)
     if flag is None and (worked := _flag(success)) is not None:

@@ -1,6 +1,7 @@
 """Session logs, with a message on each line, as coding agents write them.
 
-The model's own items do not: a call may be a script that makes several, and a result has no flag.
+Codex's events say what really ran and how it ended. Its model's own items do not: a call may be a
+script that makes several, and a result has no flag.
 """
 
 import re
@@ -36,7 +37,7 @@ def _finished_call(line: _Event) -> _Event | None:
 
 
 def _messages_of(lines: Sequence[_Event]) -> Iterator[_Event]:
-    """From the lines that hold the model's items, or the ends of calls."""
+    """The messages of a Codex session, from the model's items and the ends of calls."""
     ends = {item.get("id"): item for item in map(_finished_call, lines) if item}
     asked = {line["payload"].get("call_id") for line in lines if "payload" in line} - {None}
     passed_over = set(_without_work_of_their_own(lines, asked)) if ends else set()
@@ -100,7 +101,7 @@ def _answered(item: _Event) -> _Event:
 
 
 def message_on(line: Any) -> Any:
-    """The line itself, or what it holds under a key beside its time."""
+    """The message on a line: the line itself, or what it holds under a key beside its time."""
     if not isinstance(line, dict):
         return None
     kind = line.get("type")
@@ -118,7 +119,7 @@ class Sessions:
         self._latest = ""  # Codex names a session once, on its first line
 
     def take(self, line: Any) -> bool:
-        """Whether it is a line of a session."""
+        """Takes in a line, and tells whether it belongs to a session."""
         if message_on(line) is None:
             match line:
                 case {"type": "session_meta", "payload": {"id": name}} | {"thread_id": name}:

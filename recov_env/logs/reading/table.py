@@ -119,7 +119,7 @@ def columns_with(chosen: Mapping[str, str]) -> Columns:
 def _by_values(
     columns: Columns, rows: Sequence[Mapping[str, Any]], reading: ReadSummary
 ) -> Columns:
-    """Without the names whose columns, in these rows, hold values of another kind."""
+    """The columns, less the names under which these rows hold values of another kind."""
     sample: dict[str, list[Any]] = {name: [] for row in rows for name in row}
     for row in rows:
         for name, value in row.items():
@@ -221,7 +221,7 @@ def _by_field(columns: Columns, cells: Iterable[Sequence[Any] | None]) -> dict[s
 
 
 def _are_columns(record: dict[str, Any]) -> bool:
-    """As pandas writes a table by default: each column as an object, by the rows' numbers."""
+    """Whether a record is a table as pandas writes one: each column an object, by row number."""
     first = next(iter(record.values()), None)
     if not (isinstance(first, dict) and first and all(map(str.isdecimal, first))):
         return False
@@ -276,5 +276,5 @@ def _matches(columns: Columns, paths: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_telling(name: str, path: str) -> bool:
-    """Anything may have a name or a code, such as the user, the host and the country."""
+    """Whether a path's ending can name a column. Anything may have a "name" or a "code"."""
     return name not in ("name", "code") or path.endswith(("error.code", "response.code"))

@@ -38,13 +38,13 @@ def is_moment(given: object) -> bool:
 
 class TimeReader:
     def __init__(self, pattern: str | None, every_time: Callable[[], Iterable[object]] = tuple):
-        """`every_time` reads the log's times again. It is called if one could be read two ways."""
+        # `every_time` reads the log's times again. It is called if one could be read two ways.
         self._pattern, self._every_time = pattern, every_time
         self._has_zones: bool | None = None
         self._is_day_first: bool | None = None
 
     def seconds(self, given: object) -> float:
-        """Raises ValueError for what is no time."""
+        """A time in seconds since the epoch. Raises ValueError for what is no time."""
         if isinstance(given, int) and given > 1e11:  # which may be a date without its dashes
             given = str(given)
         if isinstance(given, str):
@@ -67,7 +67,7 @@ class TimeReader:
         return number
 
     def all_alike(self, given: Sequence[Any]) -> list[float] | None:
-        """As `seconds` of each, but quickly. None unless all are in one of the two usual forms."""
+        """The `seconds` of many times at once. None unless all are in one of two usual forms."""
         with suppress(OverflowError, TypeError, ValueError):
             if not self._pattern:
                 return self._of_iso(given) if ":" in str(given[0]) else _since_epoch(given)
@@ -111,7 +111,7 @@ class TimeReader:
         return moment
 
     def _as_iso(self, date: re.Match[str]) -> str:
-        """Any one day after the 12th tells the order of the whole log's dates."""
+        """A date in ISO's order. Any one day after the 12th tells the order of the whole log's."""
         if self._is_day_first is None:
             dates = (_YEAR_LAST.match(str(each).strip()) for each in self._every_time())
             orders = (_is_day_first(each) for each in itertools.chain([date], dates) if each)
@@ -126,7 +126,7 @@ class TimeReader:
 
 
 def _since_epoch(given: Sequence[Any]) -> list[float] | None:
-    """Only from 2001 to 2033, where no number is also a date without its dashes."""
+    """Epoch times in seconds. None outside 2001 to 2033, where one could be an undashed date."""
     numbers = list(map(float, given))
     while 1e11 < numbers[0] < math.inf:
         numbers = [number / 1000 for number in numbers]
@@ -136,7 +136,7 @@ def _since_epoch(given: Sequence[Any]) -> list[float] | None:
 
 
 def _is_day_first(date: re.Match[str]) -> bool | None:
-    """None if it does not show. With a year of two digits, that could come first too."""
+    """Whether a date's day comes first. None if it does not show, as with a two-digit year."""
     if len(date[4]) == 4 and (int(date[1]) > 12 or date[2] == "."):
         return True
     return False if len(date[4]) == 4 and int(date[3]) > 12 else None

@@ -62,7 +62,7 @@ def is_messages(value: Any) -> bool:
 
 
 def messages_in(record: dict[str, Any]) -> list[Any] | None:
-    """Under a usual key, as a request's `input` and `output`, or as the only such list."""
+    """A record's messages: under a usual key, as `input` and `output`, or as its only such list."""
     for key in _USUAL_KEYS:
         if is_messages(messages := parsed(record.get(key))):
             return list(messages)
@@ -102,7 +102,7 @@ def run_of(record: dict[str, Any]) -> LoggedRun:
 
 
 def _crashes(sample: dict[str, Any]) -> Iterator[Part]:
-    """An exception that Inspect does not hand to the model ends the sample, with no result."""
+    """Failed results for the calls whose exception ended an Inspect sample, and so have none."""
     for event in sample.get("events") or () if sample.get("error") else ():
         if event.get("event") == "tool" and event.get("failed"):
             yield ResultPart(event.get("id"), sample["error"].get("message"), failed=True)
@@ -123,7 +123,7 @@ def parts_of(messages: Iterable[Any]) -> Iterator[Part]:
 
 
 def paired(parts: Sequence[Part]) -> list[LoggedCall]:
-    """Ids get reused, so the latest calls are tried first. With no id, results come in order."""
+    """The calls, each with its result: by id, the latest calls first, or else in order."""
     calls: list[LoggedCall] = []
     latest: list[tuple[object, LoggedCall]] = []
     earlier: dict[object, LoggedCall] = {}

@@ -47,7 +47,7 @@ def _is_content(block: dict[str, Any]) -> bool:
 
 
 def exit_code_of(result: Any) -> int | None:
-    """Of a command, as coding agents report it: in a field, or in a line above the output."""
+    """A command's exit code as coding agents report it: in a field, or above the output."""
     if isinstance(result, str):
         found = _EXIT_CODE.search(result[:200].partition("\nOutput:")[0])
         return int(found[1]) if found else None
@@ -68,7 +68,7 @@ def exit_words(code: object, text: object) -> str:
 
 
 def without_traceback(error: Any) -> Any:
-    """The source lines in a traceback, such as `timeout=5`, would be taken for the error."""
+    """An error without its traceback, whose source lines, such as `timeout=5`, would mislead."""
     if not isinstance(error, str) or _TRACEBACK not in error:
         return error
     above, _, below = error.partition(_TRACEBACK)

@@ -17,7 +17,7 @@ _HOLDERS = "reward_info info metadata meta result results outcome eval evaluatio
 
 
 def failure_of(record: Mapping[str, Any]) -> str | None:
-    """The mark that says so. Those at the top are the last word, and must be numbers."""
+    """The mark that says a run failed, or None. Those at the top decide, and must be numbers."""
     for key in MARKS:
         if not isinstance(mark := record.get(key), int | float | None):
             raise ValueError(f"{key} must be a number, true or false, not {brief(mark)}")

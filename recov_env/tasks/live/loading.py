@@ -19,7 +19,7 @@ def load_tools(
     usual_split: str = "test",
     costs: Collection[str] = (),
 ) -> TaskSource:
-    """`terms` names those that the user has given, which a suite with its own refuses."""
+    """The source of tasks for `tools`. A suite with stakes refuses the `costs` that it sets."""
     if not isinstance(tools, Domain | str | os.PathLike):
         if split is not None:
             raise ValueError("split is for a built-in suite or a Domain: your own tools have none")

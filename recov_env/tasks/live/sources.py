@@ -19,7 +19,7 @@ class TaskSource(Protocol):
     shares_state: bool  # whether one episode can see another's writes
 
     def task(self, seed: int, episode: int) -> LiveTask:
-        """Called once for each episode. Its tools may be used from any thread."""
+        """Makes an episode's task, once for each. Its tools may be used from any thread."""
 
     def identity(self) -> object:
         """JSON that a stored run is bound to."""

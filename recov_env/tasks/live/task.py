@@ -18,7 +18,7 @@ CallPair = tuple[str, Arguments]  # a tool's name, and the arguments by name
 
 
 class ApiVersions:
-    """The versions that have come out in one episode. Only reading the schema tells the latest.
+    """The API versions released in one episode. Only reading the schema tells the latest.
 
     One comes out with each error that may be a change of schema, so that reading it does not give
     away the cause of an unexplained error. A real change also retires its tool's older versions.
@@ -30,7 +30,7 @@ class ApiVersions:
         self.release()
 
     def release(self) -> int:
-        """Gives the new version's number."""
+        """Brings out a new version, and gives its number."""
         number = len(self._names)
         self._names.append(f"v{number + 1}-{int(fraction('api', number, *self._key) * 16**4):04x}")
         return number

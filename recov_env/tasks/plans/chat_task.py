@@ -46,7 +46,7 @@ class ChatTask(NamedTuple):
         return list(self.values[index + 1].uses.values())
 
     def for_episode(self, key: int) -> "ChatTask":
-        """Generated tools pass new values in each episode, so that none can be remembered."""
+        """The task with new values for its generated tools, so that none can be remembered."""
         if not self.is_generated:
             return self
         refs = [{_REFERENCE: reference(n, key)} for n in range(len(self.values) + 1)]

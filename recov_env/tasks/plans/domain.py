@@ -82,13 +82,6 @@ class Domain:
 
         Returns:
             A decorator, which leaves the function as it is.
-
-        Example:
-            >>> shop = Domain("shop", "CREATE TABLE sales (item)", lambda db, rng: {"item": "tea"})
-            >>> @shop.tool("write", check=True)
-            ... def sell(db, item: str):
-            ...     "Record a sale."
-            ...     return {"sale": db.execute("INSERT INTO sales VALUES (?)", [item]).lastrowid}
         """
         one_of("effect", effect, get_args(Effect))
 
@@ -228,7 +221,7 @@ class Domain:
         return steps
 
     def _listed(self, split: str) -> list[dict[str, Any]]:
-        """Every tool, but that train tasks never show those that only test workflows use."""
+        """The tools that a task shows. A train task hides those that only test workflows use."""
         tested = {name for flow in self._workflows if flow.split == "test" for name in flow.tools}
         trained = {name for flow in self._workflows if flow.split != "test" for name in flow.tools}
         hidden = tested - trained if split == "train" else set()
@@ -243,7 +236,7 @@ def _with_helpers(operation: Operation) -> list[ToolSchema]:
 
 
 def spare_unused_reads(steps: Sequence[dict[str, Any]], used: Sequence[object]) -> None:
-    """A read whose result is not used is never stale, as nothing would show it."""
+    """Sets `stale` to 0 for each read whose result is not used, as nothing would show it."""
     for step, is_used in zip(steps, used, strict=True):
         if step["effect"] == "read" and not is_used:
             step["noise"] = {"stale": 0.0}

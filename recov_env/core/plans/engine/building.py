@@ -28,7 +28,7 @@ class PlanProblem(NamedTuple):
 
 
 def build_tables(problem: PlanProblem, tails: Tails, cache_bytes: int = CACHE_BYTES) -> Tables:
-    """With the blocks of the summary observation."""
+    """All the arrays of one problem, with the blocks of the summary observation."""
     rules = rule_tables()
     chances = draw_chances(tails.profiles)
     facts = np.array([shape.facts for shape in tails.shapes])

@@ -31,7 +31,7 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 
 
 class _PackageCache(FunctionCache):
-    """Numba watches only a function's own file, so it would keep callers of changed code."""
+    """A cache keyed by all the sources, since Numba watches only a function's own file."""
 
     def _index_key(self, sig: object, codegen: object) -> object:
         return super()._index_key(sig, codegen), _DIGEST  # type: ignore[no-untyped-call]
@@ -60,7 +60,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 
 def compiled(function: _Compiled) -> _Compiled:
-    """For kernels, which Python calls. Each is cached together with its helpers."""
+    """Compiles a kernel, which Python calls. Each is cached together with its helpers."""
     dispatcher: Any = numba.njit(function, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
         dispatcher._cache = _PackageCache(function)  # type: ignore[no-untyped-call]
@@ -68,17 +68,17 @@ def compiled(function: _Compiled) -> _Compiled:
 
 
 def called(function: _Compiled) -> _Compiled:
-    """For helpers, which only compiled code can call."""
+    """Compiles a helper, which only compiled code can call."""
     return _helper(function)
 
 
 def inlined(function: _Compiled) -> _Compiled:
-    """For helpers of hot loops, where passing the tables would cost more than the work."""
+    """Compiles a helper into a hot loop, where passing the tables would cost more than the work."""
     return _helper(function, forceinline=True)
 
 
 def _helper(function: _Compiled, **options: Any) -> _Compiled:
-    """It is compiled once: whatever their types in the caller, its `int` arguments are int64."""
+    """Compiles a helper once only, by taking each `int` argument as int64 whoever calls it."""
     is_int = [each.annotation is int for each in inspect.signature(function).parameters.values()]
     options |= _OPTIONS | {"no_cpython_wrapper": True}
     dispatcher: Any = numba.njit(function, **options)

@@ -15,7 +15,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 NONE = tails.NONE
 
-# See mdp.tails.
+# See core.plans.tails.
 TAIL = np.dtype(
     [
         ("shape_row", "u4"),  # into `odds`
@@ -68,7 +68,7 @@ HEADER = np.dtype(
 
 class Tables(NamedTuple):
     header: Records  # one HEADER
-    # The rules; see mdp.tables.
+    # The rules; see core.plans.tables.
     roots: NDArray[np.int32]
     nodes: Records
     first_branch: NDArray[np.int32]
@@ -83,7 +83,7 @@ class Tables(NamedTuple):
     entry_values: Floats  # (entry_row + units) -> the eight Q and then V, of the fresh step
     values: Floats  # the cache: from a tail's `values_at`, (units short of the most, state) -> V
     row_starts: Ints  # (has_fallback, units short of the most) -> offset from `values_at`
-    # The observation's blocks; see mdp.views.
+    # The observation's blocks; see core.plans.views.
     is_raw: bool
     first_blocks: NDArray[np.float32]  # by state or, if raw, by what was shown
     tail_blocks: NDArray[np.float32]  # by tail; what "full" adds comes after the summary's

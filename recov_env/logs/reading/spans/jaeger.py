@@ -21,7 +21,7 @@ def given(record: dict[str, Any]) -> Given:
 
 
 def _as_otel(record: dict[str, Any]) -> dict[str, Any]:
-    """Times are in microseconds."""
+    """The span in OpenTelemetry's form. Jaeger's times are in microseconds."""
     tags, logs = (
         _by_key(record.get("tags")),
         [_by_key(e["fields"]) for e in record.get("logs") or ()],

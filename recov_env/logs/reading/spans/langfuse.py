@@ -29,7 +29,7 @@ def _is_trace(record: dict[str, Any]) -> bool:
 
 
 def as_one_trace(record: dict[str, Any]) -> dict[str, Any]:
-    """The download of a trace's page has the observations and scores beside it, and not in it."""
+    """A trace with its observations and scores in it, where a download has them beside it."""
     match record:
         case {"trace": {"id": _} as trace, "observations": [dict(first), *_] as observations}:
             scores = record.get("scores") or trace.get("scores")
@@ -39,7 +39,7 @@ def as_one_trace(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _attributes(record: dict[str, Any]) -> dict[str, Any]:
-    """Those of the OpenTelemetry span that it was made from."""
+    """The attributes of the OpenTelemetry span that an observation was made from."""
     metadata = decoded(record.get("metadata"))
     inner = decoded(metadata.get("attributes", metadata)) if isinstance(metadata, dict) else None
     return inner if isinstance(inner, dict) else {}

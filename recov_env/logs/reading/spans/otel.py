@@ -41,7 +41,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def resembles(record: dict[str, Any]) -> bool:
-    """Enough, beside a record that is recognised."""
+    """Whether a record has a name and a start, which will do beside one that is recognised."""
     return "name" in record and first_of(record, _STARTS) is not None
 
 
@@ -67,7 +67,7 @@ def span(record: dict[str, Any]) -> Span:
 
 
 def _request_kind(record: dict[str, Any], attributes: dict[str, Any]) -> str:
-    """Only of HTTP and RPC. A call to a model is no tool's."""
+    """Whether an HTTP or RPC span is a "client" or a "server". Blank for any other span."""
     if not any(name.startswith(("http.", "url.", "rpc.")) for name in attributes):
         return ""
     return _REQUEST_KINDS.get(re.sub(r".*[._]", "", str(record.get("kind")).lower()), "")
@@ -92,7 +92,7 @@ def with_plain_attributes(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_chat(message: dict[str, Any]) -> dict[str, Any]:
-    """Results come in the user's role, with no text."""
+    """A message in chat's form. One with no text, such as a result, becomes the system's."""
     if "parts" not in message:
         return message
     texts = [part.get("content", "") for part in message["parts"] if part.get("type") == "text"]
@@ -109,7 +109,7 @@ def _is_tool(name: str, attributes: dict[str, Any], own_kind: object) -> bool:
 
 
 def _add_outcome(call: LoggedCall, record: dict[str, Any], attributes: dict[str, Any]) -> None:
-    """UNSET is a success, even with an exception among its events, since that one was handled."""
+    """Sets how a call ended. UNSET is a success even beside an exception, which was handled."""
     status = record.get("status")
     if isinstance(status, dict):
         code = first_of(status, ("status_code", "code"))
@@ -141,7 +141,7 @@ def _add_outcome(call: LoggedCall, record: dict[str, Any], attributes: dict[str,
 
 
 def _time(value: Any) -> Any:
-    """JavaScript writes seconds and nanoseconds."""
+    """A span's time, which JavaScript writes as a pair of seconds and nanoseconds."""
     return value[0] + value[1] / 1e9 if isinstance(value, list) and len(value) == 2 else value
 
 
@@ -166,7 +166,7 @@ def _dotted(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def _plain(value: Any) -> Any:
-    """OTLP wraps each value in an object that names its type."""
+    """An attribute's value, out of the object in which OTLP names its type."""
     if not isinstance(value, dict):
         return value
     for kind, inner in value.items():

@@ -24,7 +24,7 @@ _METHODS = ("http.request.method", "http.method")
 
 
 def tool_of(span_name: Any, attributes: Mapping[str, Any]) -> Any:
-    """None if the span has only a name that every tool's span shares."""
+    """The name of a span's tool. None if it has only a name that every tool's span shares."""
     if (named := first_of(attributes, _ATTRIBUTES)) or not isinstance(span_name, str):
         return named or span_name
     prefix = _PREFIX.match(span_name)
@@ -33,7 +33,7 @@ def tool_of(span_name: Any, attributes: Mapping[str, Any]) -> Any:
 
 
 def request_of(span_name: str, attributes: Mapping[str, Any]) -> str:
-    """For the span of a request, which is often named only "GET"."""
+    """A request's method and route, since its span is often named only "GET"."""
     if " /" in span_name or not (route := first_of(attributes, (*_ROUTES, "http.target"))):
         method, space, rest = span_name.partition(" /")
         return f"{method.upper()}{space}{rest}" if space else span_name
@@ -59,7 +59,7 @@ class Given(NamedTuple):
 
 
 def with_result(call: LoggedCall, output: Any) -> LoggedCall:
-    """A tracer may record the message that carries the result, with a flag of its own."""
+    """Sets a call's result, taking it and its flag out of any message that carries it."""
     if isinstance(output, str) and (
         output[:1] == '"' or "tool_call_id" in output or "isError" in output
     ):
@@ -75,7 +75,7 @@ def with_result(call: LoggedCall, output: Any) -> LoggedCall:
 
 
 def named_arguments(given: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Tracers record the arguments by name, as `args` and `kwargs`, or as one bare value."""
+    """A call's arguments by name. Tracers also record `args` and `kwargs`, or one bare value."""
     match decoded(given):
         case {"type": "tool_call", "args": dict(named)}:
             return named

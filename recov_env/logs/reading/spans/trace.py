@@ -58,7 +58,7 @@ class Trace:
         return LoggedRun(name, turns, calls, list(self._tools.values()), failure=failure)
 
     def _is_within_a_call(self, span: Span) -> bool:
-        """What a tool does inside, such as running an agent of its own, is no step of the run."""
+        """Whether a span is a tool's inner work, such as its own agent's, and so no step."""
         for _ in self._spans:  # bounded, in case the parents form a ring
             if span.parent not in self._spans:
                 break

@@ -22,7 +22,7 @@ def given(record: dict[str, Any]) -> Given:
 
 
 def _as_otel(record: dict[str, Any]) -> dict[str, Any]:
-    """The tag `error` marks a failure even when it is empty. Times are in microseconds."""
+    """The span in OpenTelemetry's form. Zipkin counts microseconds, and `error` may be empty."""
     tags, start = record.get("tags") or {}, float(record["timestamp"])
     error = tags.get("error", "false")
     has_failed = error != "false" or tags.get("otel.status_code") == "ERROR"

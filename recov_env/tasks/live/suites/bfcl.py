@@ -1,6 +1,7 @@
 """The suite `bfcl`: BFCL's multi-turn base tasks, from its own package.
 
-They are model-labelled, from each task's prompt and reference calls.
+Tasks that a sound agent may end in another state than the reference calls do are left out. That
+list is model-labelled, from each task's prompt and reference calls.
 """
 
 import importlib.resources
@@ -78,7 +79,7 @@ _ALWAYS_FREE = "contact_customer_support"  # its reference messages echo the pro
 
 
 class Services:
-    """A state is a pickle, made and read only here. It holds their seeded generators too."""
+    """One task's BFCL services. A state is a pickle of them, made and read only here."""
 
     def __init__(self, record: Mapping[str, Any]) -> None:
         services = [service_of(record, name) for name in record["involved_classes"]]
@@ -120,7 +121,7 @@ def _public(value: Any) -> Any:
 
 
 def _problem_in(result: Any) -> str:
-    """The services return most errors: as {"error": ...}, or as the one item of a list."""
+    """The error that a service returned, as {"error": ...} or as a list's item. Blank if none."""
     first = result[0] if isinstance(result, list) and result else result
     if isinstance(first, dict):
         return str(first.get("error") or "")
@@ -170,7 +171,7 @@ def _questions() -> Path:
 
 
 def _scenario(run: Recording, services: Services, known: dict[str, Operation]) -> Scenario:
-    """It shows all of its services' tools, as BFCL does, since an agent must look around."""
+    """One task as a scenario. It shows all its services' tools, since an agent must look around."""
     if run.id in _UNFAIR:
         raise _UnfairError(_UNFAIR[run.id])
     shown = {

@@ -24,17 +24,17 @@ _KEYS = f"SELECT c.name, t.name FROM ({_TABLES}) AS t, pragma_table_info(t.name)
 
 class _Database:
     def __init__(self, start: bytes, checks_ids: bool) -> None:
-        """With `checks_ids`, an argument that is named after a primary key must be in its table."""
+        # With `checks_ids`, an argument that is named after a primary key must be in its table.
         self._start, self._checks_ids = start, checks_ids
 
     @functools.cached_property
     def _table_of(self) -> dict[str, str]:
-        """By the name of its primary key."""
+        """Each table, by the name of its primary key."""
         with _opened(self._start) as database:
             return dict(database.execute(_KEYS)) if self._checks_ids else {}
 
     def run(self, state: bytes, operation: Operation, arguments: Arguments) -> tuple[bytes, Any]:
-        """A Domain's tools repeat, and so do its tasks, so results are remembered."""
+        """`execute` with its results remembered, since a Domain's tools and tasks repeat."""
         if len(state) > _MOST_REMEMBERED_BYTES:
             return self.execute(state, operation, arguments)
         after, result = _remembered(self, state, _Request(operation, arguments))

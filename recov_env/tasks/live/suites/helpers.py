@@ -38,6 +38,6 @@ class Helpers:
         return found
 
     def _listed(self, tool: str) -> list[str]:
-        """A helper with the very schema of its tool is not listed again."""
+        """The tools to describe. A helper with the very schema of its tool is not listed again."""
         firsts = {id(each.schema): name for name, each in reversed(list(self._schemas.items()))}
         return [tool] if tool else [name for name in self._schemas if name in firsts.values()]

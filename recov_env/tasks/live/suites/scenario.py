@@ -23,7 +23,7 @@ _OTHER_TOOLS = 3  # that are shown beside a task's own
 
 
 class Simulator(Protocol):
-    """A state is bytes, so a call can be tried without effect, and nothing is left open."""
+    """Runs a suite's tools on a state of bytes, so that a call can be tried without effect."""
 
     def run(self, state: bytes, operation: Operation, arguments: Arguments) -> tuple[bytes, Any]:
         """The next state and the call's result. Raises RejectedCallError."""
@@ -83,7 +83,7 @@ class Scenario:
         return writes - {self.ends_with} <= set(places[: places.index(self.ends_with)])
 
     def places_of(self, call: StatedCall) -> list[int]:
-        """Those of the reference calls for which this one would do."""
+        """The places of the reference calls for which this one would do."""
         return [
             place
             for place, wanted in enumerate(self.calls)
@@ -112,7 +112,7 @@ def _comparable(value: object, free: Collection[str]) -> object:
 
 
 def bare(text: str) -> str:
-    """A prompt seldom makes clear whether a full stop belongs to the words that it quotes."""
+    """A phrase without its full stop, since a prompt seldom says whether that is quoted too."""
     return text.rstrip(".! ") if " " in text else text
 
 
@@ -160,7 +160,7 @@ class Sandbox:
         return result
 
     def _find(self, operation: Operation, arguments: Arguments) -> Any:
-        """In the log of writes, since a row that looks the same may have been there before."""
+        """A write's check. It reads the log of writes, as a like row may have been there before."""
         call = StatedCall(operation.name, arguments)
         with self._lock:
             results = [result for written, result in self._writes if self._is_resend(call, written)]
@@ -186,7 +186,7 @@ class Sandbox:
                 return False
 
     def _acts_as_declared(self, operation: Operation, arguments: Arguments) -> bool:
-        """The oracle takes it that a call works, and works again, with a new effect if a write."""
+        """Whether a call works twice over, with a new effect if a write, as the oracle assumes."""
         backend = self._scenario.backend
         once, _ = backend.run(self._state, operation, arguments)
         if operation.effect == "read":

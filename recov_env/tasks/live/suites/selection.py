@@ -29,7 +29,7 @@ class Playable(Protocol):
     def stakes(self) -> Stakes | None: ...
 
     def task(self, seed: int, episode: int) -> LiveTask:
-        """With fresh tools, on a fresh state."""
+        """The task for one episode, with fresh tools on a fresh state."""
 
 
 class Selection(NamedTuple):

@@ -32,7 +32,7 @@ _TASKS_OF_A_WORKFLOW = 50  # of a Domain
 
 @dataclass
 class Suite:
-    """It holds only names, so a worker makes the tasks for itself."""
+    """One split of a built-in suite. It holds only names, so a worker makes its own tasks."""
 
     suite: str | None
     split: str
@@ -43,7 +43,7 @@ class Suite:
         return _selection(self.suite, self.split)
 
     def task(self, seed: int, episode: int) -> LiveTask:
-        """Every task is played once, in a seeded order, before any is played again."""
+        """An episode's task. All are played once, in a seeded order, before any is played again."""
         scenarios = self.selection.scenarios
         lap, place = divmod(episode, len(scenarios))
         return scenarios[_order(len(scenarios), seed, lap)[place]].task(seed, episode)
@@ -70,7 +70,7 @@ class Suite:
 
 
 class DomainSuite(Suite):
-    """A user's Domain. Its state is in memory too."""
+    """A user's Domain as a suite. Its state is in memory too."""
 
     def __init__(self, domain: Domain, split: str) -> None:
         super().__init__(domain._name, one_of("split", split, _SPLITS))

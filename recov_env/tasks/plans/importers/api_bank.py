@@ -60,7 +60,7 @@ def _call(line: Mapping[str, Any]) -> RecordedCall:
 
 
 def _described_tools(table: Path, into: Import) -> dict[str, ToolSchema]:
-    """The table describes each tool in Python assignments. One that cannot be read is inferred."""
+    """The tools that the table describes in Python assignments, less any that cannot be read."""
     tools = {}
     try:
         rows = [row.cells for row in _COLUMNS.rows(table, into.notes.append)]

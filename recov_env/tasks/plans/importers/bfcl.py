@@ -1,9 +1,8 @@
-"""The multi-turn tasks of the Berkeley Function Calling Leaderboard.
+"""Importing the multi-turn tasks of the Berkeley Function Calling Leaderboard.
 
-A write creates, moves or sends something, so a second call would do so again. A tool that sets,
-removes, closes or signs in is idempotent.
-
-Only the documented methods of the classes below are called, and only with literal arguments.
+Each tool's effect is model-labelled from its description. A write creates, moves or sends
+something. A tool that sets, removes, closes or signs in is idempotent. To record results, only the
+documented methods of the classes below are called, and only with literal arguments.
 """
 
 import ast
@@ -126,7 +125,7 @@ def with_results(
     calls: Sequence[RecordedCall],
     documented: Mapping[str, Collection[str]],
 ) -> list[RecordedCall]:
-    """`documented` has the tools of each class that the record involves."""
+    """Runs the calls on fresh services for their results. `documented` has each class's tools."""
     methods: dict[str, Any] = {}
     for name, tools in documented.items():
         service = service_of(record, name)
@@ -147,7 +146,7 @@ def _result(method: Any, call: RecordedCall) -> Any:
 
 
 def import_bfcl(path: Path, into: Import) -> None:
-    """`path` is BFCL's data folder, or one of the multi-turn question files in it."""
+    """Imports BFCL's data folder, or one of the multi-turn question files in it."""
     files = matching(path, "*multi_turn*.json") if path.is_dir() else [path]
     if not files or not path.exists():
         raise ValueError(f"{path} must be BFCL's data folder, with its *multi_turn*.json files")

@@ -22,7 +22,7 @@ _SNIFFED = 20  # files of a folder
 
 
 def _format_of(path: Path) -> str:
-    """Each benchmark has fields of its own. The reader of transcripts tells its formats apart."""
+    """The format that the files' fields show. Any transcript or trace counts as "openai"."""
     for file in files_in(path, *transcripts.FILES)[:_SNIFFED]:
         with suppress(ValueError):
             match next(read_values(file), None):

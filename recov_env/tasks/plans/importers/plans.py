@@ -94,7 +94,7 @@ def _answer_paths(prompt: str, result: Any) -> list[str]:
 
 
 def json_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """Python's names for types become JSON's, and a type with no such name is dropped."""
+    """A schema with JSON's names for Python's types. A type with no such name is dropped."""
     fixed = {key: value for key, value in schema.items() if key not in ("type", "optional")}
     kind = schema.get("type", "")
     names = [_json_type(each) for each in (kind if isinstance(kind, list) else [kind])]
@@ -212,7 +212,7 @@ class Import:
         return fields
 
     def _family(self, run: Recording, prompt: str) -> str:
-        """Where the data names no family, runs with the same prompt are trials of one task."""
+        """The run's family, which shares a split. If none is named, runs of one prompt are one."""
         own, words = run.family or run.id, " ".join(prompt.casefold().split())
         first = self._families.setdefault(words, own) if words else own
         return run.family or first

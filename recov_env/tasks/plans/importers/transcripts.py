@@ -52,7 +52,7 @@ def _recording(run: LoggedRun) -> Recording:
 
 
 def _masked(recording: Recording) -> Recording:
-    """Each secret has one stand-in wherever it comes, so a result still feeds a later call."""
+    """The recording with one stand-in for each secret, so a result still feeds a later call."""
     texts = [*recording.user_turns, *([call.arguments, call.result] for call in recording.calls)]
     found = dict.fromkeys(each for each in secrets_in(texts) if len(each) >= _SHORTEST_SECRET)
     if not found:
@@ -79,7 +79,7 @@ def _calls_in(messages: Sequence[Mapping[str, Any]]) -> list[RecordedCall]:
 
 
 def _calls(calls: Sequence[LoggedCall]) -> list[RecordedCall]:
-    """A call that is no step gets an error as its result."""
+    """The logged calls as recorded ones. A call that is no step gets an error as its result."""
     last_answered = max((n for n, call in enumerate(calls) if call.is_answered), default=-1)
     found: list[RecordedCall] = []
     for number, call in enumerate(calls):
@@ -96,7 +96,7 @@ def _calls(calls: Sequence[LoggedCall]) -> list[RecordedCall]:
 
 
 def _is_new(call: LoggedCall, earlier: Sequence[LoggedCall]) -> bool:
-    """A recording may stop before the last results. Such a call may also be the final answer."""
+    """Whether an unanswered call is a step of its own, and not a repeat or the final answer."""
     made = [(each.tool, each.arguments) for each in earlier if not each.has_failed]
     return call.tool.lower() not in _ANSWERS and (call.tool, call.arguments) not in made
 

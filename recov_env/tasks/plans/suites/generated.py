@@ -34,7 +34,7 @@ class _Kind(NamedTuple):
 
 
 def draw_steps(count: int, chance: Callable[[], float]) -> list[Step]:
-    """Drawn one by one, in the mix that `generate` deals. `chance` gives numbers in [0, 1)."""
+    """Draws steps one by one, in the mix that `_generate` deals. `chance` is uniform in [0, 1)."""
     deck = _deck(1000)
     nouns = sorted(_NOUNS, key=lambda _: chance())
     names = (f"{noun}_{lap}" if lap > 1 else noun for lap in itertools.count(1) for noun in nouns)
@@ -42,7 +42,7 @@ def draw_steps(count: int, chance: Callable[[], float]) -> list[Step]:
 
 
 def _generate(suite: str) -> tuple[Task, ...]:
-    """Steps are dealt from a deck, since refusing repeats would bias independent draws."""
+    """A suite's tasks. Steps are dealt from a deck, since refusing repeats would bias draws."""
     tasks = []
     taken: set[tuple[_Kind, ...]] = set()
     for split, size in _SIZES.items():

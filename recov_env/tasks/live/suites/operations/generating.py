@@ -65,7 +65,7 @@ class Template(NamedTuple):
 
 
 def select(split: str) -> Selection:
-    """One task of each template."""
+    """The suite `operations`: one task of each template."""
     named = {each.name: each for service in SERVICES for each in _templates(service)}
     jobs = [
         _job(name, each, each.service.endpoints, pick(STAKES, "stakes", name))
@@ -76,7 +76,7 @@ def select(split: str) -> Selection:
 
 
 def select_easy(split: str) -> Selection:
-    """A template that `operations` has too is in the same split of both."""
+    """The suite `operations-easy`. A template that `operations` has too is in the same split."""
     jobs: list[Job] = []
     for service in SERVICES:
         shown = [each for each in service.endpoints if each.name in service.easy]

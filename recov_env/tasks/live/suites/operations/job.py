@@ -33,7 +33,7 @@ class Job:
     calls: Sequence[StatedCall]
     needs: Sequence[Collection[int]]
     answer: Sequence[str]
-    stakes: Stakes | None  # with None, the run's terms hold, and no write is late
+    stakes: Stakes | None  # with None, the run's costs hold, and no write is late
 
     def task(self, seed: int, episode: int) -> LiveTask:
         return Server(self, ApiVersions(self.id, seed, episode)).task()
@@ -97,7 +97,7 @@ class Server:
         return dict(row)
 
     def _checked(self, endpoint: Endpoint, arguments: Arguments) -> tuple[TableRow, Subject]:
-        """A key belongs to the first request that was sent with it, even one still in flight."""
+        """A valid call's row and record. A key is bound to its first request, even in flight."""
         row = _row(endpoint, arguments)
         record = self._record(endpoint.takes[0], row[endpoint.takes[0].name])
         if endpoint.effect == "keyed":
@@ -152,7 +152,7 @@ class Server:
 
 
 def _shows(listing: Arguments, write: Arguments) -> bool:
-    """A list has one parameter, which narrows it to the writes that have the same value."""
+    """Whether a listing would show a write. Its one parameter narrows it to those of one value."""
     return all(
         isinstance(value, str) and _plain(value) in ("", _plain(str(write[name])))
         for name, value in listing.items()

@@ -44,7 +44,7 @@ def identifier(name: str, description: str, prefix: str) -> Field:
 
 
 def code(name: str) -> Field:
-    """What a question asks for. It cannot be guessed, or taken for any other value."""
+    """A field for a question to ask for, which cannot be guessed or taken for any other value."""
     return Field(name, "", lambda rng: f"QX{rows.code(rng, 5)}{rng.randrange(10)}")
 
 
@@ -133,7 +133,7 @@ class Service:
         return list(dict.fromkeys(f for each in self.endpoints for f in (*each.takes, *each.gives)))
 
     def source_of(self, field: Field) -> Endpoint | None:
-        """The read that gives it. If there is none, it is the prompt's to tell."""
+        """The read that gives a field. If there is none, it is the prompt's to tell."""
         return next((each for each in self.endpoints if field in each.gives), None)
 
 
