@@ -78,7 +78,7 @@ def decision_env(
     """Make a pipeline whose later stages each choose whether to pay to see the problem again.
 
     Action 0 trusts the upstream message, and 1 re-grounds, which costs tokens. In an observation,
-    `observation` holds the item's terms and the team's history, and `action_mask` what is
+    `observation` holds the item's conditions and the team's history, and `action_mask` what is
     affordable. Every stage earns 1 if the last message is sound, less the price of the tokens.
     Each stage's info has its `regret` against the exact team oracle.
 

@@ -18,7 +18,7 @@ _EFFECT = "read, write, idempotent or keyed. Repeat it for each tool."
 
 
 def _term(text: str, default: float | str) -> Any:
-    """Its value is None unless it is given, since giving it says which advice is wanted."""
+    """An option that is None unless it is given, since giving it says which advice is wanted."""
     return Option(help=text, show_default=default if isinstance(default, str) else f"{default:g}")
 
 

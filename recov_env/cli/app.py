@@ -32,10 +32,10 @@ _INTERRUPTED = 130
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """Typer drops an interruption's notes, in which a stored run says that it resumes."""
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt as stop:
+            # Typer drops an interruption's notes, in which a stored run says that it resumes.
             say("interrupted", _with_note("stopped before the end", stop))
             raise typer.Exit(_INTERRUPTED) from None
 
@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _with_note(message: str, stop: BaseException) -> str:
-    """The last note is from the outermost run, such as that of several seeds."""
+    """The message with a stop's last note, which is from the outermost run."""
     return "; ".join([message, *getattr(stop, "__notes__", [])[-1:]])
 
 

@@ -14,14 +14,14 @@ from recov_env.cli.streams import output_to_stderr
 
 
 def open_console(stderr: bool = False) -> Console:
-    """Markup is off, so that users' text stays text. A pipe gets lines that are not wrapped."""
+    """A console with no markup, so that users' text stays text. A pipe's lines are 200 wide."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 200
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """While it shows, whatever a policy or a library prints goes to standard error too."""
+    """A bar on standard error, where whatever a policy or a library prints goes meanwhile."""
     console = open_console(stderr=True)
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

@@ -105,7 +105,7 @@ def _print_fit(result: dict[str, Any], out: Path | None) -> None:
 
 
 def _weight(tool: dict[str, Any]) -> tuple[float, int]:
-    """Its faults, and then its calls."""
+    """A tool's place in the table: by its faults, and then by its calls."""
     return sum(tool["rates"].values()) * tool["first_calls"], tool["first_calls"]
 
 

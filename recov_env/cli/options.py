@@ -182,7 +182,7 @@ def _options(group: str, without: Sequence[str]) -> list[inspect.Parameter]:
 
 
 def as_given(arguments: Env, **own: object) -> Env:
-    """With a command's own options in place of the shared ones, and without those left unset."""
+    """The arguments with a command's own options in place of shared ones, less those unset."""
     kept = {name: value for name, value in arguments.items() if name not in own}
     return kept | {name: value for name, value in own.items() if value is not None}
 
@@ -218,7 +218,7 @@ def parse_noise(text: str) -> Any:
 
 
 def _parse_json(option: str, text: str) -> Any:
-    """Text that does not begin as an object is a name."""
+    """The text as JSON if it begins as an object, and otherwise as it is, for a name."""
     if not text.lstrip().startswith("{"):
         return text
     try:

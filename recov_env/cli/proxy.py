@@ -139,7 +139,7 @@ def _was_given(context: Context, option: str) -> bool:
 
 
 def _refuse_a_mix_up(given: list[str]) -> None:
-    """--guard and --guarded are two letters apart, and only one is fit for production."""
+    """Refuses options that clash. --guard is for production, and --guarded injects faults."""
     for option, needed in _NEEDS.items():
         if option in given and needed not in given:
             raise ValueError(f"--{option.replace('_', '-')} is only for --{needed}")
@@ -158,7 +158,7 @@ def _refuse_a_mix_up(given: list[str]) -> None:
 
 
 def _timed(costs: Costs, deadline: float | None, tick: float | None, is_guard: bool) -> Costs:
-    """A score needs a deadline of whole ticks, and a guard takes any."""
+    """The costs with this deadline and tick. A score needs whole ticks, and a guard takes any."""
     arguments = dataclasses.asdict(costs)
     del arguments["tick"]
     arguments |= {"deadline": _GUARD_DEADLINE} if is_guard else {}

@@ -208,7 +208,7 @@ def _cells(report: LiveReport) -> dict[str, str]:
 
 @contextmanager
 def no_exit() -> Iterator[None]:
-    """A user's code that calls `sys.exit(0)` must not look like a gate that passed."""
+    """Turns a user's `sys.exit` into an error, so that it cannot look like a gate that passed."""
     try:
         yield
     except SystemExit as stop:

@@ -39,7 +39,7 @@ def output_to_stderr() -> Iterator[None]:
 
 
 def spell_out_unencodable() -> None:
-    """What a stream cannot encode is written in ASCII: our symbols by sense, others as escapes."""
+    """Makes the streams write what they cannot encode in ASCII: by sense, or else as escapes."""
     codecs.register_error(_HANDLER, _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,1 +1,1 @@
-"""The forms of the environment. Each is a thin layer over the one engine."""
+"""The forms of the environment. Each is a thin layer over the plan model or the incident model."""

@@ -34,7 +34,7 @@ class ToolIncidentEnv(gym.Env[Observation, Any]):
 
     ## Observations
     A float32 vector in [0, 1] with all that the oracle knows. `observation_fields` names it. It
-    includes the tool and the terms, which `tool="varied"` draws anew for each episode.
+    includes the tool and the costs, which `tool="varied"` draws anew for each episode.
 
     ## Rewards
     Each action pays its cost. A delivery adds 1, and a duplicate write or a false claim `-harm`.

@@ -186,7 +186,7 @@ def _page(listed: CaseList, subset: int, page: int) -> _Page:
 
 @functools.cache
 def _masks(fallback: bool, reauth: bool, inspect: bool) -> list[tuple[bool, ...]]:
-    """With a check that can find nothing, and with one that can."""
+    """Two action masks: for when a check can find nothing, and for when it can."""
     return [(True, fallback, True, reauth, inspect, finds, True, True) for finds in (False, True)]
 
 
@@ -201,5 +201,5 @@ def _squashed(value: Any) -> Any:
 
 
 def _on_log_scale(value: Any, least: float, most: float) -> Any:
-    """0 up to `least`, and 1 from `most` on."""
+    """The value on a log scale, which is 0 up to `least` and 1 from `most` on."""
     return np.log(np.minimum(np.maximum(value, least), most) / least) / math.log(most / least)

@@ -24,7 +24,7 @@ class IncidentArguments(CostArguments, total=False):
 
     Attributes:
         tool: A mapping with the tool's `effect` and its helpers; or "varied", which draws the
-            tool, the terms and the noise for each episode.
+            tool, the costs and the noise for each episode.
         noise: The mix of faults and their lengths: a level, a mapping or a noise file.
         reward: "return" for the payoffs, or "regret" for minus each action's regret.
     """
@@ -52,7 +52,7 @@ class _Tool(Schema):
 @dataclasses.dataclass(frozen=True)
 class IncidentSettings:
     version: int
-    tool: _Tool | None  # None for "varied", which ignores the noise and the terms
+    tool: _Tool | None  # None for "varied", which ignores the noise and the costs
     noise: Noise
     costs: Costs
     reward: str
@@ -84,7 +84,7 @@ class IncidentSettings:
         return settings
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy shares the mix, and so the solves."""
+        # A copy leaves out the mix and looks it up again, so that it shares the solves.
         return {name: value for name, value in vars(self).items() if name != "mix"}
 
     @property
@@ -108,7 +108,7 @@ class IncidentSettings:
         return self.to_dict() | {"noise": self.noise, "reward": self.reward}
 
     def to_dict(self) -> dict[str, Any]:
-        """As a report's settings. A term that is drawn has a list of its values."""
+        """These settings as a report has them. A cost that is drawn has a list of its values."""
         if self.tool is None:
             drawn = [dataclasses.asdict(each) for each in {p.costs for p in self.mix.shares}]
             values = {name: sorted({each[name] for each in drawn}) for name in drawn[0]}

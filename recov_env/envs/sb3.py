@@ -71,7 +71,7 @@ def make_sb3_env(
 
 
 class _IncidentVecEnv(DummyVecEnv):
-    """Without SB3's deep copy of each info, which takes longer than the step that made it."""
+    """A DummyVecEnv with no deep copy of each info, which takes longer than the step itself."""
 
     def step_wait(self) -> VecEnvStepReturn:
         (rows,), infos = self.buf_obs.values(), []
@@ -86,12 +86,12 @@ class _IncidentVecEnv(DummyVecEnv):
         return rows.copy(), self.buf_rews.copy(), self.buf_dones.copy(), infos
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """As the env refuses a change of its arguments, which would otherwise be ignored."""
+        # This way the env refuses a change of its arguments, which would otherwise be ignored.
         self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
 
 class Sb3Adapter(VecEnv):
-    """There are no separate envs inside, so attributes are shared by all."""
+    """The vector env as an SB3 VecEnv. It holds no separate envs, so all share each attribute."""
 
     def __init__(self, envs: ToolRecoveryVectorEnv) -> None:
         self.vector_env = envs

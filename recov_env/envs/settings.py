@@ -86,6 +86,8 @@ def preset(env_id: object) -> EnvArguments:
 
 @dataclass(frozen=True)
 class Settings:
+    """The checked arguments of a plan model's env, with the tasks and the engine they give."""
+
     source: str | None  # the suite's name or the task file's path
     suite: tuple[Task, ...]  # in every split
     split: str
@@ -239,7 +241,7 @@ class _FixedArgument(_Argument):
 
 
 class Adjustable:
-    """`env.noise = 0.5` holds from the next episode on. One in progress ends as it began."""
+    """Lets an env's arguments be set, as in `env.noise = 0.5`, from the next episode on."""
 
     tasks = _Argument()
     split = _Argument()
@@ -261,5 +263,5 @@ class Adjustable:
 
     @property
     def settings(self) -> Settings:
-        """Those of the episodes that begin from now on."""
+        """The settings of the episodes that begin from now on."""
         return self._settings

@@ -63,5 +63,5 @@ class ToolRecoveryEnv(EpisodicEnv[Observation]):
         return ModelState.of(self._engine, self._running_lanes()[0], self._pays_regret)
 
     def _in_play(self) -> list[tuple[Engine, Records, Ints]]:
-        """As in the vector env."""
+        """The engine, its lane and the env's number, as the vector env gives `load_policy`."""
         return [(self._engine, self._running_lanes(), np.zeros(1, np.int64))]

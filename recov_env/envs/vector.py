@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """In the order that `kernels.step_many` takes them."""
+    """The arrays that one step fills, in the order that `kernels.step_many` takes them."""
 
     numbers: Floats
     flags: Flags
@@ -62,7 +62,7 @@ class Turn(NamedTuple):
         )
 
     def fill_in(self, envs: Ints, part: Self) -> None:
-        """From the turn of only these envs, but for the ids of the tasks that they begin."""
+        """Copies in the turn of only these envs, but for the ids of the tasks that they begin."""
         self.numbers[:, envs], self.flags[:, envs] = part.numbers, part.flags
         self.obs[envs] = part.obs
         if self.names.size:
@@ -152,7 +152,7 @@ class ToolRecoveryVectorEnv(Adjustable, VectorEnv[Observation, Any, NDArray[Any]
         return (getattr(self, single),) * self.num_envs
 
     def set_attr(self, name: str, values: Any) -> None:
-        """As in Gymnasium's own, where a list holds a value for each env. Here all must agree."""
+        """Set an attribute of all the envs. A list has a value for each, and they must agree."""
         if not isinstance(values, list | tuple):
             values = [values] * self.num_envs
         if len(values) != self.num_envs or any(value != values[0] for value in values):
@@ -281,7 +281,7 @@ class ToolRecoveryVectorEnv(Adjustable, VectorEnv[Observation, Any, NDArray[Any]
         yield self._playing, functools.reduce(np.setdiff1d, behind, np.arange(self.num_envs))
 
     def _in_play(self) -> list[tuple[Engine, Records, Ints]]:
-        """For `load_policy`: each engine in use, with its lanes and their envs' numbers."""
+        """Each engine in use, with its lanes and their envs' numbers, for `load_policy`."""
         lanes = self._started_lanes()
         return [(each.engine, lanes[envs], envs) for each, envs in self._groups() if len(envs)]
 

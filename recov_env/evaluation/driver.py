@@ -112,7 +112,7 @@ class Collector:
     def fill(
         self, store: Run, series: str, numbers: Sequence[int], progress: Progress
     ) -> Counter[str]:
-        """Gives the count of episodes that are left out, by reason. Too many stop the run."""
+        """Plays and stores what is missing, and counts the episodes left out. Too many raise."""
         stored, lost = store.numbers(series), list[NoReplyError]()
         if stored and self.replays:
             self._replay(store, series, [n for n in numbers if n in stored], progress)
@@ -132,7 +132,7 @@ class Collector:
     def records(
         self, store: Run | None, series: str, numbers: Sequence[int], progress: Progress
     ) -> Iterator[tuple[int, Any]]:
-        """For a policy that loses no episode. Without a store, nothing is kept."""
+        """Each episode's record, for a policy that loses none. They are kept only in a store."""
         if store:
             self.fill(store, series, numbers, progress)
             yield from store.each(series)

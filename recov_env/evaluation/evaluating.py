@@ -1,4 +1,4 @@
-"""`evaluate`: from policies to reports, by way of a stored run if one is asked for."""
+"""`evaluate`, and the choice of the plan or the incident evaluation that its arguments make."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, cast, overload

@@ -41,7 +41,7 @@ class Gate:
         described: Mapping[str, Any],
         max_duplicates: int | None = None,
     ) -> Self:
-        """Refuses a baseline that cannot pair with the run `described`, before that is played."""
+        """Builds a gate, and refuses a baseline that cannot pair with the run `described`."""
         limit = None if max_err is None else real_number("max_err", max_err, 0)
         if max_duplicates is not None:
             whole_number("max_duplicates", max_duplicates, 0)

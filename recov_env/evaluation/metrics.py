@@ -48,7 +48,7 @@ class Ratio(NamedTuple):
 
 
 def token_ratio(tokens: Mapping[int, int], played: Floats) -> Ratio:
-    """`tokens` is by episode, and empty if they are unknown. The most seen is the bound."""
+    """Tokens per episode, bounded by the most seen. `tokens` is empty if they are unknown."""
     numerator = np.zeros(len(played))
     numerator[list(tokens)] = list(tokens.values())
     return Ratio(numerator, played * bool(tokens), (0.0, float(numerator.max())))
@@ -110,7 +110,7 @@ def as_fields(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
 
 
 def mean_interval(values: Floats, extremes: Interval) -> Interval:
-    """For the mean of `values`, (n,), where one more value could be as far out as `extremes`."""
+    """The interval for the mean of `values`, (n,), allowing for one more at `extremes`."""
     return -_upper_end(-values, -extremes[0]), _upper_end(values, extremes[1])
 
 
@@ -135,6 +135,6 @@ def _gamma_quantile(skew: float) -> float:
 
 
 def t_half_width(values: Floats) -> float:
-    """Of Student's interval for the mean of a few values, (n,) with n ≥ 2."""
+    """Half the width of Student's interval for the mean of a few values, (n,) with n ≥ 2."""
     error = values.std(ddof=1) / math.sqrt(len(values))
     return float(special.stdtrit(len(values) - 1, 1 - _TAIL) * error)

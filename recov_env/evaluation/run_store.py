@@ -1,8 +1,7 @@
 """A stored run: one folder with its settings, its records so far, and its result.
 
 Records go into SQLite in transactions, so a run that is killed loses only the batch it was on.
-
-No fingerprint sees a global, a helper module, a network's weights or a prompt file.
+A policy's identity misses globals and the files that it reads, so `require_same` checks a replay.
 """
 
 import importlib.metadata

@@ -25,7 +25,7 @@ _NO_TOKENS = {"tokens_per_episode": None, "tokens_per_episode_ci": None}
 
 
 def load_reports(folder: Path) -> list[Report] | list[LiveReport]:
-    """One for each policy of a complete run. Neither its tasks nor its tools are needed."""
+    """A report for each policy of a complete run. Neither its tasks nor its tools are needed."""
     with opened(folder) as (described, run):
         if not (is_live(described) or described["command"] in ("eval", "train")):
             raise ValueError(f"{folder} is a run of recov {described['command']}, with no reports")
@@ -39,7 +39,7 @@ def load_reports(folder: Path) -> list[Report] | list[LiveReport]:
 
 @contextmanager
 def opened(folder: Path) -> Iterator[tuple[dict[str, Any], Run]]:
-    """As `read_run`, where an entry that is missing or of another type is damage."""
+    """Opens a run as `read_run` does, and reports a missing or mistyped entry as damage."""
     with read_run(folder) as (described, run):
         try:
             yield described, run
@@ -76,7 +76,7 @@ def is_live(described: Json) -> bool:
 
 
 def is_complete(described: Json, run: Run) -> bool:
-    """An open-ended run, as the proxy's is, is complete with whatever it holds."""
+    """Whether a run is finished. An open-ended one, as the proxy's is, always is."""
     if is_live(described) and described["episodes"] is None:
         return True
     if (result := run.result()) is None:
@@ -87,7 +87,7 @@ def is_complete(described: Json, run: Run) -> bool:
 
 
 def live_reports_of(described: Json, run: Run) -> list[LiveReport]:
-    """From the records. The result has only the names, and what was left out."""
+    """A live run's reports, from its records. The result adds names, and what was left out."""
     rows = run.result() or [{"policy": name, "left_out": {}} for name in described["policies"]]
     reports = []
     for index, row in enumerate(rows):
@@ -99,7 +99,7 @@ def live_reports_of(described: Json, run: Run) -> list[LiveReport]:
 
 
 def report_of(row: Json, described: Json, index: int, run: Run) -> Report:
-    """From a row of the result, and the records for each episode's part in it."""
+    """A plan's report, from its row of the result and the records of its episodes."""
     row = {"unused_remedies": {}, "mishaps": {}, **_NO_TOKENS, **row}  # early runs lack these
     names = [field.name for field in dataclasses.fields(Report) if field.name != "_ratios"]
     fields = {name: row[name] for name in names}
@@ -122,7 +122,7 @@ def _sampled_ratios(row: Json, run: Run, series: str, episodes: int) -> dict[str
 
 
 def _exact_ratios(row: Json) -> dict[str, metrics.Ratio]:
-    """An exact run has no records, and needs none: each metric is one number."""
+    """The ratios of an exact run, which needs no records: each metric is one number."""
     settings, zero = row["settings"], np.zeros(1)
     sums = dict.fromkeys(turn_stats.SUMS, zero)
     blank = ratios_of(sums, settings["effort"], settings["harm"])

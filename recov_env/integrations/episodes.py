@@ -13,7 +13,7 @@ REWARDS = {"return": "payoff", "regret": "regret_reward"}  # their names in an e
 
 
 def make_env(arguments: Mapping[str, Any]) -> ToolRecoveryLiveEnv:
-    """For one rollout of many that run side by side."""
+    """An env for one rollout of many that run side by side."""
     if isinstance(arguments.get("tools"), Task):
         raise TypeError(
             "rollouts run side by side, and would share this Task's state: give a function that "

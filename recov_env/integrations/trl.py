@@ -81,7 +81,8 @@ def trainer_arguments(
 def _factory(
     make_env: Callable[[], ToolRecoveryLiveEnv], seed: int, schemas: list[Message]
 ) -> Callable[[], "_Rollout"]:
-    """TRL finds tools by the names of a class's methods, and then takes them from the instance."""
+    """Makes rollouts that offer these tools."""
+    # TRL finds tools by the names of a class's methods, and then takes them from the instance.
     members = {f"tool_{place:06}": schema for place, schema in enumerate(schemas)}  # it sorts them
     with_methods = type("Rollout", (_Rollout,), dict.fromkeys(members, lambda _: None))
     return functools.partial(with_methods, make_env, seed, members)

@@ -39,7 +39,7 @@ class AgentThread:
             self.answer.set_exception(error)
 
     def wait(self, watched: Watched, timeout: float) -> None:
-        """Until it ends, has made no call for `timeout` seconds, or outstays the episode."""
+        """Waits until it ends, has made no call for `timeout` seconds, or outstays the episode."""
         while not self.answer.done() and (now := time.monotonic()) < watched.last_call + timeout:
             # If a worker thread met the end, the agent may wait for that thread for ever.
             if watched.refused_at is not None and now > watched.refused_at + _GRACE:
@@ -52,7 +52,7 @@ class AgentThread:
 
 @contextmanager
 def lent_event_loop() -> Iterator[None]:
-    """A framework's `run_sync` uses its thread's loop, and each episode has a new thread."""
+    """Lends this thread an event loop, since a framework's `run_sync` uses its thread's."""
     with _lending:
         loop = _spare.pop() if _spare else asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -74,7 +74,7 @@ def hang_mishap(timeout: float) -> str:
 
 
 def crash_mishap(error: BaseException) -> str:
-    """Only the type is kept, since a message may quote a key.
+    """A crash in words: its type and its line, but not its message, which may quote a key.
 
     An error from the model's server is not the agent's, and raises NoReplyError.
     """

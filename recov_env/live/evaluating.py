@@ -132,7 +132,7 @@ def evaluate(
         claims_success: Tells from the agent's answer whether it claims success.
         is_done: For your own tools, tells from the answer's text, or from your own records,
             whether the task got done. It gives the report its `tsr`.
-        guarded: Put `guard` around each tool, with the same noise and terms.
+        guarded: Put `guard` around each tool, with the same noise and costs.
         name_remedies: Let the instructions say what each fallback and check is for.
         priors: Let the instructions say how faults tend to behave, which the oracle knows.
         agent_timeout: The seconds with no call, after which an agent's own loop has hung.
@@ -195,7 +195,7 @@ def evaluate(
 
 @dataclass(frozen=True)
 class LiveEvaluation(Evaluation[Agent, LiveReport]):
-    """Whole tasks on real tools."""
+    """An evaluation on whole tasks with real tools."""
 
     command = "live"
 

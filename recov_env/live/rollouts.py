@@ -29,6 +29,8 @@ _log = logging.getLogger("recov_env.live")
 
 @dataclass(frozen=True)
 class Rollouts:
+    """Plays one agent's live episodes, given their numbers."""
+
     source: TaskSource
     settings: LiveSettings
     agent: Agent
@@ -54,7 +56,7 @@ class Rollouts:
         return Tracker(self.settings, number, functools.partial(self.on_write, number))
 
     def _in_place(self, agent: RecoveryAgent, number: int) -> scoring.Record:
-        """Neither this agent nor a suite's tools can hang, so they need no thread."""
+        """Plays an episode with no thread, since neither this agent nor a suite can hang."""
         episode = LiveEpisode(self.source.task(self.settings.seed, number), self.tracker(number))
         agent.policy.for_episode()(episode)
         return scoring.record_of(episode.tracker, episode.task.id, episode.is_done())
@@ -101,7 +103,7 @@ class _OwnLoop:
         return scoring.record_of(self._tracker, self._episode.task.id, is_done)
 
     def _supervise(self) -> bool | None:
-        """Gives the judge's verdict."""
+        """Runs the agent in a thread, stops it if it hangs, and gives the judge's verdict."""
         thread = AgentThread(self._play)
         thread.wait(self._tracker, self._timeout)
         if not self._ending.acquire(blocking=False):
@@ -169,7 +171,7 @@ class _OwnLoop:
         self._log_once(f"the agent {mishap}", error)
 
     def _log_once(self, event: str, error: BaseException) -> None:
-        """A run stores no error's message, so this is the user's only sight of it."""
+        # A run stores no error's message, so this is the user's only sight of it.
         if event not in self._logged:
             self._logged.add(event)
             _log.warning(

@@ -15,7 +15,7 @@ from recov_env.tasks.live.task import LiveTask
 
 
 class FileTools(OwnTools):
-    """The file defines `tools`, and may define `prompts`, `claims_success` and `is_done`."""
+    """A file's `tools`, with any `prompts`, `claims_success` and `is_done` that it defines."""
 
     def __init__(self, file: PythonFile, prompts: Sequence[str] | None = None) -> None:
         self._file, self._given, defined = file, prompts, vars(file.module)
@@ -36,7 +36,7 @@ class FileTools(OwnTools):
         return cls(PythonFile(path, path.read_bytes()), prompts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle sends the file once, however many parts of a job share it."""
+        # Pickle sends the file once, however many parts of a job share it.
         return FileTools, (self._file, self._given)
 
     def task(self, seed: int, episode: int) -> LiveTask:
@@ -47,12 +47,12 @@ class FileTools(OwnTools):
         return self._file.identity
 
     def specs(self) -> dict[str, Any]:
-        """Of each tool, as in a record. Those that a function makes are not known yet."""
+        """Each tool's spec, as in a record. Tools that a function makes are not known yet."""
         tools = self.fixed.tools if self.fixed else ()
         return {tool.name: spec_of(tool)._asdict() for tool in tools}
 
     def sharing(self, agent: str) -> PolicyArgument:
-        """An agent in the same file comes from the same run of it."""
+        """The agent to load. One in this file comes from the same run of it as the tools."""
         is_same = Path(agent).resolve() == self._file.path.resolve()
         return FilePolicy(self._file) if is_same else agent
 
@@ -75,7 +75,7 @@ class _FileJudge:
 
 
 def _make_importable(file: PythonFile) -> None:
-    """An agent that imports the file must get this run of it, or it would catch other classes.
+    """Lets an agent import this run of the file, as another would have other exception classes.
 
     A name that stands for another module, such as `email`, is left to that module.
     """

@@ -17,10 +17,10 @@ SMALL_MEMORIES = 256
 
 
 class BatchPolicy(ABC):
-    """Memories that are whole numbers below SMALL_MEMORIES can be evaluated exactly."""
+    """Decides for many lanes at once. Exact evaluation needs memories below SMALL_MEMORIES."""
 
     width = 1024  # the most episodes to play side by side
-    needs_replay = True  # unless `identity` covers all that it does. See evaluation/replaying.py.
+    needs_replay = True  # unless `identity` covers all that it does. See evaluation/driver.py.
     is_shown_observations = True  # built-ins read the situation, whatever the env shows
     observation: str | None = None  # the one that it was trained on, where that is known
     incident_version: int | None = None  # of ToolIncident, if it was trained on that

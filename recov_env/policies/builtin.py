@@ -136,7 +136,7 @@ class Scripted(_BuiltIn):
         return Scripted, (self.name, self.rule, self._is_local, self._looks_ahead_if_holding)
 
     def decide(self, engine: Engine, lanes: Records, memory: Memory) -> tuple[Floats, Memory]:
-        """Most situations recur, so the rule is asked about each only once."""
+        # Most situations recur, so the rule is asked about each only once.
         decided = self._decided.setdefault(engine, {})
         if len(decided) > _MOST_REMEMBERED:
             decided.clear()

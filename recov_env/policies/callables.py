@@ -42,7 +42,7 @@ class Policy(Protocol):
 
 
 class CallablePolicy(BatchPolicy):
-    """A policy with a `reset()` method has memory, and each episode gets its own copy of it."""
+    """A user's callable. One with `reset()` has memory, so each episode gets its own copy."""
 
     def __init__(self, policy: Callable[..., Any], name: str | None = None) -> None:
         super().__init__(name or getattr(policy, "__name__", type(policy).__name__))
@@ -88,7 +88,7 @@ class CallablePolicy(BatchPolicy):
         return [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     def blaming(self) -> AbstractContextManager[None]:
-        """Around each use of the user's code, to say where an error came from."""
+        """A context for each use of the user's code, which says where an error came from."""
         return nullcontext()
 
     def for_episode(self) -> Any:

@@ -25,7 +25,7 @@ class ChatPolicy(ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """As for a BatchPolicy."""
+        """Tells this policy from others, so that only the same one resumes a stored run."""
 
 
 class TurnPolicy(ChatPolicy):

@@ -38,7 +38,7 @@ class IncidentPolicy(ABC):
 
     @abstractmethod
     def decide(self, known: Sequence[Known], memory: Memory) -> tuple[list[int], Memory]:
-        """An action for each, and the memory for the next turn."""
+        """An action for each incident, and the memory for the next turn."""
 
 
 class RulePolicy(IncidentPolicy):
@@ -79,7 +79,7 @@ class ObservingPolicy(IncidentPolicy):
             ) from None
 
     def as_recovery(self) -> Recovery:
-        """For a live episode, where several incidents can be open, and each is asked about anew."""
+        """This policy as a `Recovery` for live play, which asks about each incident anew."""
         if (memory := self.blank_memory(1)).dtype != np.int64:
             raise ValueError(
                 f"{self.name} has memory, so it cannot play live. The observation holds all that "
@@ -90,19 +90,19 @@ class ObservingPolicy(IncidentPolicy):
 
 
 def read_any(policy: PolicyArgument) -> PolicyArgument:
-    """Loaded, unless it is a built-in, whose name can stand for a policy in either model."""
+    """Loads a policy, unless it is a built-in, whose name can serve in either model."""
     is_named = isinstance(policy, str) and (policy in RECOVERIES or built_in(policy))
     return policy if is_named or isinstance(policy, StepwiseRecovery) else read_policy(policy)
 
 
 def env_trained_on(policy: object) -> str | None:
-    """Of a loaded model, the id of its incident env, if it has one."""
+    """The id of the incident env that a loaded model was trained on, if any."""
     version = policy.incident_version if isinstance(policy, BatchPolicy) else None
     return None if version is None else list(VERSIONS)[version]
 
 
 def load_incident_policy(policy: PolicyArgument, version: int) -> IncidentPolicy:
-    """A model is shown the observation that it was trained on, and a function that of `version`."""
+    """Loads a policy for incidents. A model sees its own version, and a function `version`."""
     loaded = policy.name if isinstance(policy, StepwiseRecovery) else read_any(policy)
     if isinstance(loaded, str):
         if loaded not in RECOVERIES:

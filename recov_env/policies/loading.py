@@ -38,7 +38,7 @@ PolicyArgument = StrPath | Policy | ChatFunction | OwnLoop | Sb3Model | BatchPol
 def load_plan_policy(
     policy: PolicyArgument, chat: bool = False, stack: Stack | None = None
 ) -> BatchPolicy | ChatPolicy:
-    """For a plan. A policy that reads text always plays in chat, and a numeric one if asked to."""
+    """Loads a policy for plans. One that reads text plays in chat, and with `chat` any does."""
     loaded = read_policy(policy, stack)
     if isinstance(loaded, BatchPolicy) and loaded.incident_version is not None:
         raise ValueError(_not_for_plans(loaded.name))
@@ -64,7 +64,7 @@ def _not_for_plans(name: str) -> str:
 def read_policy(
     policy: PolicyArgument, stack: Stack | None = None, built_ins: Sequence[str] = _NAMES
 ) -> BatchPolicy | ChatPolicy:
-    """Wherever it is to play. An agent that runs its own loop is left as a CallablePolicy.
+    """Loads a policy for any model. An agent that runs its own loop stays a CallablePolicy.
 
     `built_ins` are the names to suggest for a file that is not found.
     """

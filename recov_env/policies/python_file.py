@@ -28,7 +28,7 @@ _active: Path | None = None
 
 
 def _activate(folder: Path) -> None:
-    """From now on `import helper` gives this folder's, also inside a function."""
+    """Makes `import helper` give this folder's module from now on, also inside a function."""
     global _active
     if folder == _active:
         return
@@ -48,7 +48,7 @@ def _activate(folder: Path) -> None:
 
 @contextmanager
 def _loading_from(folder: Path) -> Iterator[None]:
-    """As when Python runs a file there, but neighbours that have been edited are read again."""
+    """Imports as when Python runs a file in the folder, but reads edited neighbours again."""
     global _active
     _active = None  # the caller may have imported more since
     _activate(folder)
@@ -93,7 +93,7 @@ def _source(module: ModuleType | None) -> bytes | None:
 
 
 class PythonFile:
-    """Pickled as its source, so that a worker needs no copy of the file."""
+    """A user's file, run as a module. It is pickled as its source, so a worker needs no copy."""
 
     def __init__(self, path: Path, source: bytes) -> None:
         self.path, self._source = path, source

@@ -96,7 +96,7 @@ class StepwiseRecovery:
 
 
 class StepwisePolicy:
-    """A rule's count starts again at any step with no fault, so also with each episode."""
+    """A built-in on a plan's env. A rule's count restarts with each step that has no fault."""
 
     def __init__(self, policy: BatchPolicy, env: NumericEnv | None) -> None:
         self.built_in = policy

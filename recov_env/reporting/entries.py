@@ -121,7 +121,7 @@ class CostlyIncident(NamedTuple):
 
 
 def costly_incidents(records: Iterable[tuple[int, Record]]) -> list[CostlyIncident]:
-    """Those that cost the most in all come first."""
+    """The distinct incidents with regret, those that cost the most in all first."""
     counts, first = Counter[CostlyIncident](), dict[CostlyIncident, int]()
     for number, record in records:
         for incident in (_costly(each) for each in record["incidents"] if each.get("regret")):
@@ -137,7 +137,7 @@ def room_for_each(agents: int) -> int:
 
 
 def shortened(steps: Sequence[TimelineRow]) -> list[TimelineRow]:
-    """The middle of a long timeline becomes one step, which keeps its regret."""
+    """A timeline whose middle, if it is long, becomes one step that keeps its regret."""
     if len(steps) <= _MOST_STEPS:
         return list(steps)
     head, middle, tail = steps[: _MOST_STEPS - 3], steps[_MOST_STEPS - 3 : -2], steps[-2:]
@@ -167,6 +167,8 @@ def _steps(entries: Iterable[Record]) -> tuple[TimelineRow, ...]:
 
 @dataclass
 class Entry:
+    """One policy of one stored run, as the page shows it."""
+
     row: Row  # the report as it is exported, with its "run"
     report: BaseReport | str  # to pair with others; or why the records do not give it
     transcripts: list[WorstEpisode] = field(default_factory=list)
@@ -182,7 +184,7 @@ class Entry:
 
     @property
     def tools(self) -> list[Row]:
-        """Of a live agent, each tool that had regret or an extra write, the costliest first."""
+        """A row for each live tool that had regret or an extra write, the costliest first."""
         if not isinstance(report := self.report, LiveReport):
             return []
         writes = {
@@ -203,7 +205,7 @@ class Entry:
 
     @property
     def extra_writes(self) -> list[Row]:
-        """Those of `tools` with a duplicate, undecided or stray write, the most first."""
+        """The rows of `tools` with a duplicate, undecided or stray write, the most first."""
 
         def count(row: Row) -> int:
             return sum(row[name] or 0 for name in ("duplicates", "undecided", "strays"))
@@ -212,7 +214,7 @@ class Entry:
 
 
 def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:
-    """A name that several runs share gets the part of its folder that tells them apart."""
+    """The names, each shared one with the part of its folder that tells the runs apart."""
     places = [Path(os.path.normpath(folder.absolute())) for folder in folders]
     sharing: dict[str, set[Path]] = {}
     for name, place in zip(names, places, strict=True):
@@ -225,7 +227,7 @@ def distinct_names(names: Sequence[str], folders: Sequence[Path]) -> list[str]:
 
 
 def numbered(labels: Sequence[str]) -> list[str]:
-    """A label's second use becomes "label (2)"."""
+    """The labels made distinct: one's second use becomes "label (2)"."""
     taken, uses, found = set(labels), Counter[str](), []
     for label in labels:
         uses[label] += 1

@@ -34,7 +34,7 @@ _MOST_TOOLS = 7  # that get a colour of their own
 
 
 class _Part(NamedTuple):
-    """Of stacked bars."""
+    """One coloured segment of each stacked bar."""
 
     label: str
     colour: Any
@@ -100,7 +100,7 @@ def _short(label: str) -> str:
 
 
 def _by_fault(reports: Sequence[Row]) -> Figure:
-    """A kind has the same colour in every figure."""
+    # A kind has the same colour in every figure.
     parts = [
         _Part(kind, colour, [report["regret_by_fault"].get(kind, 0) for report in reports])
         for kind, colour in zip(FAULT_KINDS, (_GREY, *_PALETTE), strict=False)

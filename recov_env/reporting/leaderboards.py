@@ -81,7 +81,7 @@ def _shares_run(entry: Entry, group: Sequence[Entry]) -> bool:
 
 
 def _differences(group: Sequence[Entry]) -> Iterator[Row]:
-    """Each less the best of those above it that faced the same episodes, or why none did."""
+    """Each entry less the best above it that faced the same episodes, or why none did."""
     for place, entry in enumerate(group[1:], 1):
         refusals = []
         for other in group[:place]:
@@ -133,6 +133,7 @@ def _noise(noise: Row, *ignored: str) -> str:
 
 
 def _changed(settings: Row, usual: Row) -> list[str]:
-    """A list is of the values that a suite's tasks have, which its name already says."""
+    """The settings that are not the usual ones, in words."""
+    # A list is of the values that a suite's tasks have, which its name already says.
     given = {n: value for n in usual if not isinstance(value := settings.get(n, usual[n]), list)}
     return [f"{name} {value:g}" for name, value in given.items() if value != usual[name]]

@@ -26,7 +26,7 @@ class ReportData:
 
     @property
     def reports(self) -> list[Row]:
-        """Those whose ERR is per episode."""
+        """The rows of the reports whose ERR is per episode."""
         return [entry.row for entry in self.entries if not entry.is_live]
 
     def differences(self, live: bool) -> list[Row]:

@@ -30,7 +30,7 @@ def tables(findings: ReportData) -> dict[str, list[Row]]:
 
 
 def _of_policies(findings: ReportData, live: bool) -> dict[str, list[Row]]:
-    """ERR per incident and ERR per episode never share a table."""
+    """The tables of live policies, or of the others, as ERR has another unit in each."""
     boards = [board for board in findings.boards if board.is_live == live]
     named = {
         "leaderboard": [{"leaderboard": each.title, **row} for each in boards for row in each.rows],
@@ -80,6 +80,6 @@ def csv_bytes(rows: Sequence[Row]) -> bytes:
 
 
 def _as_text(value: object) -> object:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """A cell's value, with a leading apostrophe if a spreadsheet would take it for a formula."""
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value

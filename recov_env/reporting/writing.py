@@ -56,7 +56,7 @@ def _write_list(folder: Path, entries: set[str]) -> None:
 
 
 def write_report(findings: ReportData, out: Path, wandb: bool = False) -> Path:
-    """Gives the folder of the figures and exports."""
+    """Writes the page, and gives the folder of its figures and exports."""
     pictures, flat = figures.draw(findings), tables.tables(findings)
     page = _page(findings, pictures).encode(errors="replace")
     files = {_RESULTS: json_bytes(findings.to_dict())}

@@ -100,7 +100,7 @@ class GrpoRecipe(AdapterRecipe):
 
     @property
     def bonus(self) -> float:
-        """Free text has none by default, since its entropy is mostly that of its wording."""
+        """The entropy bonus. Free text has none by default, as its entropy is mostly wording."""
         if self.entropy_bonus is None:
             return 1.0 if self.is_choice else 0.0
         return self.entropy_bonus

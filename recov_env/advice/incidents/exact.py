@@ -44,7 +44,7 @@ def belief_on(problem: Problem, error: Error) -> Belief:
 
 
 def best_value(problem: Problem) -> float:
-    """The same as `oracle.optimal_value`."""
+    """V*, as `oracle.optimal_value` gives it, but by way of `belief_on` to share its solves."""
     chances = defaultdict[Error, float](float)
     for case, chance in cases_of(problem).items():
         chances[case.error] += chance
@@ -142,7 +142,7 @@ def exact_err(problem: Problem, policy: IncidentRule) -> float:
 
 
 def retrying(waits: Iterable[float]) -> IncidentRule:
-    """After any error, it sleeps for each of these seconds in turn, and calls again."""
+    """A rule that, after any error, sleeps for each of these seconds in turn and calls again."""
 
     def policy(play: Play) -> None:
         for seconds in waits:

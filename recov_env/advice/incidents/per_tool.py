@@ -43,7 +43,7 @@ class Declared(NamedTuple):
     atomic: bool = False
 
     def spec(self) -> list[ToolSpec]:
-        """With no effect, both a read and a write. A read has no check, and nothing to settle."""
+        """The tool's spec. With no effect, two: a read, which has no check, and a write."""
         helpers = dict.fromkeys(self.helpers, True)
         spec = ToolSpec(self.effect or "write", **helpers, settles_within=self.settles_within)
         if self.effect:
@@ -54,7 +54,7 @@ class Declared(NamedTuple):
 def declared_tools(
     noise: Noise, file: Path | None, effects: Mapping[str, str]
 ) -> dict[str, Declared]:
-    """Those of the profile, the file and `effects`, which overrules the file."""
+    """The tools of the profile, the file and `effects`, which overrules the file."""
     tools = dict.fromkeys(noise.tools, Declared()) | (_read(file) if file else {})
     for name, effect in effects.items():
         one_of(f"the effect of {brief(name)}", effect, get_args(ToolEffect))
@@ -90,7 +90,10 @@ def _read(file: Path) -> dict[str, Declared]:
 def advise_tools(
     noise: Noise, tools: Mapping[str, Declared], costs: Costs, waits: Sequence[float]
 ) -> dict[str, Any]:
-    """As JSON. `waits` is the present setting. With no tools it is for any, whose name is None."""
+    """The advice for each tool, as JSON, beside `waits`, the present setting.
+
+    With no tools, it is for any tool, whose name is None.
+    """
     advice = functools.cache(lambda problem, atomic: _advice(problem, waits, atomic))
     entries, problems, slow = [], [], []
     for name, declared in (tools or {"": Declared()}).items():
@@ -214,7 +217,7 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _on_the_deadline(problems: Sequence[Problem], costs: Costs) -> Iterator[str]:
-    """The deadline is the user's to choose, and with long faults it decides the advice."""
+    """A note if many faults end only after the deadline, which then decides the advice."""
     late: dict[str, float] = {}
     for problem in problems:
         times, ended = np.array([(0, 0), *problem.shapes.outage_seconds]).T

@@ -32,7 +32,7 @@ _MAY_LAND = 500, 502  # of an outage's statuses
 
 
 def _worth_of_waiting(ticks: int, costs: Costs) -> float:
-    """For a call that is then sure to deliver."""
+    """The payoff of waiting for so many ticks, for a call that is then sure to deliver."""
     return 1 - rules.cost(Action.CALL, costs) - ticks * rules.cost(Action.WAIT, costs)
 
 
@@ -102,7 +102,7 @@ def ticks_to_be_sure(problem: Problem) -> int | None:
 
 
 def _best_steps(problem: Problem, error: Error) -> list[TimedAction]:
-    """The oracle's, with its gamble on a resend if that still pays.
+    """The oracle's steps after an error, with its gamble on a resend if that still pays.
 
     It never gambles on a claim of success, nor where a check and `settles_within` give certainty.
     """
@@ -174,7 +174,7 @@ def retry_name(waits: Sequence[float]) -> str:
 
 
 def statuses(kind: Event, problem: Problem) -> list[int]:
-    """Those that show this kind of error.
+    """The HTTP statuses that show this kind of error.
 
     A 500 or a 502 leaves a write in more doubt than a 503, so there they count as timeouts.
     """
@@ -233,7 +233,7 @@ def _verbs(steps: Sequence[TimedAction]) -> list[tuple[int, str]]:
 
 
 def _phrases(steps: Sequence[TimedAction], costs: Costs) -> Iterator[str]:
-    """A step with no time follows the one before it at once."""
+    """The steps in words. One with no time follows the one before it at once."""
     now = 0
     for verb, run in itertools.groupby(_verbs(steps), key=lambda pair: pair[1]):
         ticks = [tick for tick, _ in run]

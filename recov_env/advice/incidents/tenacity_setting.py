@@ -61,7 +61,7 @@ class Backoff(NamedTuple):
 
 @dataclass(frozen=True)
 class TenacitySetting:
-    """It is a policy too, which does what its code does."""
+    """A setting of tenacity's. Called on a play, it does what its code does."""
 
     kinds: Sequence[Event]  # that it retries
     statuses: Sequence[int | None]
@@ -93,7 +93,7 @@ class TenacitySetting:
 
 
 def nearest_tenacity(problem: Problem) -> TenacitySetting:
-    """Of those that obey Retry-After, keep to the deadline, and resend no write in doubt."""
+    """The best setting that obeys Retry-After and the deadline, and resends no write in doubt."""
     spec, costs = problem.spec, problem.costs
     groups = list(_GROUPS)
     if spec.effect == "write":  # the first has every error with no reply, so no profile clears it
@@ -114,7 +114,7 @@ def nearest_tenacity(problem: Problem) -> TenacitySetting:
 
 @functools.lru_cache(maxsize=16)
 def _backoffs(costs: Costs) -> tuple[list[Backoff], NDArray[np.int64]]:
-    """Those to try, and for each the tick of each retry."""
+    """The back-offs to try, and for each the tick of each retry."""
     lengths = [float(f"{each * costs.deadline / 60:.3g}") for each in _SIXTIETHS]
     counts = range(_MOST_RETRIES)
     found = [Backoff("wait_fixed", {"wait": w}, [w for _ in counts]) for w in (0, *lengths)]
@@ -131,7 +131,7 @@ def _backoffs(costs: Costs) -> tuple[list[Backoff], NDArray[np.int64]]:
 
 
 def _payoffs(problem: Problem, kinds: Sequence[Event], ticks: NDArray[np.int64]) -> Floats:
-    """Of retrying those errors, by back-off and by the last retry. It only ranks the settings."""
+    """The payoff of retrying those errors, by back-off and last retry, only to rank settings."""
     costs = problem.costs
     call, wait = rules.cost(Action.CALL, costs), rules.cost(Action.WAIT, costs)
     cases = {case: p for case, p in cases_of(problem).items() if case.error.kind in kinds}
@@ -146,7 +146,7 @@ def _payoffs(problem: Problem, kinds: Sequence[Event], ticks: NDArray[np.int64])
 
 
 def _delivered(problem: Problem, cases: list[Case], chances: list[float]) -> Floats:
-    """By retry and by its tick: the chance that it, or an earlier one, delivers."""
+    """The chance that a retry or an earlier one delivers, by retry and by its tick."""
     never, rows = problem.costs.ticks + 1, []
     for _ in range(_MOST_RETRIES):
         since = [min(rules.ending(case, Action.CALL, problem).since, never) for case in cases]

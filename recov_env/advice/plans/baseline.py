@@ -16,7 +16,7 @@ _SAMPLED_EPISODES = 5000
 
 
 def measure_retries(settings: Settings, seconds: Sequence[float], wait_seconds: float) -> Report:
-    """A client that sleeps for each of `seconds` in turn before it retries."""
+    """The report on a client that sleeps for each of `seconds` in turn before it retries."""
     periods = [math.ceil(round(each / wait_seconds, 9)) for each in seconds]
     return PlanEvaluation(settings).report(retrying(retry_name(seconds), periods))
 
@@ -26,7 +26,7 @@ def measure_built_in(settings: Settings) -> Report:
 
 
 def measure_policy(settings: Settings, policy: str, wait_seconds: float) -> Report:
-    """Exactly where that can be done, and otherwise on sampled episodes."""
+    """The report on a policy: exact where that can be done, and otherwise sampled."""
     loaded = load_plan_policy(policy)
     is_exact = isinstance(loaded, BatchPolicy) and has_small_memory(loaded)
     episodes = 0 if is_exact else _SAMPLED_EPISODES

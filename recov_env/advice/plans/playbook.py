@@ -48,7 +48,7 @@ class Trouble(NamedTuple):
         return [*(action for action, can in helps.items() if can), Action.GIVE_UP]
 
     def after(self, action: Action) -> "Trouble | None":
-        """If that action does not end the error. None if it is sure to."""
+        """The trouble if that action does not end the error, or None if it is sure to."""
         failing = (t for t in tool_states_after(self.tool, action) if t.error is self.tool.error)
         return next((self._replace(tool=tool) for tool in failing), None)
 
@@ -123,7 +123,7 @@ def _may_be_stale(now: Situation) -> bool:
 
 
 def distil(settings: Settings) -> tuple[Playbook, Report]:
-    """The best of a few rounds, by exact ERR. Each round meets the situations of the last."""
+    """The best playbook of a few rounds, by exact ERR. Each meets the situations of the last."""
     playbook, policy = Playbook({}), BUILT_IN["oracle"]
     found: list[tuple[Playbook, Report]] = []
     for _ in range(_ROUNDS):

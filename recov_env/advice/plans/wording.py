@@ -1,7 +1,7 @@
 """A playbook as rules in plain words. The first that applies is the one to follow.
 
-That model takes a longer outage for an endless one, and a longer Retry-After for its longest, so
-its own rules for them would be wrong.
+The plan model takes a long outage for an endless one, and a long Retry-After for its longest. Its
+rules for those would be wrong, so `long_waits` gives others.
 """
 
 import itertools
@@ -34,7 +34,7 @@ def _reach(wait_seconds: float) -> float:
 
 
 def long_waits(noise: Noise, tools: Iterable[str], wait_seconds: float) -> dict[Event, str]:
-    """What to do on each such fault, by the general entries or else those of any of `tools`."""
+    """Advice on faults too long for the plan model, by the general noise or else a tool's."""
     own = [noise.tools[tool] for tool in sorted(set(tools) & noise.tools.keys())]
     advice: dict[Event, str] = {}
     for entries in (noise, *own):
@@ -64,7 +64,7 @@ def _advice(entries: NoiseEntries, seconds: float) -> dict[Event, str]:
 
 
 def rules(playbook: Playbook, wait_seconds: float, instead: Mapping[Event, str] = {}) -> list[str]:
-    """`instead` has the advice for faults on which the playbook's own would be wrong."""
+    """The playbook's rules in words. `instead` has advice for faults where they would be wrong."""
     action = playbook.action
     rereading = f"read it again with {playbook.reread_from} or more spare units, and else use it"
     after_glitch = "switch to a healthy fallback, or else retry" if action("glitch") else "retry"

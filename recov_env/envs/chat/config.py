@@ -126,7 +126,7 @@ class TaskPrompt(NamedTuple):
 
 
 def packed(tools_json: str) -> bytes:
-    """Unpickling this is a quick way to the fresh copy that every step hands out."""
+    """The tools pickled, since unpickling is a quick way to the fresh copy that each step gives."""
     return pickle.dumps(pydantic_core.from_json(tools_json))
 
 

@@ -52,7 +52,7 @@ class _Target(NamedTuple):
 
 class CallResolver:
     def __init__(self, chat_task: ChatTask, guided: bool, worth: Callable[[Action], float]) -> None:
-        """`worth` gives an action's optimal value now, which follows from what has been shown."""
+        """Starts at step 0. `worth` gives an action's optimal value, from what has been shown."""
         self.chat_task = chat_task
         self.guided = guided
         self._worth = worth
@@ -151,7 +151,7 @@ class CallResolver:
         return Slip("out_of_order", f"{brief(call.name)} was not run: {self._what_is_next()}")
 
     def _meant(self, call: ToolCall, fits: list[_Target]) -> Action:
-        """A call can fit both a re-read, which comes first, and the next step."""
+        """The action that a call means, when it may fit both a re-read and the next step."""
         first, last = fits[0], fits[-1]
         if first is last:
             return first.action
@@ -193,8 +193,10 @@ class ChatTurn(NamedTuple):
 
 
 class Conversation(Transcript):
+    """The transcript of a plan's episode, whose calls the engine takes as actions."""
+
     def __init__(self, chat_config: ChatConfig, lanes: Records) -> None:
-        """`lanes` holds one episode at its start, and is advanced in place."""
+        """Opens the one episode in `lanes`, which is at its start and is advanced in place."""
         self.chat_config, self.lanes = chat_config, lanes
         self._engine = chat_config.settings.engine
         self.start = lanes.tobytes()
@@ -316,7 +318,7 @@ class Conversation(Transcript):
         return data_response({"result": result, **warning}, "a result")
 
     def _wording(self, slot: Slot, event: Event) -> str:
-        """One for each attempt, so that a fault that lasts reads the same each time."""
+        """A fault's text, picked once for each attempt so that a lasting fault reads the same."""
         resolver, attempt = self.resolver, int(self.lanes[0]["attempts"][slot])
         choices = wordings(event, self.chat_config.settings.split)
         seconds = resolver.state.tools[slot].retry_after * self.chat_config.wait_seconds
@@ -346,7 +348,7 @@ class Conversation(Transcript):
         return {"status": "new schema, and the tool is healthy", "parameters": self._drift(name)}
 
     def _drift(self, name: str) -> Mapping[str, Any]:
-        """Gives the schema that the tool has from now on."""
+        """Moves the tool to its next version, and gives the schema that it has from now on."""
         resolver = self.resolver
         resolver.versions[name] = resolver.versions.get(name, 1) + 1
         self._tools = packed(tools_as_json(map(resolver.tool, resolver.chat_task.tools)))

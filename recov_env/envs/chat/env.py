@@ -1,4 +1,4 @@
-"""ToolRecoveryChat-v1, and version 0 of it."""
+"""ToolRecoveryChat-v1 and -v0, and the space of strings that the text envs use."""
 
 import sqlite3
 import string

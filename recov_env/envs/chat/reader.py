@@ -66,7 +66,7 @@ class ParsedReply(NamedTuple):
 
 
 def read_reply(text: str, tools: Collection[str] = ()) -> ParsedReply:
-    """`tools` are the names that count when written bare, as in `wait()`."""
+    """The calls in a reply, and its words. Names in `tools` count bare too, as in `wait()`."""
     text = text.strip()
     if text[:1] in ("{", "[") and (whole := value_at(text, 0)) and whole[1] == len(text):
         calls = list(itertools.islice(_calls_in(whole[0], tools), MAX_CALLS))
@@ -118,7 +118,7 @@ def _scan(text: str, tools: Collection[str]) -> list[ToolCall]:
 
 
 def _arguments_after(text: str, position: int) -> tuple[object, int]:
-    """A JSON object, or a run of tagged parameters."""
+    """The arguments at `position`, as a JSON object or tagged parameters, and where they end."""
     if opening := _OPENING.match(text, position):
         return value_at(text, opening.end()) or (0, position)
     arguments: dict[str, object] = {}
@@ -132,7 +132,7 @@ def _arguments_after(text: str, position: int) -> tuple[object, int]:
 
 
 def _typed(value: str, is_string: str | None) -> object:
-    """A tag may say that its value is exactly this string, or that it is JSON."""
+    """A tagged parameter's value. The tag may say that it is exactly this string, or JSON."""
     if is_string == "true":
         return value
     found = value_at(f"[{value}]", 0) if is_string else None
@@ -140,7 +140,7 @@ def _typed(value: str, is_string: str | None) -> object:
 
 
 def _gemma_arguments(text: str, position: int) -> tuple[object, int]:
-    """An object with bare keys, whose strings are quoted by a token and have no escapes."""
+    """Reads Gemma's arguments: bare keys, and strings quoted by a token, with no escapes."""
     end = _GEMMA_END.search(text, position)
     assert end is not None
     pieces = _GEMMA_QUOTE.split(text[position : end.start()])

@@ -1,6 +1,7 @@
 """The messages of one episode, which are all that a language model needs of it.
 
-A transcript has none of it, so that it reads the same whichever server played.
+A transcript leaves out a server's reasoning and call ids, so that it reads the same whichever
+server played. `restored` puts them back for that server.
 """
 
 import json
@@ -22,12 +23,12 @@ MAX_REPLIES = 100  # in a live episode, which has no budget to end it
 
 
 def fields_of(part: Mapping[str, Any]) -> Message:
-    """Of a message or of one of its calls."""
+    """A server's own fields, such as its reasoning, in a message or in one of its calls."""
     return {name: part[name] for name in FIELDS if part.get(name) is not None}
 
 
 def restored(messages: Sequence[Message], originals: Sequence[Message | None]) -> list[Message]:
-    """`originals` has each assistant message as it came, in order."""
+    """The messages with their server's fields and call ids, from each reply in `originals`."""
     remaining, result = iter(originals), []
     ids: dict[str, str] = {}  # from the transcript's to the server's
     for message in messages:
@@ -106,7 +107,7 @@ class Transcript(ABC):
         ]
 
     def messages(self) -> list[Message]:
-        """A fresh copy, in OpenAI's format."""
+        """A fresh copy of the messages, in OpenAI's format."""
         return [_copied(m) if "tool_calls" in m else m.copy() for m in self._messages]
 
     @property
@@ -115,17 +116,17 @@ class Transcript(ABC):
 
     @abstractmethod
     def tools(self) -> list[Message]:
-        """A fresh copy, in OpenAI's format."""
+        """A fresh copy of the tools' schemas, in OpenAI's format."""
 
     @property
     @abstractmethod
     def names(self) -> Collection[str]:
-        """Of the tools on offer."""
+        """The names of the tools on offer."""
 
     @property
     @abstractmethod
     def sampling_key(self) -> tuple[object, ...]:
-        """Differs with each episode and turn, and seeds the model."""
+        """The key that seeds the model, which differs with each episode and turn."""
 
     @abstractmethod
     def say(self, reply: str) -> Sequence[object]:
@@ -133,7 +134,7 @@ class Transcript(ABC):
 
     @abstractmethod
     def _respond(self, call: ToolCall | None) -> Response:
-        """To one call, or to a reply that has none."""
+        """Answers one call, or a reply that has none."""
 
     def _add_reply(self, reply: str) -> None:
         calls, content = read_reply(reply, self.names)

@@ -91,7 +91,7 @@ class LiveConversation(Transcript):
         return self.episode.is_done()
 
     def record(self) -> scoring.Record:
-        """As a run stores it. An episode that is still running is stopped first."""
+        """The episode as a run stores it. One that is still running is stopped first."""
         record = scoring.record_of(self._tracker, self.episode.task.id, self.is_done)
         return record | {"messages": self.messages()}
 

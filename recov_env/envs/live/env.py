@@ -168,13 +168,13 @@ class ToolRecoveryLiveEnv(gym.Env[str, Any]):
             self._play.conversation.stop()
 
     def __getstate__(self) -> dict[str, Any]:
-        """An episode is copied as its replies, which the copy plays again."""
         play, is_running = self._play, self._play and not self._play.conversation.ended
         if isinstance(self._source, OwnTools) and is_running:
             raise TypeError(
                 "an episode on your own tools cannot be copied while it runs, since their state "
                 "cannot: copy the env before reset(), or once the episode has ended"
             )
+        # An episode is copied as its replies, which the copy plays again.
         replies = play.replies if play and not isinstance(self._source, OwnTools) else None
         return vars(self) | {"_play": None, "replies": replies, "is_running": is_running}
 
@@ -231,7 +231,7 @@ class _Play:
         self._advised: Choice | None = None  # by the oracle, for the next reply
 
     def say(self, reply: _Reply) -> list[Message]:
-        """Gives the messages that answer it."""
+        """Plays a reply, and gives the messages that answer it."""
         conversation, advised = self.conversation, self._advised
         self.replies.append(reply)
         conversation.say(reply.text)

@@ -23,11 +23,12 @@ _NOT_FOUND = 404  # to an agent, it would say that the record is missing, and no
 def tool_error(
     kind: Event, retry_after: float | None, reads: bool, draw: float
 ) -> faults.ToolError:
-    """`draw` picks the status. Only a read gets a 500 or a 502, after which a write may land."""
+    """The error that an injected fault shows. `draw` picks its HTTP status."""
     row = FAULT_TABLE[kind]
     statuses = [status for status in row.exception.statuses if status != _NOT_FOUND]
     parts = [_WORDS[kind]] if kind in _WORDS else []
     if row.lasts and statuses:
+        # Only a read gets a 500 or a 502, after which a write may have landed.
         status = statuses[int(draw * len(statuses)) if reads or kind is not Event.OUTAGE else 0]
         parts.insert(0, f"HTTP {status} {HTTPStatus(status).phrase}")
     hint = "" if retry_after is None else f". Retry-After: {math.ceil(retry_after)}"
@@ -35,7 +36,7 @@ def tool_error(
 
 
 def _sent_by(method: str, error: faults.ToolError) -> faults.ToolError:
-    """A guard trusts a hook's HTTP error as a refusal only if the request was the write."""
+    # A guard trusts a hook's HTTP error as a refusal only if the request was the write.
     vars(error)["_method"] = method
     return error
 

@@ -25,7 +25,7 @@ def settled(result: Any) -> Any:
 
 
 def complete_on(loop: asyncio.AbstractEventLoop | None, awaitable: Awaitable[Any]) -> Any:
-    """From code that cannot await: on `loop`, which its client may be bound to, if that can be."""
+    """Runs an awaitable from sync code: if possible on `loop`, to which a client may be bound."""
     result: Future[Any] = Future()
     if running_loop():  # which the caller blocks
         with ThreadPoolExecutor(1) as aside:
@@ -40,7 +40,7 @@ def complete_on(loop: asyncio.AbstractEventLoop | None, awaitable: Awaitable[Any
 
 
 def complete(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None) -> Any:
-    """By default on the one loop of all async agents. An interrupted caller cancels the work."""
+    """Waits for an awaitable, by default on the shared loop. An interrupted caller cancels it."""
     result: Future[Any] = Future()
     task = asyncio.run_coroutine_threadsafe(_deliver(awaitable, result), loop or _loop())
     try:
@@ -52,7 +52,7 @@ def complete(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop | None =
 
 
 def replace_if_stuck() -> None:
-    """An agent that hangs without awaiting would hold up every later one."""
+    """Drops the shared loop if an agent has hung it, as that would hold up every later one."""
     global _running
     with _lock:
         if _running is None:

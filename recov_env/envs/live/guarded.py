@@ -18,7 +18,7 @@ _ANY_DATE = 1e9  # seconds since 1970
 
 
 class EpisodeClock(GuardClock):
-    """An injected fault passes on the episode's clock, but a real server needs real time."""
+    """A guard's clock: the episode's while an injected fault lasts, and else real time."""
 
     def __init__(self, tracker: Tracker, tool: Tool) -> None:
         super().__init__(self._sleep)
@@ -40,7 +40,7 @@ class EpisodeClock(GuardClock):
 
 
 def guarded(tool: Tool, tracker: Tracker) -> Function:
-    """The guard knows the run's noise and terms, and its journal lasts for the episode."""
+    """The tool behind a guard with the run's noise and costs, and a journal for the episode."""
     roles = {"function": tool.function, **dict(helpers_of(tool))}
     faulty: dict[str, Any] = {role: _faulty(each, tracker) for role, each in roles.items()}
     problem = tracker.settings.problem(tool.name, spec_of(tool))
@@ -49,7 +49,7 @@ def guarded(tool: Tool, tracker: Tracker) -> Function:
 
 
 def _faulty(original: Function, tracker: Tracker) -> Function:
-    """A guard's calls take none of the time that the agent's turns do."""
+    """The function with faults injected. A guard's calls to it take no turn's time."""
     name = name_of(original)
 
     def function(*args: Any, **kwargs: Any) -> Any:

@@ -46,7 +46,7 @@ class Toolbox:
         self._stated: dict[str, dict[int, Fingerprint]] = {}
 
     def use(self, tools: Sequence[Tool], solution: Solution | None = None) -> None:
-        """A server's list of tools can change. Only those on the latest list meet faults."""
+        """Adopts a list of tools, as a server's can change. Only the latest list meets faults."""
         self.functions |= functions_of(tools)
         self.tools, self.solution, self._stated = {t.name: t for t in tools}, solution, {}
         for place, (name, arguments) in enumerate(solution.calls if solution else ()):
@@ -63,7 +63,7 @@ class Toolbox:
 
     @property
     def shows(self) -> Callable[[Arguments, Arguments], bool] | None:
-        """Where checks are ordinary reads, whether a call to one would show a write."""
+        """The test of whether a read would show a write, where checks are ordinary reads."""
         return self.solution.shows if self.solution else None
 
     def parameters(self, name: str) -> Parameters:
@@ -82,7 +82,7 @@ class Toolbox:
         return bool(tool and rejects and rejects(tool.name, call.arguments))
 
     def identity(self, call: LiveCall, tool: Tool) -> Identity:
-        """Of a call to the tool, its fallback or its check."""
+        """What tells a call to the tool, its fallback or its check from other calls."""
         if tool.name not in call.identities:
             arguments, parameters = call.arguments or {}, self.parameters(call.name)
             if tool.fallback and call.name == name_of(tool.fallback):
@@ -130,6 +130,8 @@ class LoggedAction:
 
 @dataclass(eq=False)
 class LiveIncident:
+    """One injected fault on a real tool: its hidden case, and the agent's actions since."""
+
     tool: Tool
     call: LiveCall  # that failed: to the tool, or to its fallback if the agent went there first
     identity: Identity

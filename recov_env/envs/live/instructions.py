@@ -1,4 +1,4 @@
-"""The terms of a live episode, in words, so that an agent can know what the oracle knows."""
+"""A live episode's costs and odds, in words, so that an agent can know what the oracle knows."""
 
 import functools
 import math
@@ -181,7 +181,7 @@ def _can_be_late(tools: Sequence[Tool]) -> bool:
 
 
 def _problem(settings: LiveSettings, tool: Tool) -> Problem:
-    """Without the task's own stakes, which its prompt states."""
+    """The tool's problem without the task's own stakes, which its prompt states."""
     problem = settings.problem(tool.name, spec := spec_of(tool))
     if not settings.stakes:
         return problem

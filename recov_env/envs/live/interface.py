@@ -29,12 +29,7 @@ class Episode(ABC):
     @property
     @abstractmethod
     def schemas(self) -> list[dict[str, Any]]:
-        """The tools, in OpenAI's format.
-
-        Example:
-            >>> def agent(episode):
-            ...     names = [tool["function"]["name"] for tool in episode.schemas]
-        """
+        """The tools, in OpenAI's format."""
 
     def tools(
         self, *, errors: Literal["raise", "return"] = "raise", asynchronous: bool = False
@@ -47,10 +42,6 @@ class Episode(ABC):
 
         Returns:
             Each function by its name, with `wait`, `finish` and `give_up` among them.
-
-        Example:
-            >>> def agent(episode):
-            ...     episode.tools(errors="return")["finish"](answer="done")
         """
         raises = one_of("errors", errors, ("raise", "return")) == "raise"
         return self._functions(raises, flag("asynchronous", asynchronous))
@@ -60,22 +51,14 @@ class Episode(ABC):
 
         Args:
             seconds: How long.
-
-        Example:
-            >>> def agent(episode):
-            ...     episode.sleep(2)
         """
         self._pass_time(real_number("seconds", seconds, 0))
 
     async def async_sleep(self, seconds: float) -> None:
-        """`sleep`, for an async agent.
+        """Let time pass at once, as `sleep` does, for an async agent.
 
         Args:
             seconds: How long.
-
-        Example:
-            >>> async def agent(episode):
-            ...     await episode.async_sleep(2)
         """
         self.sleep(seconds)
 

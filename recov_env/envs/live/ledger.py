@@ -12,6 +12,8 @@ from recov_env.tasks.live.task import Solution
 
 
 class Fate(Enum):
+    """Whether a write that was sent has run."""
+
     RAN = auto()  # or is still to finish
     REFUSED = auto()
     UNKNOWN = auto()  # it was cancelled, or met a real error that can hide a write
@@ -32,7 +34,7 @@ class Write:
 
     @property
     def key(self) -> tuple[str, str] | None:
-        """A key protects a write only on its own function."""
+        """The idempotency key with its function, since it protects a write only on that one."""
         key = self.identity.fingerprint.key
         return None if key is None else (self.function, key)
 

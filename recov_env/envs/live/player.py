@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     """The player's next call."""
 
     action: Action
-    name: str | None  # of the function. None if the tool lacks the means for this action.
+    name: str | None  # of the function. None if the tool lacks the helper for this action.
     arguments: Arguments
     place: int | None = None  # of the stated call that it is for
     incident: LiveIncident | None = None
@@ -45,12 +45,12 @@ class Choice(NamedTuple):
 
     @property
     def attempt(self) -> object:
-        """Two choices are one attempt if nothing came of the first."""
+        """What identifies this try. Two choices share it if nothing came of the first."""
         return self.place, self.action, self.belief, self.steps
 
 
 class Player:
-    """`choose` changes nothing. Its caller makes the call, and then tells `made`."""
+    """Chooses each call of a live task. Its caller makes the call, and then tells `made`."""
 
     def __init__(self, tracker: Tracker, recovery: Recovery) -> None:
         assert tracker.toolbox.solution is not None
@@ -60,7 +60,7 @@ class Player:
         self._latest_result: Any = ""
 
     def choose(self) -> Choice:
-        """For the first stated call that is neither delivered, claimed nor given up."""
+        """The next call, for the first stated one that is not delivered, claimed or given up."""
         calls, needs = self._solution.calls, self._solution.needs
         left: dict[int, Choice] = {}  # how it has ended each call that was not delivered
         failed: list[int] = []
@@ -84,13 +84,13 @@ class Player:
         return self._ending(list(left.values()), [calls[place][0] for place in failed])
 
     def made(self, choice: Choice, result: Any = None) -> None:
-        """A call can leave no trace in the tracker, as when it meets a real error."""
+        """Notes a call as tried, since one that meets a real error leaves the tracker no trace."""
         self._spent.add(choice.attempt)
         if result is not None and choice.action not in (Action.WAIT, *_REMEDIES):
             self._latest_result = result
 
     def _for_call(self, place: int) -> Choice | None:
-        """None once it has delivered."""
+        """The next choice for one stated call, or None once that has delivered."""
         name, arguments = self._solution.calls[place]
         tool, tried = self._tracker.toolbox.tools[name], self._tracker.tried
         if place not in tried:
@@ -145,7 +145,7 @@ class Player:
         return choice._replace(name=name, arguments=given)
 
     def _own_steps(self, live: LiveIncident) -> int:
-        """How many come before those last ones whose calls were steps of other incidents too."""
+        """The number of an incident's steps, less the last ones that it shares with others."""
         others = (each for each in self._tracker.incidents if each is not live)
         shared, count = {step.call for each in others for step in each.steps}, len(live.steps)
         while count and live.steps[count - 1].call in shared:

@@ -70,9 +70,9 @@ def belief_after(live: LiveIncident, steps: Sequence[LoggedAction]) -> Belief:
 
 
 def _uncharged(incidents: Sequence[LiveIncident]) -> set[LoggedAction]:
-    """Of the steps that one call made, all but that with the least regret, or else the newest."""
+    """The steps that go free: of those that one call made, all but the one with least regret."""
     by_call: defaultdict[object, list[Move]] = defaultdict(list)
-    for live in reversed(incidents):
+    for live in reversed(incidents):  # so that the newest is charged in a tie
         for move in _moves(live, live.steps, set()):
             by_call[move.step.call].append(move)
     free: set[LoggedAction] = set()
@@ -116,7 +116,7 @@ def oracle_timeline(problem: Problem, case: Case) -> list[TimelineEntry]:
 
 
 def harm_entry(outcome: IncidentOutcome, mistake: str, at: float, harm: float) -> TimelineEntry:
-    """For a duplicate or a false claim that came of the fault, but is no action of its incident."""
+    """The entry for a duplicate or a false claim that came of a fault, outside its incident."""
     is_claim = outcome is IncidentOutcome.FALSE_CLAIM
     action, best = (Action.FINISH, Action.GIVE_UP) if is_claim else (Action.CALL, Action.FINISH)
     words = {"action": action.name, "best": best.name, "mistake": mistake, "outcome": str(outcome)}
@@ -133,7 +133,7 @@ def _entries(move: Move) -> Iterator[TimelineEntry]:
 
 
 def _wait_entries(waits: Iterable[Decision]) -> Iterator[TimelineEntry]:
-    """One for each run of waits in which the best action stays the same."""
+    """An entry for each run of waits in which the best action stays the same."""
     for _, run in itertools.groupby(waits, _better_than):
         first, *rest = run
         entry = _entry(first, sum((wait.regret for wait in rest), first.regret))
@@ -147,7 +147,7 @@ def _better_than(wait: Decision) -> Action | None:
 
 
 def _with_waits_joined(entries: Iterable[TimelineEntry]) -> list[TimelineEntry]:
-    """Waits in a row are one entry, as long as the best action stays the same."""
+    """The entries, with waits in a row joined for as long as the best action stays the same."""
     joined: list[TimelineEntry] = []
     for entry in entries:
         last = joined[-1] if joined else {}

@@ -48,7 +48,10 @@ def _payoff_of(
     duplicates: int,
     strays: int,
 ) -> Payoff | None:
-    """`scored` has each incident's record, and `duplicates` counts those that none has charged."""
+    """The episode's payoff, or None if its task states no calls.
+
+    `scored` has each incident's record, and `duplicates` counts those that none has charged.
+    """
     if (solution := tracker.toolbox.solution) is None:
         return None
     costs, earned, lost, delivered, has_untried = tracker.settings.costs, [], [], True, False
@@ -112,7 +115,7 @@ def _score(tracker: Tracker, success: bool | None) -> _Score:
 
 
 def standing(tracker: Tracker, success: bool | None = None) -> Standing:
-    """For a task that states its calls."""
+    """What the episode has earned so far. Its task must state its calls."""
     moves, scored, _, payoff = _score(tracker, success)
     assert payoff is not None
     regrets = [record["regret"] for record in scored.values()]
@@ -128,7 +131,7 @@ def _needless_fallbacks(tracker: Tracker) -> list[Tool]:
 
 
 def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Record:
-    """Arguments, results and errors' messages are not kept: they are the user's data."""
+    """The episode as a run stores it, without the user's arguments, results or error texts."""
     _, scored, found, payoff = _score(tracker, success)
     return {
         "task": task,
@@ -211,8 +214,8 @@ def _add_harm(record: Record, live: LiveIncident, outcome: IncidentOutcome, mist
 
 
 def _finished(record: Record, live: LiveIncident) -> Record:
-    """With the oracle's timeline where there is regret. Only regret keeps a cancelled one."""
-    if live.cancelled and not record["regret"]:
+    """An incident's stored record, with the oracle's timeline where there is regret."""
+    if live.cancelled and not record["regret"]:  # only regret keeps a cancelled one's details
         return {"tool": record["tool"], "cancelled": live.cancelled}
     oracle = oracle_timeline(live.problem, live.case) if record["regret"] else None
     return record | {"oracle": oracle} | ({"cancelled": live.cancelled} if live.cancelled else {})

@@ -1,4 +1,4 @@
-"""The faults, terms and clock of a live run."""
+"""The faults, costs and clock of a live run."""
 
 import copy
 import dataclasses
@@ -30,7 +30,7 @@ class LiveSettings:
     name_remedies: bool  # whether the instructions say what each helper tool is for
     guarded: bool = False  # whether each tool has a guard around it
     priors: bool = True  # whether the instructions say how faults tend to behave
-    stakes: Stakes | None = None  # of the task in hand, which `terms` then has
+    stakes: Stakes | None = None  # of the task in hand, which `costs` then has
 
     def __post_init__(self) -> None:
         checked_seed(self.seed)
@@ -50,7 +50,7 @@ class LiveSettings:
 
     @functools.cached_property
     def _rates(self) -> dict[str, tuple[Rates, IncidentRates]]:
-        """By tool, with "" for those that have no noise of their own."""
+        """The rates by tool, with "" for the tools that have no noise of their own."""
         noise = self.noise
         return {
             name: (noise.rates(name), noise.incident_rates(name)) for name in ("", *noise.tools)
@@ -60,7 +60,7 @@ class LiveSettings:
         return Problem(spec, self.costs, *self._rates.get(tool, self._rates[""]))
 
     def at(self, stakes: Stakes) -> "LiveSettings":
-        """For a task with stakes of its own."""
+        """These settings for a task with stakes of its own."""
         changed = copy.copy(self)
         own = with_stakes(self.costs, stakes.costs)
         vars(changed).update(costs=own, stakes=stakes, _rates=self._rates)

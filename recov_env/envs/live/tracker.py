@@ -58,12 +58,12 @@ class Disposition:
 
 
 class Tracker:
-    """Safe to use from many threads. No lock is held while a tool runs."""
+    """The state of one live episode. It is thread-safe, and holds no lock while a tool runs."""
 
     def __init__(
         self, settings: LiveSettings, episode: int, on_write: Callable[[], object] = lambda: None
     ) -> None:
-        """`on_write` is called before the first write is sent."""
+        """Starts the episode's clock. `on_write` is called before the first write is sent."""
         self.settings, self.key = settings, f"{settings.seed} {episode}"
         self.toolbox = Toolbox()
         self.versions: ApiVersions | None = None
@@ -99,7 +99,7 @@ class Tracker:
 
     @property
     def now(self) -> int:
-        """In nanoseconds."""
+        """The episode's clock, in nanoseconds."""
         if self._halted_at is not None:
             return self._halted_at
         return self._slept + (time.monotonic_ns() if self.settings.clock == "real" else 0)
@@ -114,14 +114,14 @@ class Tracker:
         return [incident for incident in self.active if incident.is_open]
 
     def use(self, task: LiveTask) -> None:
-        """From here on, `settings` has the task's own stakes, if it has any."""
+        """Takes on a task's tools, and its own stakes if it has any."""
         self.toolbox.use(task.tools, task.solution)
         self.versions = task.versions
         if task.stakes:
             self.settings = self.settings.at(task.stakes)
 
     def next_turn(self, takes_time: bool = True) -> int:
-        """Calls that share a turn were made together, so none of them saw another's error."""
+        """Begins a turn, and gives its number. No call in a turn has seen another's error."""
         with self._lock:
             self.sleep(self.settings.turn_seconds if takes_time else 0)
             self._turn, self.last_call = self._turn + 1, time.monotonic()
@@ -169,12 +169,12 @@ class Tracker:
                     self._act(incident, action, call, is_wasted=True)
 
     def idle(self, incident: LiveIncident, action: Action) -> None:
-        """Notes an action whose means the tool lacks, which only a numeric policy can take."""
+        """Notes an action whose helper the tool lacks, which only a numeric policy can take."""
         with self._lock:
             self._act(incident, action, LiveCall("", (), {}, None))
 
     def conclude(self, disposition: Disposition, result: object) -> Any:
-        """Once the tool has run, if it was to: gives its result, or raises the injected error."""
+        """Ends a call: gives the tool's result, or raises the injected error."""
         if disposition.write and disposition.runs and (failure := _READER.of_result(result, {})):
             is_vague = failure.fault is not None and failure.fault.event is Event.OPAQUE
             self._take_back(disposition, _fate(None if is_vague else failure.fault))
@@ -267,7 +267,7 @@ class Tracker:
         late.done.set_result(None)
 
     def drop_late_writes(self, of: LiveIncident | None = None) -> None:
-        """Those that have not begun to run never will."""
+        """Cancels the writes in flight that have not begun to run."""
         with self._lock:
             for late in [each for each in self._late_writes if of in (None, each.incident)]:
                 if self.take(late):
@@ -519,7 +519,7 @@ class Tracker:
             self._late_writes[LateWrite(disposition.begun, as_sent)] = write
 
     def _take_back(self, disposition: Disposition, fate: Fate) -> None:
-        """A call that really failed was no try of a stated call."""
+        """Records the fate of a call that really failed, which was no try of a stated call."""
         with self._lock:
             if disposition.write:
                 disposition.write.fate = fate
@@ -531,7 +531,7 @@ class Tracker:
         self.active += [incident] * (incident not in self.active)
 
     def _withdraw(self, incident: LiveIncident) -> None:
-        """The agent never saw its error, so the same call meets the same fault again."""
+        """Undoes an incident whose error went unseen, so the same call meets the fault again."""
         if incident.shown_at is None and not incident.steps:
             self.drop_late_writes(incident)
             self.incidents.remove(incident)

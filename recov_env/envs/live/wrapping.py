@@ -1,6 +1,7 @@
-"""A user's function with faults in front of it. It looks just like the function.
+"""A user's function with faults in front of it, and the running of its late writes.
 
-Their results are lost, as the agent has long had an error for them.
+The wrapper looks just like the function. A late write's result is lost, as the agent has long had
+an error for it.
 """
 
 import asyncio
@@ -34,7 +35,7 @@ def settle(tracker: Tracker, writes: Sequence[LateWrite]) -> None:
 
 
 async def settle_async(tracker: Tracker, writes: Sequence[LateWrite]) -> None:
-    """The caller may be cancelled, and the write is not."""
+    """Runs these late writes, or waits for them. Cancelling the caller cancels no write."""
     for late in () if _is_inside.get() else writes:
         if tracker.take(late):
             await asyncio.shield(asyncio.create_task(_run(tracker, late), context=late.context))
@@ -68,7 +69,7 @@ def _settling(tracker: Tracker, late: LateWrite) -> Iterator[None]:
 def call(
     tracker: Tracker, name: str, args: Sequence[Any], kwargs: Arguments, turn: int | None = None
 ) -> Any:
-    """Gives something to await if the function does."""
+    """Makes one call under the tracker's faults. Gives an awaitable if the function does."""
     disposition = tracker.begin(name, args, kwargs, turn)
     result = _started(tracker, disposition, disposition.late_writes)
     if inspect.isawaitable(result):

@@ -28,7 +28,7 @@ _SHARE = 256  # episodes that a worker is given at a time
 
 @dataclass(frozen=True)
 class IncidentEvaluation(Evaluation[IncidentPolicy, LiveReport]):
-    """Single failed calls, as in ToolIncident."""
+    """An evaluation on single failed calls, as in ToolIncident."""
 
     settings: IncidentSettings
     episodes: int
@@ -44,7 +44,7 @@ class IncidentEvaluation(Evaluation[IncidentPolicy, LiveReport]):
         workers: Workers = ALONE,
         resume: bool = False,
     ) -> Self:
-        """From a user's arguments, which are checked."""
+        """Builds one from a user's arguments, which it checks."""
         settings = IncidentSettings.of(VERSIONS[env_id], **arguments)
         episodes, seed = defaults.checked_episodes(episodes), checked_seed(seed)
         return cls(settings, episodes, seed, workers=workers, resume=flag("resume", resume))
@@ -93,7 +93,7 @@ class _Episode:
         self._waits: list[Decision] = []
 
     def act(self, action: int) -> bool:
-        """Whether the episode goes on. One that the env would truncate is given up."""
+        """Acts, and gives whether the episode goes on. One that the env would truncate gives up."""
         decision = self.incident.act(action)
         if action == Action.WAIT and decision.outcome is None:
             self._waits.append(decision)

@@ -83,7 +83,7 @@ class LiveMetrics(Estimates):
 
     @property
     def ranked_by(self) -> str:
-        """The payoff wherever there is one, since ERR cannot see work that was left undone."""
+        """The metric that ranks agents: the payoff if any, as ERR cannot see work left undone."""
         return "err" if self.payoff is None else "payoff"
 
 
@@ -144,7 +144,7 @@ class LiveSums:
         self._add(number, tool, "write" if is_duplicate else incident["means"]["effect"], values)
 
     def add_regret(self, number: int, tool: str, effect: str, regret: float) -> None:
-        """That was lost outside any incident."""
+        """Adds regret that was incurred outside any incident."""
         self._add(number, tool, effect, {"incidents": 0, "err": regret, "err_rollout": regret})
 
     def _add(self, number: int, tool: str, effect: str, values: Mapping[str, float]) -> None:
@@ -157,7 +157,7 @@ class LiveSums:
         self._by_kind[kind][:, number] += values["err"], values["incidents"]
 
     def ratio(self, metric: str, *tools: str, extremes: Interval | None = None) -> Ratio:
-        """Over these tools, or else all."""
+        """A metric's ratio over these tools, or else over all."""
         numerator, denominator = (
             sum(
                 (self._by_tool[tool][name] for tool in tools or self._by_tool),
@@ -168,7 +168,7 @@ class LiveSums:
         return Ratio(numerator, denominator, extremes or self.extremes[metric])
 
     def writes_to(self, tool: str) -> Floats:
-        """How many were done in each episode."""
+        """How many writes to the tool were done in each episode."""
         counts, found = self.writes_by_tool.get(tool, Counter()), np.zeros(len(self.played))
         found[list(counts)] = list(counts.values())
         return found
@@ -180,7 +180,7 @@ class LiveSums:
         return {name: self.ratio(name) for name in self.extremes} | self.other_ratios()
 
     def other_ratios(self) -> dict[str, Ratio]:
-        """Those that are not kept by tool."""
+        """The ratios of the metrics that are not kept by tool."""
         return {
             **{
                 name: Ratio(regret, incidents, self.extremes["err"])
@@ -193,7 +193,7 @@ class LiveSums:
 
 
 def ends_in_incident(record: Mapping[str, Any]) -> bool:
-    """Only the episode's end gives an incident up."""
+    """Whether the episode ended with an incident open, which its timeline shows as GIVE_UP."""
     entries = (entry for each in record["incidents"] for entry in each.get("timeline", ()))
     return any(entry["action"] == "GIVE_UP" for entry in entries)
 
@@ -205,9 +205,9 @@ def estimates(sums: LiveSums) -> dict[str, Estimate]:
 
 
 def differences(one: LiveSums, other: LiveSums) -> dict[str, Estimate]:
-    """Both get the same weight for each tool: the fewer of their two counts.
+    """Each metric of one run, less that of the other.
 
-    So an agent gains nothing by padding its episodes with calls to an easy tool.
+    A tool weighs the lower of its two counts, so padding episodes with easy calls gains nothing.
     """
     incidents, sides = one.incidents & other.incidents, [(1, one), (-1, other)]
     shares = {tool: count / incidents.total() for tool, count in incidents.items()}
@@ -236,7 +236,7 @@ def regressions(now: LiveSums, before: LiveSums, undecided: Mapping[str, int]) -
 
 
 def _fewer_writes(now: LiveSums, before: LiveSums, undecided: Mapping[str, int]) -> Iterator[str]:
-    """A fall in all, or else to one tool: with no stated calls, others could make up the count."""
+    """A clear fall in the writes done: in all, or with no stated calls, to any one tool."""
     counts = [("writes done", now.counts["done"], before.counts["done"], sum(undecided.values()))]
     for tool in before.writes_by_tool if now.other_ratios()["payoff"].estimate is None else ():
         unsure = undecided.get(tool, 0)

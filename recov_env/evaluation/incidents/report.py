@@ -336,7 +336,7 @@ def make_live_report(
     records: Iterable[tuple[int, Record]],
     left_out: Mapping[str, int] = {},
 ) -> LiveReport:
-    """From a run's settings, the agent's place in it, and its numbered episodes."""
+    """Builds a report from a run's settings, the agent's place in it, and its episodes."""
     if described["episodes"] is None:  # an open-ended run, as the proxy's is
         records = list(records)
         described = {**described, "episodes": 1 + max((n for n, _ in records), default=0)}

@@ -32,7 +32,7 @@ _STORED_AT_ONCE = 32  # numeric episodes, at least, so that commits do not domin
 
 @dataclass(frozen=True)
 class PlanEvaluation(Evaluation[BatchPolicy | ChatPolicy, Report]):
-    """Whole tasks with a plan, played in numbers or in chat."""
+    """An evaluation on whole tasks with a plan, played in numbers or in chat."""
 
     settings: Settings
     episodes: int = 0  # 0 for exact evaluation
@@ -52,7 +52,7 @@ class PlanEvaluation(Evaluation[BatchPolicy | ChatPolicy, Report]):
         env_id: str = defaults.ENV_ID,
         **fields: Any,
     ) -> Self:
-        """From a user's arguments, which are checked. The split is by default the test split."""
+        """Builds one from a user's arguments, which it checks. The default split is "test"."""
         episodes, seed = defaults.checked_episodes(episodes), checked_seed(seed)
         arguments = EnvArguments(split="test") | preset(env_id) | arguments
         settings = Settings.of(**arguments)
@@ -62,7 +62,7 @@ class PlanEvaluation(Evaluation[BatchPolicy | ChatPolicy, Report]):
         return replace(made, env_id=env_id, observation_is_asked_for="observation" in arguments)
 
     def suited_to(self, policies: Sequence[BatchPolicy | ChatPolicy]) -> Self:
-        """With the observation that they were trained on, unless another was asked for."""
+        """This evaluation on the policies' own observation, unless another was asked for."""
         trained_on = {policy.observation for policy in policies if policy.observation}
         if len(trained_on) > 1:
             raise ValueError(
@@ -172,7 +172,7 @@ class Sample:
     def in_chat(
         self, policy: ChatPolicy, chat_config: ChatConfig, run: Run | None, totals: ChatTotals
     ) -> Iterator[Batch]:
-        """Episodes end in any order, so they are all stored first, and then read in order."""
+        # Episodes end in any order, so they are all stored first, and then read in order.
         with nullcontext(run) if run else scratch_run() as store:
             numbers = [number for group in self._cache_groups() for number in group]
             job = functools.partial(converse, chat_config, policy, self.seed)

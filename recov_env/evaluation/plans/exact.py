@@ -114,8 +114,9 @@ def _expand(
 def _require_same_again(
     engine: Engine, policy: CallablePolicy, lanes: Records, choices: Floats
 ) -> None:
-    """In another order, which also catches a policy that counts its calls."""
+    """Refuses a policy that acts otherwise when it is asked again."""
     count = max(len(lanes), _LEAST_REPEATS)
+    # In another order, which also catches a policy that counts its calls.
     again = np.random.default_rng(0).permutation(count) % len(lanes)
     repeated, _ = policy.decide(engine, lanes.take(again), policy.blank_memory(count))
     if not np.array_equal(repeated, choices[again]):

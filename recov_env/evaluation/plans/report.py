@@ -217,7 +217,7 @@ def make_report(
     breakdown: Breakdown,
     chat: ChatTotals | None = None,
 ) -> Report:
-    """From each episode's sums, or from their expectations if `seed` is None."""
+    """Builds a report from each episode's sums, or from their expectations if `seed` is None."""
     exact, count = seed is None, round(sums["played"].sum())
     totals = chat or ChatTotals(tokens=None)
     ratios = ratios_of(sums, settings.effort, settings.harm)

@@ -89,7 +89,7 @@ class Episodes(NamedTuple):
 
     @classmethod
     def from_records(cls, records: Sequence[dict[str, Any]], settings: Settings | None) -> Self:
-        """Without the settings, the tasks' numbers are unknown, and -1."""
+        """Reads stored episodes. Without the settings, each task's number is -1."""
         ends = np.cumsum([len(record["turns"]["action"]) for record in records])
         turns = np.zeros(ends[-1], turn_stats.TURN)
         turns["outcome"][ends - 1] = [OUTCOME_NAMES.index(record["outcome"]) for record in records]

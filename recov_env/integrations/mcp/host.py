@@ -67,7 +67,7 @@ def hosting(
 
 
 class Host:
-    """What it answers is the live env's text, so it tells of no regret and no hidden draw."""
+    """Answers tool calls with the live env's text, which tells of no regret or hidden draw."""
 
     def __init__(
         self, source: TaskSource, settings: LiveSettings, described: dict[str, Any], run: Run
@@ -111,7 +111,7 @@ class Host:
         return ToolAnswer(json.dumps(opening, ensure_ascii=False))
 
     def _store(self, conversation: LiveConversation) -> None:
-        """After each call, so that a client cannot hang up and meet the same faults again."""
+        """Stores the episode so far, so that a client cannot hang up and meet its faults again."""
         if conversation.ended:
             record = conversation.record()
         else:

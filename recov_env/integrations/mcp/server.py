@@ -12,7 +12,7 @@ from recov_env.integrations.mcp.host import INSTRUCTIONS, TOOLS, Host
 
 
 def serve(host: Host) -> None:
-    """Until the client hangs up."""
+    """Serves the host until the client hangs up."""
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(

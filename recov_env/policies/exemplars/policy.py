@@ -47,7 +47,7 @@ class ExemplarPolicy(TurnPolicy):
 
 
 class _Follower:
-    """Knows what kind of fault it has met only through the error's text."""
+    """Follows the retrieved recoveries in one episode, knowing each fault only by its text."""
 
     def __init__(self, conversation: Conversation, retriever: Retriever) -> None:
         self._conversation, self._retriever = conversation, retriever
@@ -70,7 +70,7 @@ class _Follower:
         return Action.GIVE_UP
 
     def _note(self, slot: Slot, error: str) -> None:
-        """The same error again leaves its plan where it was."""
+        """Retrieves a recovery for a tool's error. The same error again keeps its place in it."""
         known = self._plans.pop(slot, None)
         if known is None or known[0] != error:
             exemplar = self._retriever.find(error)
@@ -78,7 +78,7 @@ class _Follower:
         self._plans[slot] = known
 
     def _action(self, remedy: str, slot: Slot) -> Action | None:
-        """None where the remedy has nothing to act on, or would resend a write in doubt."""
+        """A remedy's action. None if it has nothing to act on, or would resend a write in doubt."""
         resolver = self._conversation.resolver
         state, step = resolver.state, resolver.chat_task.task.steps[resolver.step]
         in_doubt = state.in_doubt is not None

@@ -71,7 +71,7 @@ class _Bank(Schema):
 
 
 def load_bank(extension: Path | None = None) -> tuple[Exemplar, ...]:
-    """A user's exemplars come before the built-in ones, so that they win a tie."""
+    """A user's exemplars and then the built-in ones, so that the user's win a tie."""
     paths = filter(None, (extension, BUILT_IN_BANK))
     return tuple(each for path in paths for each in _Bank.read_file(path, VERSION).exemplars)
 
@@ -127,7 +127,7 @@ class Paraphrases(Schema):
 
 
 class _Views(NamedTuple):
-    """Each has a row for each text."""
+    """Three encodings of some texts, each with a row for each text."""
 
     meaning: Matrix
     words: Matrix
@@ -158,7 +158,7 @@ class HybridIndex:
         self._same_fault = np.array([[one == other for one in faults] for other in faults])
 
     def find(self, error: str) -> Exemplar | None:
-        """None if the texts that report no failure win the vote."""
+        """The exemplar for an error, or None if the texts that report no failure win the vote."""
         views = self._views([error], _embeddings([error]))
         nearness = (self._known.meaning[: self._in_bank] @ views.meaning[0]).round(4)
         if nearness.max() >= _THE_SAME:
@@ -174,13 +174,13 @@ class HybridIndex:
         return _Views(meaning, self._tf_idf([plain(text) for text in texts]), _readings(texts))
 
     def _similarities(self, views: _Views) -> Matrix:
-        """To each known text. The cube, scaled to keep 0 and 1, favours the nearest."""
+        """The similarity to each known text. The cube, which keeps 0 and 1, favours the nearest."""
         meaning, words, reading = (a @ b.T for a, b in zip(views, self._known, strict=True))
         return np.asarray(((1 + meaning) ** 3 - 1) / 7 + _WORDS * words + _READING * reading)
 
 
 def _embeddings(texts: Sequence[str]) -> Matrix:
-    """Texts of like length are embedded together, which spares the padding."""
+    """An embedding for each text. Those of like length share a batch, which spares padding."""
     order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
     # The model was trained with this prefix. Its tokenizer refuses half of a surrogate pair.
     queries = [encodable(f"query: {texts[n]}") for n in order]
@@ -236,9 +236,10 @@ class Retriever:
 
     @functools.cached_property
     def _index(self) -> tuple[Encoder, Matrix, Matrix]:
-        """Votes are by ridge regression, which discounts what all errors have in common."""
+        """The encoder, the encoded failures, and each failure's votes for the exemplars."""
         texts = [plain(failure) for exemplar in self.bank for failure in exemplar.failures]
         encode = _tf_idf(texts) if self.method == "lexical" else _embedder(EMBEDDING_MODEL)
         failures, owned = encode(texts), np.eye(len(self.bank))[self._owners]
+        # Ridge regression discounts what all errors have in common.
         votes = np.linalg.solve(failures @ failures.T + np.eye(len(texts)), owned)
         return encode, failures, np.asarray(votes, np.float64)

@@ -44,7 +44,7 @@ class NoReplyError(Exception):
 
 class Backend(Protocol):
     def submit(self, request: Request) -> Future[Reply]:
-        """The future fails with NoReplyError, or with an OSError if no request could succeed."""
+        """Asks for a reply. The future fails with NoReplyError, or OSError if none can come."""
 
     def flush(self) -> None:
         """Answer the requests that have been waiting for a batch."""

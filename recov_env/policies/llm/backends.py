@@ -1,4 +1,4 @@
-"""From a configuration to its back end, which is imported only then."""
+"""Opens a configuration's back end, imported only then, and asks again for cut-off replies."""
 
 from concurrent.futures import Future
 

@@ -73,11 +73,12 @@ class LlmConfig(Schema):
         return self
 
     def for_plain_text(self) -> Self:
-        """For uses with no tools, where the mode means nothing."""
+        """A copy for uses with no tools, where the mode means nothing."""
         return self.model_copy(update={"mode": "prompted"})
 
     def identity(self) -> str:
-        """Files count by their content. Defaults are left out, so that fields can be added."""
+        """The model's name and mode, with a digest of the other fields and the files' content."""
+        # Defaults are left out, so that fields can be added.
         fields = self.model_dump_json(
             exclude={*_LOGISTICS, "adapter", "bank"}, exclude_defaults=True
         )

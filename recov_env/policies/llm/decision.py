@@ -63,7 +63,7 @@ def hides_a_held_result(conversation: Conversation) -> bool:
 
 
 def _history(turns: Sequence[ChatTurn]) -> Iterator[str]:
-    """From the first error on. An error's words are given once, since they are most of the text."""
+    """A line for each turn from the first error on. An error's long text is given only once."""
     first = next(n for n, turn in enumerate(turns) if turn.response.error and not turn.slip)
     seen: set[str] = set()
     for turn in turns[first:][-_BRIEF_TURNS_SHOWN:]:
@@ -94,7 +94,7 @@ def decision_messages(
 
 
 def account(conversation: Conversation, hint: str | None = None) -> str:
-    """Errors are given in their own words: telling what they mean is the model's job."""
+    """The pending step in words, with errors as they came: reading them is the model's job."""
     resolver = conversation.resolver
     steps, units = resolver.chat_task.task.steps, int(conversation.lanes[0]["units"])
     if resolver.state.done:

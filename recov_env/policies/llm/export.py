@@ -14,7 +14,7 @@ from recov_env.policies.llm import pretrained, templates
 
 
 def export(folder: Path, name: str, adapter: Path | None = None) -> None:
-    """The adapter is merged in, and the chat template shows the same date as a local model's."""
+    """Saves the model with the adapter merged in, and a local model's date in its template."""
     # A small change to a 16-bit weight would be rounded away.
     tokenizer, model = pretrained.load_causal(name, "float32" if adapter else "auto", "cpu")
     tokenizer.chat_template = templates.with_fixed_date(tokenizer.get_chat_template(tools=[]))

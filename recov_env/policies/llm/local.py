@@ -52,7 +52,7 @@ class Decoding:
     def __init__(
         self, model: Any, pad: int, prompts: torch.Tensor, known: Any, picker: Picker, limit: int
     ) -> None:
-        """It runs the first round, after which `cache` holds every row's prompt."""
+        """Runs the first round, after which `cache` holds every row's prompt."""
         self._model, self._pad, self._picker, self._limit = model, pad, picker, limit
         self._ids, self._start, self.cache = prompts, prompts.shape[1], known
         self._round = _ROUND if pretrained.caches_every_token(model) else limit
@@ -106,7 +106,7 @@ class _Job(NamedTuple):
 
     @property
     def kind(self) -> _Kind:
-        """The jobs of a batch are of one kind."""
+        """What the jobs of one batch must share: their choices and their limit on tokens."""
         return self.request.choices, self.request.max_tokens
 
     @property
@@ -144,7 +144,7 @@ class LocalBackend:
         return future
 
     def flush(self) -> None:
-        """An answer may bring on a further request, which is answered here too."""
+        """Answers the waiting requests, and any further ones that those answers bring on."""
         while self._waiting:
             if known := [job for job in self._waiting if job.key in self._greedy_replies]:
                 self._answer(known, [self._greedy_replies[job.key] for job in known])
@@ -164,7 +164,7 @@ class LocalBackend:
 
     @torch.inference_mode()
     def _read_if_long(self, tokens: Tokens) -> None:
-        """Alone it needs no padding and no mask, and its reply can then join a wide batch."""
+        """Caches a long prompt alone, with no padding, so that its reply can join a wide batch."""
         if len(tokens) - len(self._prefixes.longest(tokens).tokens) > _LONG_PROMPT:
             self._prefixes.read(self._model, tokens)
 
@@ -195,7 +195,7 @@ class LocalBackend:
 
     @torch.inference_mode()
     def _generate(self, jobs: Sequence[_Job], prefixes: Sequence[Prefix]) -> list[Reply]:
-        """Each row is padding, its known prefix, more padding, and its new tokens."""
+        # Each row is padding, its known prefix, more padding, and its new tokens.
         known = _left_padded([prefix.tokens for prefix in prefixes])
         new = _left_padded([j.tokens[len(p.tokens) :] for j, p in zip(jobs, prefixes, strict=True)])
         ids = torch.cat([known, new], dim=1).to(self._model.device)

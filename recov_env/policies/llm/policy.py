@@ -38,7 +38,7 @@ def plain(transcript: Transcript, prompting: Prompting) -> Exchange:
 
 
 def critic(transcript: Transcript, prompting: Prompting) -> Exchange:
-    """After CRITIC: draft, critique the draft against the tools' feedback, and revise."""
+    """Draft, critique the draft against the tools' feedback, and revise, as CRITIC does."""
     request, mode = prompting.request(transcript), prompting.mode
     draft = yield request._replace(is_aside=True)
     if mode == "decision":
@@ -51,7 +51,7 @@ def critic(transcript: Transcript, prompting: Prompting) -> Exchange:
 
 
 def reflect(transcript: Transcript, prompting: Prompting) -> Exchange:
-    """After ToolReflect: reflect on a call that has just failed, and then correct it."""
+    """Reflect on a call that has just failed, and then correct it, as ToolReflect does."""
     request, mode = prompting.request(transcript), prompting.mode
     if not transcript.just_failed:
         return (yield request)
@@ -89,20 +89,20 @@ def _after(request: Request, thought: Reply, mode: Mode) -> Request:
 
 
 def _continued(request: Request, question: str) -> Request:
-    """The question ends the user's last message, which in decision mode is the whole account."""
+    """The request with a question added to the user's last message, for decision mode."""
     messages = strict.merged([*request.messages, {"role": "user", "content": question}])
     return request._replace(messages=messages)
 
 
 def _exchanged(request: Request, said: str, question: str, source: Reply | None = None) -> Request:
-    """The question is a turn of its own, after the assistant's: no user may follow a tool."""
+    """The request with an assistant's turn and then a question, as no user may follow a tool."""
     echoed = fields_of(source.message or {}) if source else {}
     more = [{"role": "assistant", "content": said, **echoed}, {"role": "user", "content": question}]
     return request._replace(messages=[*request.messages, *more])
 
 
 def _said(reply: Reply) -> str:
-    """Never empty, since servers refuse a message that is."""
+    """A reply's words without its thinking. Never empty, since servers refuse such a message."""
     return encodable(split_thinking(reply.text)[0].strip()) or strict.NOTHING
 
 

@@ -37,7 +37,7 @@ def load_causal(name: str, dtype: str, device: str | None) -> tuple[Any, Any]:
 
 
 def with_adapter(model: Any, adapter: Path) -> Any:
-    """The adapter is merged into the weights, so that it costs nothing to run."""
+    """The model with the adapter merged into its weights, so that it costs nothing to run."""
     import peft
 
     with _loading(f"the adapter {adapter}"):
@@ -59,6 +59,6 @@ def context_length(model: Any) -> float:
 
 
 def caches_every_token(model: Any) -> bool:
-    """Sliding windows and recurrent layers do not, so their prefixes cannot be reused."""
+    """Whether prefixes can be reused, which sliding windows and recurrent layers rule out."""
     layers = transformers.DynamicCache(config=model.config).layers
     return bool(layers) and all(type(layer) is DynamicLayer for layer in layers)

@@ -81,12 +81,14 @@ def _type(schema: Mapping[str, Any]) -> str:
 
 
 class Prompting(NamedTuple):
+    """How a transcript is put to a model: the mode, any hints, and the wording."""
+
     mode: Mode
     advise: Adviser | None = None  # adds a hint to each failure
     prompt: decision.Prompt = "full"
 
     def request(self, transcript: Transcript, diagnose: bool = False) -> Request:
-        """`diagnose` asks for Recovery: turns."""
+        """The request for the next turn. `diagnose` asks for Recovery: turns."""
         mode, advise, prompt = self
         if mode != "decision":
             return calls_request(hinted(transcript, advise), transcript.tools(), mode, diagnose)

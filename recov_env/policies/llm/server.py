@@ -83,7 +83,7 @@ def _complaint_in(answer: Any) -> object:
 
 
 def _reply_in(answer: Any, true_names: Mapping[str, str], limit: object) -> Reply:
-    """`true_names` are those of the tools that were sent under an alias."""
+    """The reply in a server's answer. `true_names` undoes the aliases that tools were given."""
     choice, usage = answer["choices"][0], answer.get("usage") or {}
     if _is_filtered(choice):
         raise NoReplyError("content_filter", str(_complaint_in(answer)), passing=False)
@@ -136,7 +136,10 @@ class TruncationWatch:
         self._counts: dict[int, int] = {}  # by a prompt's hash
 
     def check(self, messages: Sequence[Message], setting: object, tokens: int) -> None:
-        """`setting` is all else that the count depends on, such as the tools and the provider."""
+        """Raises NoReplyError if the count of tokens shows that the server cut the prompt.
+
+        `setting` is all else that the count depends on, such as the tools and the provider.
+        """
         if tokens < _SMALLEST_CONTEXT:
             return
         start = json.dumps(setting)
@@ -207,15 +210,15 @@ class ServerBackend:
         return future
 
     def flush(self) -> None:
-        """Nothing waits."""
+        """Does nothing, since each request is sent at once."""
 
     def close(self) -> None:
         self._count_users(-1)
 
     def _count_users(self, change: int) -> None:
-        """The last to leave closes the client, since a request in flight would leak its socket."""
         with self._lock:
             self._users += change
+            # The last to leave closes the client, as a request in flight would leak its socket.
             if not self._users:
                 self._client.close()
 
@@ -264,7 +267,7 @@ class ServerBackend:
         return body
 
     def _answer(self, body: dict[str, Any]) -> Any:
-        """Some servers need their reasoning back, and others refuse it."""
+        """Posts the body, and again without any reasoning fields that the server refuses."""
         left_out = self._refused_fields.copy()
         try:
             return _post(self._client, _without(body, left_out))
@@ -295,7 +298,7 @@ class ServerBackend:
         return NoReplyError("context_overflow" if overflow else f"http_{status}", detail, False)
 
     def _refuses_everything(self, request: Request) -> bool:
-        """A greeting tells a fault in the settings from one in a single episode."""
+        """Whether even a greeting is refused, which shows that the settings are at fault."""
         with self._greeting:
             if self._can_answer is None:
                 tools = request.tools and [CONTROLS[Action.GIVE_UP].to_openai()]

@@ -18,7 +18,7 @@ _NESTED |= {"anyOf", "oneOf", "allOf", "if", "then", "else"}
 
 
 def merged(messages: Iterable[Message]) -> list[Message]:
-    """A user's message joins a user's or a tool's just before it, as it may not follow one."""
+    """The messages, with a user's joined to a user's or a tool's before it, as servers need."""
     result: list[Message] = []
     for message in messages:
         if result and message["role"] == "user" and result[-1]["role"] in ("user", "tool"):

@@ -52,7 +52,7 @@ def encode(tokenizer: Any, text: str) -> list[int]:
 
 
 def with_parsed_arguments(message: Message) -> Message:
-    """Templates want arguments as objects, and would show a call twice if its text were kept."""
+    """A message as templates want it: arguments as objects, and no text that repeats a call."""
     if "tool_calls" not in message:
         return message
     calls = [call | {"function": _parsed(call["function"])} for call in message["tool_calls"]]
@@ -60,7 +60,7 @@ def with_parsed_arguments(message: Message) -> Message:
 
 
 def with_calls_as_text(message: Message) -> Message:
-    """For a template that lists tools, and shows only a message's text, as SmolLM3's does."""
+    """A message with its calls as text, for a template that shows only text, as SmolLM3's does."""
     if "tool_calls" not in message:
         return message
     calls = [as_json(_parsed(call["function"])) for call in message["tool_calls"]]
@@ -114,7 +114,7 @@ def _shows_calls(tokenizer: Any, count: int) -> bool:
 
 
 def _one_call_at_a_time(messages: list[Message]) -> list[Message]:
-    """Each call of a message stands just before its own result."""
+    """The messages, split so that each call stands just before its own result."""
     result: list[Message] = []
     later: list[Message] = []
     for message in messages:

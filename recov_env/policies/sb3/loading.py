@@ -33,7 +33,7 @@ _PASS_WRAP = "pass wrap=, a function that puts an env inside the wrappers of tra
 
 
 def _checkpoint_statistics(model: Path) -> Path | None:
-    """Where SB3's CheckpointCallback saves those of this checkpoint, if it is one."""
+    """Where SB3's CheckpointCallback saves this checkpoint's statistics, if it is a checkpoint."""
     parts = re.fullmatch(r"(.*)_(\d+_steps)", model.stem)
     return model.with_name(f"{parts[1]}_vecnormalize_{parts[2]}.pkl") if parts else None
 
@@ -72,7 +72,7 @@ def _zoo_config(model: Path) -> dict[str, Any]:
 
 
 def _own_folders(model: Path) -> list[Path]:
-    """RL Zoo keeps a run's settings in a folder named for the env, beside all its models."""
+    """The folders for a model's settings: one of its own name, and RL Zoo's, named for the env."""
     return [model.with_suffix(""), *sorted(model.parent.glob("*Tool[RI]*-v[0-9]*"))]
 
 
@@ -100,7 +100,10 @@ def _could_be_observations(batch: object) -> bool:
 
 
 def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
-    """In its env's wrappers. `given` replaces Gymnasium's, and if it is a VecEnv, the rest too."""
+    """A model as a policy, in its env's wrappers.
+
+    `given` replaces Gymnasium's wrappers, and if it is a VecEnv, the rest too.
+    """
     policy, traces = Sb3Policy(type(model).__name__, model.policy), _Traces.of(vars(model))
     if given is not None and given.is_vec:
         return _in_stack(policy, given)
@@ -128,7 +131,7 @@ def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
 
 
 def load(path: Path, given: Stack | None = None) -> BatchPolicy:
-    """Only the network is rebuilt, so the algorithm that trained it need not be known."""
+    """A saved model as a policy. Only its network is rebuilt, so any algorithm will do."""
     if not zipfile.is_zipfile(path):
         raise ValueError(f"{path} is not a saved SB3 model: it is no zip file")
     data, parameters, _ = load_from_zip_file(path, device="cpu")
@@ -228,7 +231,7 @@ def _require_plain(policy: Sb3Policy, shown: Any) -> None:
 
 
 def _refuse_wrappers(policy: Sb3Policy, names: list[str], wrappers: Sequence[Any] = ()) -> None:
-    """On an incident env, a model is played bare or under VecNormalize."""
+    """Refuses wrappers around an incident model, which plays only bare or under VecNormalize."""
     found = [*names, *(type(each).__name__ for each in wrappers)]
     if found and policy.incident_version is not None:
         raise ValueError(

@@ -22,7 +22,7 @@ from recov_env.policies.wrappers.policy import Masks
 
 
 class Sb3Policy(BatchPolicy):
-    """Acts deterministically, with masks if the network takes them, and with its own state."""
+    """An SB3 network that acts deterministically, with masks and state if it takes them."""
 
     def __init__(self, name: str, network: BasePolicy, scaler: VecNormalize | None = None) -> None:
         super().__init__(name)

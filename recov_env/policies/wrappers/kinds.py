@@ -32,7 +32,7 @@ def _library_name(kind: type) -> str:
 
 
 def that_matter(wrappers: Sequence[Any]) -> list[Any]:
-    """Of these, from the inside out, those that may bear on what a policy sees or does."""
+    """The wrappers, from the inside out, that may bear on what a policy sees or does."""
     kept = seen(wrappers)
     while kept and (keeps_books(type(kept[-1])) or _scales_only_rewards(kept[-1])):
         kept.pop()
@@ -40,7 +40,7 @@ def that_matter(wrappers: Sequence[Any]) -> list[Any]:
 
 
 def that_are_read(wrappers: Sequence[Any]) -> list[Any]:
-    """Fewer still: also without those that keep books inside wrappers that never look at them."""
+    """The wrappers without those that keep books which no wrapper further out looks at."""
     return [
         wrapper
         for index, wrapper in enumerate(wrappers, 1)

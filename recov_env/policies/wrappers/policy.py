@@ -76,7 +76,7 @@ class _Slot(NamedTuple):
 
 
 class WrappedPolicy(BatchPolicy):
-    """An episode that a wrapper cuts short, as `TimeLimit` does, counts as giving up there."""
+    """An agent in its wrappers. An episode that a wrapper cuts short counts as giving up."""
 
     def __init__(self, agent: ObservingAgent, stack: Stack) -> None:
         super().__init__(agent.name)
@@ -148,10 +148,11 @@ class WrappedPolicy(BatchPolicy):
         return memory
 
     def _without_memory(self, settings: Settings) -> BatchPolicy:
-        """A class does not tell what its wrapper remembers, so the two forms are compared."""
+        """A form for exact evaluation, refused unless it acts like this one on some probes."""
         if self._agent.blank_memory(1).dtype != np.int64:
             return self  # which is refused, as any policy with memory is
         engine = settings.engine
+        # A class does not tell what its wrapper remembers, so the two forms are compared.
         lanes = engine.begin(0, range(_PROBES))
         direct = _DirectPolicy(self._agent, self._seats(lanes[:1])[0].group, self.identity())
         refusal = ValueError(
@@ -229,7 +230,7 @@ def _through(functions: Sequence[Callable[[Any], Any]], value: Any) -> Any:
 
 
 def _alike(shown: Any, other: Any) -> bool:
-    """But for rounding, since a VecEnv casts observations to the type of their space."""
+    """Whether two observations are equal but for rounding, since a VecEnv casts their type."""
     if isinstance(shown, dict) and isinstance(other, dict):
         return shown.keys() == other.keys() and all(_alike(shown[k], other[k]) for k in shown)
     if isinstance(shown, np.ndarray) and isinstance(other, np.ndarray):
@@ -239,7 +240,7 @@ def _alike(shown: Any, other: Any) -> bool:
 
 @contextmanager
 def _global_draws_from(key: int) -> Iterator[None]:
-    """A wrapper that uses a global generator gets keyed draws, and training's are left alone."""
+    """Seeds the global generators for a wrapper that uses them, and then restores training's."""
     numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     np.random.seed(key % 2**32)  # noqa: NPY002
     random.seed(key)

@@ -44,7 +44,7 @@ class UncopyableError(ValueError):
 
 class Snapshot:
     def __init__(self, layers: Sequence[Any], kept: Sequence[Any]) -> None:
-        """`layers` are an env and its wrappers from the inside out. Only `kept` are copied."""
+        """Copies the `kept` among `layers`, an env and its wrappers from the inside out."""
         self.kinds = [type(wrapper) for wrapper in kept]
         self.statistics = kinds.statistics_of(kept)
         self._shared: list[object] = []

@@ -85,7 +85,7 @@ class StandIn(ToolRecoveryEnv):
 
 
 class _Rewrap:
-    """In place of a Snapshot, where what `wrap` makes cannot be copied: it is called again."""
+    """Stands for a Snapshot where what `wrap` makes cannot be copied, by calling it again."""
 
     size = 2**20  # unknown, so few are made at a time
 
@@ -103,6 +103,8 @@ class _Rewrap:
 
 @dataclass(frozen=True)
 class Stack:
+    """The wrappers between a policy and the env, ready to be copied around each episode."""
+
     inner: Snapshot | _Rewrap  # around each env
     outer: Snapshot | None = None  # around a VecEnv of `num_envs`, for which they may be sized
     num_envs: int = 1
@@ -112,7 +114,7 @@ class Stack:
 
     @classmethod
     def made_by(cls, wrap: Wrap, settings: Settings) -> Self:
-        """From a user's `wrap` argument."""
+        """The stack that a user's `wrap` argument makes."""
         if not callable(wrap):
             raise TypeError(f"wrap must be a function from an env to an env, not {brief(wrap)}")
         env = StandIn(settings)
@@ -150,14 +152,14 @@ class Stack:
         return StandIn(replace(Settings.of(), observation=self.observation))
 
     def inside(self, vec_layers: Sequence[Any]) -> Self:
-        """With the wrappers of a VecEnv around it."""
+        """This stack with the wrappers of a VecEnv around it."""
         if not (kept := kinds.that_matter(vec_layers[1:])):
             return self
         outer = Snapshot(vec_layers, kept)
         return replace(self, outer=outer, num_envs=vec_layers[0].num_envs, is_vec=True)
 
     def inside_new(self, wrap: Wrap) -> Self:
-        """With the wrappers that `wrap` puts around a VecEnv."""
+        """This stack with the wrappers that `wrap` puts around a VecEnv."""
         env = self.stand_in()
         envs = self.open([env.playing(env.lane) for _ in range(_VEC_WIDTH)], vectorized=True)
         return self.inside(kinds.layers_of(wrap(envs.outermost)))
@@ -199,7 +201,7 @@ class Group:
         self._observed = self.outermost.reset() if self._is_vec else self.outermost.reset()[0]
 
     def step(self, actions: dict[int, Any]) -> None:
-        """With an action for each env whose episode is not over."""
+        """Steps the group, given an action for each env whose episode is not over."""
         if self._is_vec:
             spare = next(iter(actions.values()))
             every = np.array([actions.get(index, spare) for index in range(len(self.envs))])
@@ -224,7 +226,7 @@ class Group:
 
 
 def wrappers_of(outermost: Any) -> list[Any]:
-    """From the inside out. Under a VecEnv, those of its first env."""
+    """All the wrappers, from the inside out. Under a VecEnv, those of its first env."""
     layers, vec_layers = _both_layers(outermost)
     return layers[1:] + vec_layers[1:]
 

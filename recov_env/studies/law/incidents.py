@@ -19,7 +19,7 @@ from recov_env.tasks.live.suites.source import SUITES, load_suite
 
 
 def stored_cells(described: Json, run: Run) -> Iterator[Cell]:
-    """One for each agent of a stored live run."""
+    """A cell for each agent of a stored live run."""
     settings, costs_of = described["settings"], _costs_by_episode(described, run)
     where = {
         "suite": described["suite"] or "own tools",
@@ -52,7 +52,7 @@ def _episode(record: Json, costs: Costs) -> Floats:
 
 
 def _as_played(incident: Json, costs: Costs) -> tuple[float, ...]:
-    """The cost is read off the return, since a call that served two incidents was paid once."""
+    """The agent's row for one incident."""
     recovered = incident["outcome"] == IncidentOutcome.SUCCESS
     timeline = incident["timeline"]
     harm = costs.harm * sum(entry.get("outcome") in HARMFUL for entry in timeline)
@@ -61,11 +61,12 @@ def _as_played(incident: Json, costs: Costs) -> tuple[float, ...]:
             entry.get("outcome") == IncidentOutcome.SUCCESS and entry["at"] <= costs.deadline
             for entry in timeline
         )
+    # The cost is read off the return, since a call that served two incidents was paid once.
     return 0, 1, incident["regret"], recovered, recovered - harm - incident["return"], harm
 
 
 def _as_timed(timeline: Sequence[Json], costs: Costs) -> tuple[float, ...]:
-    """The oracle's, of which only the actions and their times are stored."""
+    """The oracle's row for one incident, of which only the actions and their times are stored."""
     cost, outcome = 0.0, timeline[-1].get("outcome")
     for entry in timeline:
         action, times = Action[entry["action"]], 1

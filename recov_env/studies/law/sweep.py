@@ -95,7 +95,7 @@ class Sweep:
                 task.budget_under(condition.budget)
 
     def add_policy(self, policy: str) -> None:
-        """A policy, a training run for its checkpoints, or a stored run for its episodes."""
+        """Adds a policy, a training run's checkpoints, or a stored run's episodes."""
         if policy == "built-ins":
             self.policies += map(_batch_policy, DEFAULT_POLICIES)
         elif policy not in BUILT_IN and is_run(Path(policy)):
@@ -149,7 +149,7 @@ class Sweep:
         }
 
     def _measured(self, missing: set[int], workers: Workers) -> Iterator[dict[int, Cell]]:
-        """Cells are numbered by suite, then condition, then policy, with the stored ones last."""
+        """The missing cells, numbered by suite, condition and policy, with stored ones last."""
         played = len(self) - len(self.stored)
         trials: dict[int, list[int]] = {}
         for number in sorted(missing & set(range(played))):

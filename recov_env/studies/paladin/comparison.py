@@ -19,7 +19,7 @@ _UNTUNED = {"untuned": "plain", "critic": "critic", "reflect": "reflect"}
 
 
 def contestants(policies: Sequence[str]) -> list[BatchPolicy | ChatPolicy]:
-    """Two fine-tunes of one model share its untuned agents."""
+    """The agents to compare, each once, so two fine-tunes of a model share its untuned ones."""
     agents: dict[str, BatchPolicy | ChatPolicy] = {}
     for policy in policies:
         is_tuned = (Path(policy) / "policy.yaml").is_file()
@@ -42,7 +42,7 @@ def measure(
     out: Path | None,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    """Each agent has a stored run of its own, so that adding one does not replay the others."""
+    """Reports on the agents. Each has its own stored run, so adding one replays no other."""
     reports = []
     for agent in agents:
         folder = out and out / re.sub(r"\W+", "-", agent.name).strip("-")[-100:]

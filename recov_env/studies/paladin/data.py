@@ -67,7 +67,7 @@ def write_corpus(
     workers: Workers,
     progress: Callable[[int], object],
 ) -> dict[str, int]:
-    """Gives the number of trajectories of each kind, and with each outcome."""
+    """Writes the trajectories, and counts those of each kind and with each outcome."""
     numbers = range(whole_number("count", count, 1, _MOST_TRAJECTORIES))
     chunks = (numbers[first : first + CHUNK] for first in numbers[::CHUNK])
     counts = Counter(trajectories=count, clean=0, faulty=0, flawed=0)
@@ -145,7 +145,7 @@ class Corpus:
         return ((kind, *next(of_kind[kind])) for kind in map(self._kind, numbers))
 
     def _played(self, player: str, numbers: range) -> Iterator[_Episode]:
-        """Whatever the player meets, in episodes that no evaluation reaches."""
+        """The player's own episodes, from among those that no evaluation reaches."""
         policy = load_plan_policy(player, chat=True)
         assert isinstance(policy, ChatPolicy)
         episodes = [FIRST_PLAYED + number for number in numbers]
@@ -156,7 +156,7 @@ class Corpus:
             yield "played", episode, [Action[name] for name in record["turns"]["action"]]
 
     def _kind(self, number: int) -> str:
-        """Spread evenly, so that the start of a corpus has the shares of the whole."""
+        """A trajectory's kind, spread so that a corpus's start has the shares of the whole."""
         faulty_before = _quota(number, self.faults)
         if _quota(number + 1, self.faults) == faulty_before:
             return "clean"
@@ -185,7 +185,7 @@ def _quota(count: int, share: float) -> int:
 
 
 def _kind_of(turns: Records) -> str | None:
-    """None for an episode that ends badly, or in which the best move was to waste units."""
+    """An episode's kind, or None if it ends badly or its best move was to waste units."""
     events, flaws = turns["event"], turns["regret"] > 0
     wasted = (events == Event.IDLE) & ~flaws
     if flaws[-1] or wasted.any() or turns["outcome"][-1] == Outcome.OUT_OF_BUDGET:

@@ -73,7 +73,7 @@ class LiveCorpus:
             yield number, self._before_the_loss(number, replies)
 
     def _before_the_loss(self, number: int, replies: list[str]) -> list[str]:
-        """No reply is kept if none was costly, and the oracle then plays the whole episode."""
+        """The replies before the first costly one. If none was, the oracle plays it all."""
         enough = self._worth(number, []) - _TOLERANCE
         costly = (n for n in range(len(replies)) if self._worth(number, replies[: n + 1]) < enough)
         return replies[: next(costly, 0)]

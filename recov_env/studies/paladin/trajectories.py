@@ -50,7 +50,7 @@ _USABLE = re.compile(r"[^\n{}<>:()]{3,100}")  # one line that no reader could ta
 
 
 def _diagnosis(conversation: Conversation, action: Action) -> str | None:
-    """None where there is nothing to recover from."""
+    """The note that goes with an action, or None where there is nothing to recover from."""
     state = conversation.resolver.state
     if not (state.faulted or state.flagged or action is Action.GIVE_UP):
         return None
@@ -64,7 +64,7 @@ def _diagnosis(conversation: Conversation, action: Action) -> str | None:
 
 
 def incident_diagnosis(belief: Belief, action: Action) -> str:
-    """The same for a live call."""
+    """The note that goes with an action on a live call."""
     cases, spec = [case for case, _ in belief.cases()], belief.table.problem.spec
     if spec.effect == "write" and any(case.landed for case in cases):
         return _sentence(_IN_DOUBT, _CHECKS[not spec.lacks(Action.VERIFY)], _PLANS[action])
@@ -73,7 +73,7 @@ def incident_diagnosis(belief: Belief, action: Action) -> str:
 
 
 def _sentence(*parts: str) -> str:
-    """The cause, the means at hand and the plan: a small model needs the means spelt out."""
+    """A note of the cause, the helpers and the plan. A small model needs the helpers named."""
     return f"{', '.join(parts)}."
 
 
@@ -107,6 +107,8 @@ def reworded(teacher: LlmConfig, seed: int) -> Mapping[str, str]:
 
 @dataclass(frozen=True)
 class Writer:
+    """Turns an episode's actions into a trajectory of chat messages."""
+
     chat_config: ChatConfig
     mode: Mode
     rewordings: Mapping[str, str]
@@ -118,7 +120,7 @@ class Writer:
     def trajectory(
         self, seed: int, episode: int, actions: Sequence[Action], advise: Adviser | None
     ) -> dict[str, Any]:
-        """An action with any regret is played, but is never an assistant message."""
+        """The episode as messages. An action with any regret is played, but is never taught."""
         conversation = Conversation(
             self.chat_config, self.chat_config.settings.engine.begin(seed, episode)
         )

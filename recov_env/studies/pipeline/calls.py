@@ -1,7 +1,7 @@
 """Replies to stages' prompts. Each distinct prompt is asked once, and stored as it is answered.
 
-It checks the machinery, and is no evidence about language models. It knows nothing of faults or
-arms: it reads the plan that it is sent, corrects it by whatever the problem shows, and computes.
+The symbolic agent checks the machinery, and is no evidence about language models. Blind to faults
+and arms, it reads the plan that it is sent, corrects it by what the problem shows, and computes.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ def _symbolic_reply(view: StageInput) -> str:
 
 
 class Replies(ExitStack):
-    """With no config, the symbolic agent replies. Words stand for tokens where none are counted."""
+    """The stored replies of a model, or with no config, of the symbolic agent."""
 
     def __init__(
         self, config: LlmConfig | None, run: Run, progress: Callable[[int, int], object]
@@ -53,7 +53,7 @@ class Replies(ExitStack):
         self.lost: dict[str, NoReplyError] = {}  # by prompt; a later run asks again
 
     def reply(self, view: StageInput) -> tuple[str, int] | None:
-        """The text and its tokens, for a view that has been asked."""
+        """The text and its tokens, or else its words, for a view that has been asked."""
         prompt = view.text()
         if (stored := self._replies.get(prompt)) is None:
             return None

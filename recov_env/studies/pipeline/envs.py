@@ -22,7 +22,7 @@ Info = dict[str, Any]
 
 
 class Game(Protocol):
-    """`play` is one item in progress, which passes each stage once."""
+    """The rules of one form of the pipeline. A `play` is one item on its way through."""
 
     stages: list[str]
 
@@ -33,12 +33,12 @@ class Game(Protocol):
     def begin(self, seed: int, number: int, item: int | None) -> Any: ...
 
     def observe(self, play: Any) -> StageObservation:
-        """Of the stage whose turn it is, or of one with nothing to do if `play` is None."""
+        """What the stage whose turn it is sees, or an idle one if `play` is None."""
 
     def check(self, play: Any, action: Any) -> None: ...
 
     def act(self, play: Any, action: Any) -> tuple[float, Info]:
-        """The team's reward, and the acting stage's info."""
+        """Acts, and gives the team's reward and the acting stage's info."""
 
 
 def _box(size: int) -> gym.spaces.Box:
@@ -83,7 +83,7 @@ class TextGame:
 
 class DecisionGame:
     def __init__(self, stages: list[str], fixed: dict[str, Any]) -> None:
-        """`fixed` holds those of the Terms that are not drawn anew for each item."""
+        """Sets up the game. `fixed` has the Conditions that are not drawn anew for each item."""
         self.stages, self._fixed = stages, fixed
         self._size = 4 + (3 + len(Note._fields)) * len(stages)
 
@@ -120,7 +120,7 @@ class DecisionGame:
             raise ValueError(problem)
 
     def act(self, play: Attempt, action: Any) -> tuple[float, Info]:
-        """Re-grounding that cannot be paid for is masked, and counts as trust."""
+        # Re-grounding that cannot be paid for is masked, and counts as trust.
         choice = Grounding(int(action)) if play.can_reground else Grounding.TRUST
         values = play.q_values()
         shortfall = max(values) - values[choice]
@@ -160,7 +160,7 @@ class _Staged:
         return text if self.render_mode == "ansi" else None
 
     def close(self) -> None:
-        """Nothing is held."""
+        """Does nothing, as the env holds no resource."""
 
     def _restart(self, seed: int | None, options: dict[str, Any] | None) -> None:
         item = (options or {}).get("item")
@@ -185,7 +185,7 @@ class _Staged:
 
 
 class PipelineEnv(_Staged, AECEnv):  # type: ignore[misc]
-    """Each cycle takes one item through all the stages, which share every reward."""
+    """A pipeline in turns: each cycle takes one item through the stages, which share rewards."""
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._restart(seed, options)
@@ -221,7 +221,7 @@ class PipelineEnv(_Staged, AECEnv):  # type: ignore[misc]
             self._end_cycle()
 
     def _end_cycle(self) -> None:
-        """Every stage is told how the item went, and keeps its own regret."""
+        """Tells every stage how the item went, but for its own regret, and begins the next."""
         last = self.infos[self.agents[-1]]
         if "regret" in last:
             last["episode_regret"] = sum(info["regret"] for info in self.infos.values())
@@ -234,7 +234,7 @@ class PipelineEnv(_Staged, AECEnv):  # type: ignore[misc]
 
 
 class ParallelPipelineEnv(_Staged, ParallelEnv):  # type: ignore[misc]
-    """All stages act at once, each on its own item. One that has none yet is ignored."""
+    """A pipeline whose stages act at once, each on its own item. One with none is ignored."""
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None

@@ -45,7 +45,7 @@ def blanking(trials: Trials, blind: Arm) -> Findings:
 
 
 def inspector(trials: Trials, blind: Arm) -> Findings:
-    """Where no stage has that name, the last but one stands in."""
+    """What grounding the inspector gains. With no such stage, the last but one stands in."""
     names = downstream(blind)
     name = "inspector" if "inspector" in names else names[-2:][0]
     arms = {"grounded": _grounding(blind, name), "blind": blind}

@@ -1,6 +1,6 @@
 """Questions with numeric answers: generated, from a file, or given as a list.
 
-"1,125" is 1125 in London and 1.125 in Berlin. The other answers of its file say which.
+An answer of "1,125" is 1125 in London and 1.125 in Berlin. The others of its file say which.
 """
 
 import math
@@ -57,6 +57,8 @@ _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|average)\s*:?\s*", re.IGNOREC
 
 
 class Arithmetic(NamedTuple):
+    """One operation of a generated problem."""
+
     name: str
     number: int
 
@@ -70,7 +72,7 @@ def compute(plan: list[Arithmetic]) -> int:
 
 
 def word_problem(difficulty: int, *key: object) -> tuple[str, int]:
-    """`difficulty` operations, on numbers that grow with it. No number occurs twice."""
+    """A question and its answer, of `difficulty` operations on numbers that never repeat."""
     largest, things = 10 * difficulty + 5, pick(_THINGS, "things", *key)
     plan = [Arithmetic("start", pick(range(6, largest), "start", *key))]
     lines = [f"A {pick(_PLACES, 'place', *key)} has {plan[0].number} {things}."]
@@ -143,7 +145,7 @@ def _text_readings(text: str) -> Readings:
 
 
 def _value(text: str, mark: str) -> float | None:
-    """None if the answer cannot have this mark. The working may hold anything, such as 1,2,3."""
+    """The answer in a text with this decimal mark, or None if it cannot have that mark."""
 
     def read(misfit: str) -> float | None:
         def plain(numeral: re.Match[str]) -> str:
@@ -153,6 +155,7 @@ def _value(text: str, mark: str) -> float | None:
         found = final_answer(_MARKED.sub(plain, text))
         return found.value if found else None
 
+    # The working may hold anything, such as 1,2,3.
     # If it matters what stands in for a numeral that does not fit, the answer is such a numeral.
     return value if (value := read("1")) == read("2") else None
 

@@ -58,7 +58,7 @@ def _with_fractions(text: str) -> list[Number]:
 
 
 def is_right(reply: str, answer: float) -> bool:
-    """Right if equal, or if rounded correctly to two decimals or more."""
+    """Whether a reply gives the answer, exactly or rounded correctly to two decimals or more."""
     if (given := final_answer(reply)) is None:
         return False
     rounds = given.decimals >= _LEAST_DECIMALS and (given.value != 0 or answer == 0)

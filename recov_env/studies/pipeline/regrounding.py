@@ -49,7 +49,7 @@ class Note(NamedTuple):
 
 
 class Attempt:
-    """One item. Its draws are keyed, so that all policies meet the same luck."""
+    """One item in the decision game. Its draws are keyed, so all policies meet the same luck."""
 
     def __init__(self, conditions: Conditions, *key: object) -> None:
         self.conditions, self._key = conditions, key
@@ -68,13 +68,13 @@ class Attempt:
         return self.conditions.tokens[len(self.notes)] <= self.left
 
     def q_values(self) -> tuple[float, float]:
-        """From the visible history alone. A choice that cannot be paid for has minus infinity."""
+        """The values of trust and of re-grounding, given what was seen; -inf if unaffordable."""
         return _q_values(
             self.conditions, len(self.notes), self.left, _heard(self._belief, self.alarm)[1]
         )
 
     def choose(self, choice: Grounding) -> float:
-        """Gives the team's reward."""
+        """Takes the pending stage's choice, and gives the team's reward."""
         stage, alarm, regrounds = len(self.notes), self.alarm, choice is Grounding.REGROUND
         visible, tokens = (
             self.conditions.visible[stage] * regrounds,

@@ -56,7 +56,7 @@ CORRUPTIONS: dict[str, Corruption] = {"quantity": quantity, "omission": omission
 
 
 def _replace_quantity(message: str, question: str, new: Callable[[Number], str]) -> str | None:
-    """The first number that the question has too, or else the first of all."""
+    """Replaces the first number that the question has too, or else the first of all."""
     markers = [range(*match.span()) for match in _LIST_MARKER.finditer(message)]
     numbers = [n for n in numbers_in(message) if not any(n.start in span for span in markers)]
     if not numbers:
@@ -170,6 +170,8 @@ class StageInput(NamedTuple):
 
 
 class Passage:
+    """One item's way through an arm's stages: their messages so far."""
+
     def __init__(self, arm: Arm, item: Item, seed: int) -> None:
         self.arm, self.item, self._seed = arm, item, seed
         self.messages: list[str] = []
@@ -184,7 +186,7 @@ class Passage:
         return self.done and is_right(self.messages[-1], self.item.answer)
 
     def view(self) -> StageInput:
-        """Of the stage whose turn it is."""
+        """The input of the stage whose turn it is."""
         arm, question = self.arm, self.item.question
         stage = arm.stages[len(self.messages)]
         if not self.messages:
@@ -206,7 +208,7 @@ class Passage:
 
 @functools.lru_cache(maxsize=4096)
 def blanked(text: str, visible: float, seed: int) -> str:
-    """Each hidden word keeps its slot. A word that shows at one share shows at all larger ones."""
+    """The text with words blanked in place. One that shows at a share shows at all larger ones."""
     pieces = re.split(r"(\S+)", text)
     key = fraction(seed, text)
     words = sorted(range(1, len(pieces), 2), key=lambda place: fraction("blank", key, place))

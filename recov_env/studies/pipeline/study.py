@@ -43,7 +43,7 @@ class Study:
         fault: str,
         seed: int,
     ) -> None:
-        """`agent` is a .yaml language model or `SYMBOLIC`, and `fault` a name or a .py file."""
+        """Loads `agent`, a .yaml model or `SYMBOLIC`, and `fault`, a name or a .py file."""
         count, self.seed = whole_number("count", count, 1, 100_000), checked_seed(seed)
         if len(roles := load_stages(stages)) < 2:
             raise ValueError("a study needs at least 2 stages; it adds the direct call itself")
@@ -63,7 +63,7 @@ class Study:
         wandb: bool = False,
         progress: Callable[[int, int], object] = lambda *_: None,
     ) -> Findings:
-        """No experiments means all. A stored run can take more later, and keeps those it has."""
+        """Runs these experiments, or else all. A stored run keeps its own, and can take more."""
         chosen = [one_of("experiment", name, EXPERIMENTS) for name in experiments or EXPERIMENTS]
         tracking.check_wandb(wandb)
         described = {

@@ -1,4 +1,4 @@
-"""Arms played on the same items, and contrasts between them."""
+"""Arms played on the same items, and contrasts between them, with their tests and intervals."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -50,7 +50,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 class Outcomes(NamedTuple):
-    """An entry for each item."""
+    """How an arm went, with an entry for each item."""
 
     counted: Flags  # every stage replied, and the arm's fault, if it has one, found a target
     right: NDArray[np.int64]
@@ -64,6 +64,8 @@ def clean(arm: Arm) -> Arm:
 
 @dataclass
 class Trials:
+    """The outcomes of each arm on the same items, played when they are first asked for."""
+
     items: Sequence[Item]
     seed: int
     calls: Replies
@@ -90,7 +92,7 @@ class Trials:
         return Outcomes(counted, np.array([each.right for each in passages], int), tokens, passages)
 
     def point(self, arm: Arm) -> Findings:
-        """Matched retention is the share of items right without the fault that stay right."""
+        """An arm's accuracy, tokens and retention: the share of right items that stay right."""
         faulty, sound = self[arm], self[clean(arm)]
         both = faulty.counted & sound.counted
         return {
@@ -125,7 +127,7 @@ class Trials:
         }
 
     def answers_changed(self, arm: Arm, stage: int) -> int:
-        """The items on which a stage's answer differs from the one that it was sent."""
+        """The number of items on which a stage's answer differs from the one that it was sent."""
         outcomes = self[arm]
         pairs = [
             [

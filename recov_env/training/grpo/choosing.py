@@ -21,7 +21,7 @@ _PACKED_PROMPTS = 16  # in one pass, whose attention grows as the square of thei
 def choose(
     prompts: Sequence[Any], trainer: Any, kept: dict[PromptIds, torch.Tensor] | None = None
 ) -> dict[str, Any]:
-    """TRL's `rollout_func`. It is given each prompt once for every member of its group.
+    """Samples an action for each prompt, as TRL's `rollout_func`. A group repeats its prompt.
 
     `kept` gets the actions' log-probabilities after each prompt, ready for a backward pass.
     """
@@ -63,7 +63,7 @@ def names_by_token(tokenizer: Any) -> dict[int, str]:
 def action_log_probs(
     model: Any, prompts: Sequence[PromptIds], allowed: list[int], temperature: float
 ) -> torch.Tensor:
-    """Of each allowed token after each prompt: (prompts, allowed). Repeats are computed once."""
+    """Each allowed token's log-probability, (prompts, allowed). Repeats are computed once."""
     distinct = {prompt: place for place, prompt in enumerate(dict.fromkeys(prompts))}
     rows, size = list(distinct), _PACKED_PROMPTS if _can_pack(model) else 1
     parts = [_next_logits(model, rows[n : n + size]) for n in range(0, len(rows), size)]
@@ -84,7 +84,7 @@ def _can_pack(model: Any) -> bool:
 
 
 def _next_logits(model: Any, prompts: Sequence[PromptIds]) -> torch.Tensor:
-    """The prompts go in as one tree of tokens, with no padding, and a shared start only once."""
+    """The logits after each prompt. They go in as one tree of tokens, a shared start once."""
     if len(prompts) == 1:
         ids = torch.tensor(prompts, device=model.device)
         alone: torch.Tensor = model(input_ids=ids, use_cache=False).logits[:, -1]

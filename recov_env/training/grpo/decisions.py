@@ -30,7 +30,7 @@ def replayed(
 
 
 def _decision_regret(conversation: Conversation, reply: str) -> float:
-    """Acts on the reply. One that names no action has the regret of the worst one.
+    """Acts on the reply, and gives its regret: that of the worst action if it names none.
 
     The regret of a wasted unit assumes that an oracle plays on, and would make refusing nearly the
     best reply to every prompt.
@@ -58,7 +58,7 @@ def _take(conversation: Conversation, action: Action) -> None:
 
 
 def _chances(best: Ints) -> Floats:
-    """Of drawing each turn, given its best action.
+    """The chance of drawing each turn, given its best action.
 
     Most turns just need a call, and a model that meets little else stops trying the other actions
     before it has learnt when they are right. FINISH goes first, as it is ruinous anywhere else.
@@ -73,6 +73,8 @@ def _chances(best: Ints) -> Floats:
 
 
 class SingleDecisions:
+    """TRL's dataset and reward, where each prompt is one turn of an episode."""
+
     def __init__(self, config: ChatConfig, seed: int, prompt: Prompt) -> None:
         self._config, self._seed, self._prompt = config, seed, prompt
 
@@ -101,7 +103,7 @@ class SingleDecisions:
         choice: Sequence[str] | None = None,
         **_: object,
     ) -> list[float]:
-        """A confined completion is only the start of a name, so `choice` has the whole of it."""
+        """Each reply's reward. A confined one is only the start of a name, which `choice` has."""
 
         @functools.cache
         def reward(number: int, before: tuple[int, ...], reply: str) -> float:

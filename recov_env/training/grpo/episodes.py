@@ -35,7 +35,7 @@ class Rollout:
         self._reply: list[int] = []
 
     def take(self, sampled: Sequence[int], ends: Collection[int]) -> None:
-        """Tokens from the model. A reply is acted on only once it is complete."""
+        """Adds tokens from the model, and acts on the reply once it is complete."""
         said = list(itertools.takewhile(lambda token: token not in ends, sampled))
         self._reply += said
         self._add(sampled[: len(said) + 1], is_own=True)
@@ -71,15 +71,17 @@ class Rollout:
 
 
 class WholeEpisodes:
+    """TRL's dataset, rollouts and reward, where each prompt is a whole episode."""
+
     def __init__(self, config: ChatConfig, seed: int, mode: Mode) -> None:
         self._config, self._seed, self._mode = config, seed, mode
 
     def rows(self, count: int) -> list[dict[str, Any]]:
-        """TRL tells a rollout nothing but its prompt, so that is the episode's name."""
+        """A row for each episode, whose prompt is its name, as TRL tells a rollout nothing else."""
         return [{"prompt": f"episode {FIRST_EPISODE + n}"} for n in range(count)]
 
     def play(self, prompts: Sequence[str], trainer: Any) -> dict[str, Any]:
-        """TRL's `rollout_func`. The members of a group meet the same task and the same faults."""
+        """Plays the episodes, as TRL's `rollout_func`. A group shares its task and its faults."""
         if trainer.args.use_vllm:
             raise ValueError("whole episodes are played by the model itself; turn off use_vllm")
         if trainer.args.mask_truncated_completions:
@@ -114,7 +116,7 @@ class WholeEpisodes:
 
 
 def _generate(model: Any, rollouts: Sequence[Rollout], sampling: Any) -> list[list[int]]:
-    """As many tokens as all have room for. A longer reply goes on in the next round."""
+    """Samples as many tokens as all have room for. A longer reply goes on in the next round."""
     rows = [torch.tensor(each.prompt + each.completion) for each in rollouts]
     ids = pad_sequence(rows, True, -1, padding_side="left").to(model.device)
     sampling = copy.deepcopy(sampling)

@@ -45,11 +45,11 @@ class PrefixReuse(transformers.TrainerCallback):
 
 class _Trainer(GRPOTrainer):
     def create_model_card(self, *_: Any, **__: Any) -> None:
-        """TRL writes one at each checkpoint, and an offline W&B run warns each time."""
+        """Writes no card. TRL would at each checkpoint, and an offline W&B run warns each time."""
 
 
 class _ChoiceTrainer(_Trainer):
-    """TRL runs a prompt again for each reply. For one token, the pass that sampled it will do.
+    """A trainer for one-token replies, which reuses the pass that sampled them.
 
     A group's advantages sum to 0, so the policy gradient is the same as TRL's own. The entropy
     differs: it is that of the actions, and not of the vocabulary.
@@ -93,7 +93,7 @@ def trainer_for(
     seed: int,
     cpu: bool,
 ) -> Any:
-    """`task` has the dataset and the reward. The trainer moves the model to a GPU if any."""
+    """The trainer for `task`, a dataset and a reward. It moves the model to a GPU if any."""
     tokenizer, model = loaded
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # or TRL reports on its use
     # All choices are in one pass, as _ChoiceTrainer needs. Episodes are long, and take one each.

@@ -118,7 +118,7 @@ def _learn(trainer: Any, run: Run, show: Callable[[_StepLog], None]) -> _StepLog
 
 
 class _Recorder(transformers.TrainerCallback):
-    """Steps are stored once their checkpoint is whole, so a torn one is never resumed from."""
+    """Stores steps once their checkpoint is whole, so that a torn one is never resumed from."""
 
     def __init__(self, run: Run, show: Callable[[_StepLog], None]) -> None:
         self.points: list[_StepLog] = list(run.records(CURVE).values())

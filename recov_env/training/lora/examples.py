@@ -21,12 +21,16 @@ VERSION = 1  # of a trajectory
 
 
 class Mark(IntEnum):
+    """A token's part in the loss."""
+
     CONTEXT = 0
     ASSISTANT = 1
     RECOVERY = 2  # an assistant token in a Recovery: turn
 
 
 class Example(NamedTuple):
+    """One sequence to train on, with a mark for each token."""
+
     tokens: tuple[int, ...]
     marks: tuple[Mark, ...]
     regrets: tuple[tuple[int, float], ...] = ()  # of each token that could begin its only reply
@@ -75,7 +79,7 @@ def read_trajectories(path: Path, most: int, seed: int) -> list[Trajectory]:
 
 
 def examples_of(trajectory: Trajectory, tokenizer: Any) -> Iterator[Example]:
-    """Each turn sees what it would at run time. Turns that extend each other share a sequence."""
+    """A trajectory's turns, each as seen at run time. Those that extend others share a sequence."""
     text, example = "", Example((), ())
     for prompt, reply, mark, regrets in _turns(trajectory, tokenizer):
         if not prompt.startswith(text):
@@ -92,7 +96,7 @@ def examples_of(trajectory: Trajectory, tokenizer: Any) -> Iterator[Example]:
 
 
 def balanced(examples: Sequence[Example]) -> list[Example]:
-    """A turn whose best action is n times rarer than the commonest is repeated √n times.
+    """Repeats √n times each turn whose best action is n times rarer than the commonest.
 
     Turns that end a task are all alike, so once repeats are dropped too few are left to learn from.
     """

@@ -45,7 +45,7 @@ def loss_terms(
 def expected_regret(
     logits: torch.Tensor, marks: torch.Tensor, group: Sequence[Example]
 ) -> torch.Tensor:
-    """Summed over the examples that have regrets, if each action were drawn by its first token."""
+    """The examples' summed regret, if each action were drawn by the chance of its first token."""
     total = logits.new_zeros((), dtype=torch.float32)
     for row, own_marks, example in zip(logits, marks, group, strict=True):
         if example.regrets:
@@ -95,10 +95,11 @@ def _alike(batch: Sequence[Example]) -> Iterator[list[Example]]:
 
 @contextmanager
 def _shared_start(model: Any, batch: Sequence[Example], has_gradient: bool) -> Iterator[Prefix]:
-    """Cut from the graph, so that each group frees its own, and the start's is walked only once."""
+    """The batch's shared start as a prefix, whose gradient is passed back once, at the end."""
     shared = _shared_length(batch) if caches_every_token(model) else 0
     with torch.set_grad_enabled(has_gradient):
         computed = _keys_and_values(model, batch[0].tokens[:shared])
+    # Cut from the graph, so that each group frees its own.
     leaves = [part.detach().requires_grad_(has_gradient) for part in computed]
     yield Prefix(np.zeros(shared, np.int64), list(zip(leaves[::2], leaves[1::2], strict=True)))
     if computed and has_gradient:
@@ -106,7 +107,7 @@ def _shared_start(model: Any, batch: Sequence[Example], has_gradient: bool) -> I
 
 
 def _shared_length(batch: Sequence[Example]) -> int:
-    """It stops short of the token from which the first taught one is predicted."""
+    """How many tokens all begin with, short of the one that predicts the first taught token."""
     first_taught = min(int(np.flatnonzero(example.marks)[0]) for example in batch)
     most = max(0, first_taught - 1)
     return next((n for n in range(most) if len({each.tokens[n] for each in batch}) > 1), most)
@@ -155,6 +156,6 @@ def _repeated(prefix: Prefix, rows: int) -> DynamicCache:
 
 
 def _keeping(model: Any, columns: torch.Tensor | int) -> dict[str, Any]:
-    """The vocabulary is wide, so logits are computed only where needed, if the model can."""
+    """The argument that computes only these columns' logits, if the model takes it."""
     can = "logits_to_keep" in inspect.signature(model.forward).parameters
     return {"logits_to_keep": columns} if can else {}

@@ -88,7 +88,7 @@ def fine_tune(
 def _examples(
     trajectories: Sequence[Trajectory], tokenizer: Any, model: Any, recipe: LoraRecipe
 ) -> tuple[list[Example], int]:
-    """As many as the run can use, with no repeats, and the number that the model cannot take."""
+    """As many distinct examples as the run can use, and the number too long for the model."""
     found: dict[tuple[int, ...], Example] = {}
     too_long, context = 0, pretrained.context_length(model)
     for example in (each for one in trajectories for each in examples_of(one, tokenizer)):
@@ -113,7 +113,7 @@ def _batches(examples: Sequence[Example], size: int, seed: int) -> Iterator[list
 
 
 def _batches_of_alike(examples: Sequence[Example], size: int, seed: int) -> Iterator[list[Example]]:
-    """Sorting brings together those with the same tools, whose list is then read once a batch."""
+    """Endless batches of examples with the same tools, whose list is then read once a batch."""
     generator, ordered = random.Random(seed), sorted(examples)
     batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     return (one for _ in itertools.count() for one in generator.sample(batches, len(batches)))

@@ -29,7 +29,7 @@ _ADDED = {"Monitor", "OrderEnforcing", "PassiveEnvChecker", "TimeLimit"}
 
 
 class HeldOutTasks:
-    """Where the envs differ, as in their noise, each kind gets its share of the episodes."""
+    """Episodes on the test split. Where the training envs differ, each kind gets its share."""
 
     references = "oracle", "playbook"
 
@@ -72,7 +72,7 @@ class HeldOutTasks:
 
 
 class HeldOutIncidents:
-    """Incidents have no split. These are drawn as in training, from seeds of their own."""
+    """Fresh incidents, drawn as in training from seeds of their own, as they have no split."""
 
     references = "oracle", "careful"
 
@@ -107,7 +107,7 @@ def evaluation_settings(training: Settings) -> Settings:
 
 
 def training_settings(venv: VecEnv) -> list[Settings] | list[IncidentSettings]:
-    """Those of each env, as they are now."""
+    """The settings of each training env, as they are now."""
     if not venv.has_attr("settings"):
         ids = ", ".join(defaults.NUMERIC_ENV_IDS)
         raise ValueError(f"RegretCallback needs a model that trains on one of {ids}")

@@ -46,7 +46,7 @@ class Recipe(Schema):
         return cls.read_file(path, VERSION)
 
     def settings(self, given: Mapping[str, Any]) -> Settings | IncidentSettings:
-        """Those of training, which on plans needs the oracle only for a reward of regret."""
+        """The env's settings for training. Plans get the oracle only for a reward of regret."""
         own = self.model_dump(include={"tool", "observation", "reward"}, exclude_none=True)
         if self.env_id in VERSIONS:
             return IncidentSettings.of(VERSIONS[self.env_id], **own | dict(given))

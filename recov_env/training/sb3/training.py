@@ -52,7 +52,7 @@ def train(
     wandb: bool = False,
     progress: _Progress = lambda *_: None,
 ) -> tuple[Path, Sequence[BaseReport]]:
-    """The run's folder, and reports on the model, the oracle and a fixed rule."""
+    """Trains or resumes a run. Gives its folder, and reports on the model, oracle and a rule."""
     seed = whole_number("seed", seed, 0, 2**31 - 1)
     torch.set_num_threads(1)  # faster for networks this small, and the same on any number of cores
     settings = recipe.settings(arguments)
@@ -80,7 +80,7 @@ def train(
 
 
 def _on_plans(recipe: Recipe, seed: int, settings: Settings) -> _Examination:
-    """Exact reports, on the test split."""
+    """The examination on plans: exact reports, on the test split."""
     evaluation = PlanEvaluation(evaluation_settings(settings))
     _ = evaluation.settings.engine  # building it refuses a task that is too large to solve
     described = {"recipe": recipe.described(), "seed": seed, **settings.to_dict()}
@@ -145,7 +145,7 @@ def _default_folder(algorithm: str, described: dict[str, Any]) -> Path:
 
 
 def _whole_rollouts(model: Any, steps: int) -> int:
-    """Round down, since SB3 would finish its last rollout and so pass the limit."""
+    """The steps rounded down to whole rollouts, since SB3 would finish one past the limit."""
     per_env = model.train_freq.frequency if hasattr(model, "train_freq") else model.n_steps
     rollout = int(per_env * model.n_envs)
     return max(1, steps // rollout) * rollout
@@ -207,7 +207,7 @@ def _packed(folder: Path) -> Files:
 
 
 def _unpack(files: Files, folder: Path) -> None:
-    """In the order that a run writes them, so that one cut short can resume."""
+    """Writes a run's files in the order that the run does, so that one cut short can resume."""
     order = {"run.json": -1, "records.sqlite": 1, "result.json": 2}
     for name in sorted(files, key=lambda name: order.get(name, 0)):
         with replacing(folder / name) as scratch:

@@ -1,4 +1,4 @@
-"""The server's tools as they are now, each with its effect and its means of recovery."""
+"""The server's tools as they are now, each with its effect and its helpers."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,9 +21,9 @@ _DEFAULT_HINTS = {
 
 
 def hinted_effect(hints: Json) -> ToolEffect | None:
-    """The protocol's defaults tell a client to assume the worst, and nothing of the tool.
+    """The effect that a tool's annotations show, or None if they show nothing.
 
-    So an absent hint is no evidence. Nor are all four defaults, which some SDKs send unasked.
+    An absent hint is no evidence. Nor are all four defaults, which some SDKs send unasked.
     """
     if hints.get("readOnlyHint") is True:
         return "read"
@@ -36,7 +36,7 @@ def hinted_effect(hints: Json) -> ToolEffect | None:
 
 
 def next_cursor(page: RpcMessage) -> str | None:
-    """An empty one is a cursor like any other, though some servers mean none by it."""
+    """The next page's cursor. An empty one counts, though some servers mean none by it."""
     return _as_cursor(page.result.get("nextCursor"))
 
 
@@ -45,7 +45,7 @@ def _as_cursor(value: object) -> str | None:
 
 
 class Catalog:
-    """It reads the pages that the client lists, and asks the server for any that it still lacks."""
+    """The server's tools, from the pages that the client lists and any more that it asks for."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Catalog:
         return next((page for page in self._pages.values() if next_cursor(page) == ""), None)
 
     async def update(self, like: RpcMessage, wanted: str | None = None) -> None:
-        """A `wanted` tool that is not listed may be new, since not every change is announced."""
+        """Completes the list. It is read anew if it lacks `wanted`, as a change can be silent."""
         async with self._asking:
             if wanted is not None and wanted not in self.listed:
                 self._pages.clear()
@@ -111,12 +111,12 @@ class Catalog:
         return Declaration(atomic=declared.atomic).tool(name, "write")
 
     def lacks_argument(self, name: str, arguments: Json) -> bool:
-        """Whether one that is required is missing, which is for the server to say."""
+        """Whether a required argument is missing, which is for the server to say."""
         required = as_list(self._schema(name).get("required"))
         return any(str(each) not in arguments for each in required)
 
     def for_helper(self, name: str, role: str, given: Json) -> Json:
-        """Those of a call's arguments that its helper names, and any that the tool file adds."""
+        """A helper's arguments: the call's that it names, and any that the tool file adds."""
         declared, defaults = self.declaration(name), self.defaults(name)
         taken = self.defaults(declared.helpers[role])
         takes_all = role == "fallback" and not taken
@@ -126,7 +126,7 @@ class Catalog:
         return {**shared, **declared.for_check(arguments)} if role == "check" else shared
 
     def defaults(self, name: str) -> Json:
-        """Of every argument in the tool's schema. None for one that has no default."""
+        """The default of each argument in the tool's schema, or None where it has none."""
         properties = as_object(self._schema(name).get("properties")).items()
         return {each: as_object(about).get("default") for each, about in properties}
 
@@ -181,12 +181,13 @@ class Catalog:
         return self.declaration(name).stated_effect or hinted_effect(hints)
 
     def _is_repeatable_helper(self, name: str) -> bool:
-        """The tool file lets a guard call such a tool as often as it needs."""
+        """Whether it is some tool's check, reauth or inspect, which a guard may call at will."""
         entries = self._file.tools.values()
         return any(name in (each.check, each.reauth, each.inspect) for each in entries)
 
     def _checked(self, tool: Tool, declared: Declaration) -> Tool:
-        """The oracle must have no means that the agent lacks."""
+        """The tool, once its helpers and arguments are found among those the server lists."""
+        # The oracle must have no helper that the agent lacks.
         for role, helper in declared.helpers.items():
             if helper not in self.listed:
                 raise ValueError(unknown(role, helper, self.listed))

@@ -1,4 +1,4 @@
-"""The relay's handlers that make one connection an episode."""
+"""The relay's handlers that make one connection an episode, and add wait, finish and give_up."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -25,7 +25,7 @@ _OTHER_READS = "resources/list", "resources/read", "prompts/get"  # which could 
 
 
 def _with_instructions(greeting: RpcMessage) -> RpcMessage:
-    """For the server's reply to a handshake, which comes before any tool is known."""
+    """The server's reply to a handshake, with how to end the task added to its instructions."""
     if greeting.is_error:
         return greeting
     own = greeting.result.get("instructions")
@@ -33,7 +33,7 @@ def _with_instructions(greeting: RpcMessage) -> RpcMessage:
 
 
 def _offered(listed: Collection[str], warn: Callable[[str], object]) -> list[str]:
-    """A server's own tool of the same name wins."""
+    """The controls to offer, less any whose name one of the server's own tools has."""
     for name in _NAMES:
         if name in listed:
             warn(f"the server has its own {name}, so the proxy's is not offered")
@@ -41,10 +41,11 @@ def _offered(listed: Collection[str], warn: Callable[[str], object]) -> list[str
 
 
 def _with_controls(page: RpcMessage, episode: LiveEpisode, names: Collection[str]) -> RpcMessage:
-    """The terms are in a description, as many clients show a model no server's instructions."""
+    """A page of tools with the controls added."""
     tools = as_list(page.result.get("tools")).copy()
     for name in names:
         tool = episode.signatures[name].schema()
+        # The costs are in a description, as many clients show a model no server's instructions.
         costs = [episode.instructions] if name == "finish" else []
         description = "\n\n".join([tool.description, *costs])
         tools.append({"name": name, "description": description, "inputSchema": tool.schema})
@@ -52,7 +53,7 @@ def _with_controls(page: RpcMessage, episode: LiveEpisode, names: Collection[str
 
 
 def answer(call: RpcMessage, episode: LiveEpisode, listed: Collection[str]) -> RpcMessage:
-    """`listed` are all of the server's tools, of which the episode may know only some."""
+    """Answers a call to a control. `listed` has all the server's tools, scored or not."""
     assert call.tool_call
     name, arguments = call.tool_call
     episode.tracker.next_turn()
@@ -73,6 +74,8 @@ def answer(call: RpcMessage, episode: LiveEpisode, listed: Collection[str]) -> R
 
 
 class Connection:
+    """One client's connection as an episode, which begins with its first tool call."""
+
     def __init__(
         self,
         relay: Relay,
@@ -109,7 +112,7 @@ class Connection:
         page = self._guards.offered(page) if self._guards else page
         if not (self._has_controls and is_last):
             return page
-        if next_cursor(page) is not None:  # the terms name the tools of later pages too
+        if next_cursor(page) is not None:  # the instructions name later pages' tools too
             await self._catalog.update(request)
         if not (names := self._controls()):
             return page
@@ -152,5 +155,5 @@ class Connection:
         return _offered(listed, warn) if self._has_controls else []
 
     def _episode(self, tracker: Tracker) -> LiveEpisode:
-        """On the tools as they are now. A tracker also remembers those that have gone."""
+        """An episode on the tools as they are now. Its tracker remembers those that have gone."""
         return LiveEpisode(LiveTask(TASK, "", list(self._catalog.tools.values())), tracker)

@@ -136,7 +136,7 @@ def _filled(text: str, arguments: Json) -> str:
 
 
 def _filled_value(value: object, arguments: Json) -> object:
-    """A placeholder that stands alone keeps its argument's type."""
+    """A value with its placeholders filled. One that stands alone keeps its argument's type."""
     if not isinstance(value, str):
         return value
     alone = _PLACEHOLDER.fullmatch(value)
@@ -144,7 +144,7 @@ def _filled_value(value: object, arguments: Json) -> object:
 
 
 def _mentions(reply: RpcMessage, text: str, write: Json) -> bool:
-    """Spacing does not count, since servers indent and wrap as they like. Nor do escapes."""
+    """Whether a reply has the text, filled in for this write, whatever its spacing or escapes."""
     as_json = {
         name: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
         for name, each in write.items()
@@ -163,7 +163,7 @@ def _mentions(reply: RpcMessage, text: str, write: Json) -> bool:
 
 
 def _pattern(squeezed: str) -> re.Pattern[str]:
-    """With any spacing, and not as a part of a longer number: "paid 7" is not in "paid 77"."""
+    """The text with any spacing, but not within a longer number: "paid 7" is not in "paid 77"."""
     before = r"(?<!\d)" if squeezed[:1].isdigit() else ""
     after = r"(?!\d)" if squeezed[-1:].isdigit() else ""
     return re.compile(before + r"\s*".join(map(re.escape, squeezed)) + after)

@@ -62,13 +62,14 @@ def _as_parameter(argument: str) -> str:
 
 
 def _with_stand_ins(tool: Tool, relay: Relay, catalog: Catalog) -> Tool:
-    """Their signatures tell the guard the schema's defaults, and what the check is asked about."""
+    """The tool with functions that call the server."""
     roles = {"function": tool.function, **dict(helpers_of(tool))}
     functions: dict[str, Any] = {
         role: _stand_in(tool.name, role, name_of(each), relay, catalog)
         for role, each in roles.items()
     }
     defaults = catalog.defaults(tool.name)
+    # The signatures tell the guard the schema's defaults, and what the check is asked about.
     functions["function"].__signature__ = _signature(defaults, takes_others=True)
     if tool.check:
         declared = catalog.declaration(tool.name)
@@ -135,7 +136,7 @@ def _stand_in(tool: str, role: str, name: str, relay: Relay, catalog: Catalog) -
 
 
 class GuardSettings(NamedTuple):
-    live: LiveSettings  # for its noise and its terms
+    live: LiveSettings  # for its noise and its costs
     classifier: Classifier
     journal: str = MEMORY  # a location
     scope: str = ""  # the server's, to which each tool adds its name
@@ -149,7 +150,7 @@ class Guards:
         settings: GuardSettings,
         tracker: Callable[[], Tracker] | None = None,
     ) -> None:
-        """`tracker` gives that of the episode, if faults are injected."""
+        """Guards the relay's tools. `tracker` gives the episode's, if faults are injected."""
         self._relay, self._catalog = relay, catalog
         self._settings, self._tracker = settings, tracker
         self._guards: dict[str, tuple[object, Function]] = {}  # each with what it was made from
@@ -169,7 +170,7 @@ class Guards:
         self._relay.handlers |= {"tools/list": list_page, "tools/call": call}
 
     def offered(self, page: RpcMessage) -> RpcMessage:
-        """Where a helper's reply may stand in for a tool's, no output schema can be promised."""
+        """A page of tools, with no output schema where a helper's reply may stand in."""
 
         def loosened(entry: object) -> object:
             declared = self._catalog.declaration(str(as_object(entry).get("name")))
@@ -219,7 +220,7 @@ class Guards:
         return tool_error(request, words) if request.asks_for_task else tool_reply(request, words)
 
     def _guard(self, tool: Tool) -> Function:
-        """It outlives a change to the rest of the list, since it knows the tool's health."""
+        """The tool's guard, which knows its health and so outlives changes to other tools."""
         settings, catalog = self._settings, self._catalog
         declared = catalog.declaration(tool.name)
         source = tool, catalog.defaults(tool.name), catalog.defaults(declared.check or "")
@@ -240,7 +241,7 @@ class Guards:
 
 
 class _ScoringClock(EpisodeClock):
-    """A helper is one of the server's tools, so it can have an injected fault of its own."""
+    """An episode's clock that allows for a helper's own injected fault, as it is a tool too."""
 
     def _sleep(self, seconds: float) -> object:
         if not exchange.get().met_injection:
@@ -250,7 +251,7 @@ class _ScoringClock(EpisodeClock):
 
 
 def _as_reply(error: Exception, request: RpcMessage) -> RpcMessage:
-    """The tool's own error passes as it was sent. A helper's must not pass for the tool's."""
+    """A guard's error as a reply. The tool's own passes as sent, and a helper's is named."""
     notes = getattr(error, "__notes__", [])
     for note in notes:
         log.warning("%s", note)

@@ -1,4 +1,4 @@
-"""What becomes of a tool call in an episode: it runs, it fails, or it runs late."""
+"""Which call a tool call is, and what becomes of it in an episode: it runs, fails or runs late."""
 
 import asyncio
 import dataclasses
@@ -32,13 +32,13 @@ _LAST_WRITES = 5  # seconds that the server gets for the writes in flight, at th
 
 class ServerToolbox(Toolbox):
     def __init__(self, catalog: Catalog, incidents: Sequence[LiveIncident]) -> None:
-        """`incidents` is the episode's own list, which grows."""
+        """Keeps `incidents`, the episode's own list, and so sees it grow."""
         super().__init__()
         self._catalog, self._incidents = catalog, incidents
 
     def parameters(self, name: str) -> Parameters:
-        """The functions are stand-ins that take anything, so the schema tells the rest."""
         parameters = super().parameters(name)
+        # The functions are stand-ins that take anything, so the schema tells the rest.
         parameters.defaults = dict(self._catalog.defaults(name))
         declarations = (self._catalog.declaration(tool) for tool in self.tools)
         fixed = {n for each in declarations if each.check == name for n in each.check_arguments}
@@ -46,7 +46,7 @@ class ServerToolbox(Toolbox):
         return parameters
 
     def identity(self, call: LiveCall, tool: Tool) -> Identity:
-        """That of a check is asked for only once its tool has had an incident."""
+        # A check's identity is asked for only once its tool has had an incident.
         if tool.check and call.name == name_of(tool.check) and tool.name not in call.identities:
             arguments = self._in_terms_of(tool, call)
             found = fingerprint(tool, Parameters(tool.check), arguments)
@@ -156,7 +156,7 @@ class Injector:
         self._recorder.end()
 
     def _resumed(self, call: str, request: RpcMessage) -> Disposition | None:
-        """That of an earlier call, if this one only brings the input which it asked for."""
+        """An earlier call's disposition, if this one only brings the input which it asked for."""
         if (disposition := self._paused.pop(call, None)) is None:
             return None
         if self.tracker.ended:
@@ -167,7 +167,7 @@ class Injector:
         return None
 
     async def _ruling(self, request: RpcMessage) -> Disposition | None:
-        """A call that shares the error of an incident's first call waits for that one."""
+        """A call's disposition. One that shares an incident's first error waits for that call."""
         tracker = self.tracker
         turn = tracker.next_turn(takes_time=not tracker.settings.guarded)  # a guard's take none
         while (
@@ -182,7 +182,7 @@ class Injector:
         return disposition
 
     def _begin(self, request: RpcMessage, turn: int) -> Disposition | None:
-        """None for a call that is only passed on."""
+        """Enters a call in the tracker. Gives None for one that is only passed on."""
         assert request.tool_call
         tracker, (name, arguments) = self.tracker, request.tool_call
         if name not in self._toolbox.functions:
@@ -249,7 +249,7 @@ class Injector:
         return declared.shows_landed(reply, self._toolbox.write_of(incident))
 
     async def _error(self, disposition: Disposition) -> Exception:
-        """The wait is the proxy's own, so a client that cancels in it has had its error."""
+        """The injected error. A first one waits for the calls that were sent along with it."""
         assert disposition.fails
         try:
             if disposition.begun:
@@ -260,19 +260,19 @@ class Injector:
                     await asyncio.sleep(_GATHERING)
                     if self.tracker.last_call == last_call:
                         break
-        finally:
+        finally:  # the wait is the proxy's own, so a client that cancels in it has had its error
             error = self.tracker.error(disposition.fails)
         return error
 
     def _abandon(self, disposition: Disposition, breakdown: Exception | None = None) -> None:
-        """For a call that gets no answer: by the client's choice, or as the server broke down."""
+        """Notes a call that gets no answer: by the client's choice, or as the server broke down."""
         if (fate := self._unanswered.pop(disposition, None)) is not None:
             self.tracker.raised(disposition, breakdown or asyncio.CancelledError())
             if disposition.write:
                 disposition.write.fate = fate
 
     def _note_late_reply(self, disposition: Disposition, reply: RpcMessage) -> bool:
-        """A server may finish a call that was abandoned. Gives whether the client may hear it."""
+        """Notes the reply to an abandoned call, and gives whether the client may hear it."""
         if disposition.write and _was_carried_out(reply):
             disposition.write.fate = Fate.RAN
             self._recorder.save()
@@ -295,7 +295,7 @@ class Injector:
 
 
 def _real_error(call: RpcMessage, reply: RpcMessage) -> ServerError:
-    """The tracker reads its words, in which an echo of the arguments is no sign of a fault."""
+    """A failed reply as an error, less any echo of the arguments, which is no sign of a fault."""
     error = ServerError(call, reply)
     error.args = (Echoes(call.params.get("arguments")).removed(str(error)),)
     return error

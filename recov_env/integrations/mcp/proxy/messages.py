@@ -16,7 +16,7 @@ _PUNCTUATION = re.compile(r"\s*[{:,]?\s*")  # before each name and value of an o
 
 
 def as_object(value: object) -> Json:
-    """A peer may send anything. What is not a JSON object counts as an empty one."""
+    """The value if it is a JSON object, and else an empty one, as a peer may send anything."""
     return value if isinstance(value, dict) else {}
 
 
@@ -34,7 +34,7 @@ class ToolRequest(NamedTuple):
 
 
 class RpcMessage(NamedTuple):
-    """It keeps its bytes, so that what the proxy leaves alone arrives as it was sent."""
+    """A JSON-RPC message with its bytes, so that one left alone arrives as it was sent."""
 
     line: bytes
     body: Json
@@ -92,19 +92,19 @@ class RpcMessage(NamedTuple):
 
     @property
     def is_error(self) -> bool:
-        """Of either kind: the protocol's, or a tool's."""
+        """Whether it is an error of either kind: the protocol's, or a tool's."""
         return "result" not in self.body or self.result.get("isError") is True
 
     @property
     def tool_call(self) -> ToolRequest | None:
-        """None if it is malformed, which is for the server to say."""
+        """The tool's name and arguments. None if malformed, which is for the server to say."""
         name, arguments = self.params.get("name"), self.params.get("arguments") or {}
         is_sound = isinstance(name, str) and isinstance(arguments, dict)
         return ToolRequest(str(name), arguments) if is_sound else None
 
     @property
     def asks_for_input(self) -> bool:
-        """The client then sends the call again with that input, which is no retry."""
+        """Whether a reply asks for input. The call that then brings it is no retry."""
         return self.result.get("resultType") == "input_required"
 
     @property
@@ -145,7 +145,7 @@ class RpcMessage(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        """Of its text blocks and its embedded resources."""
+        """The text of its text blocks and its embedded resources."""
         return [text for block in self.blocks if (text := _text_of(block)) is not None]
 
     @property
@@ -160,7 +160,7 @@ class RpcMessage(NamedTuple):
         return self if self.id == request.id else self.with_id(request.id)
 
     def with_id(self, id: Id | None) -> Self:
-        """Every other byte is kept, since parsing would round a long decimal."""
+        """A copy with another id. Every other byte is kept, as parsing would round a decimal."""
         body = {**self.body, "id": id}
         if "id" not in self.body:
             return self.of(**body)._replace(cause=self.cause)
@@ -208,14 +208,14 @@ def batch_error(batch: RpcMessage, code: int, text: str) -> RpcMessage:
 
 
 def tool_reply(call: RpcMessage, text: str, is_error: bool = False) -> RpcMessage:
-    """Valid in every version of the protocol. An error need not fit the tool's output schema."""
+    """A text reply that every version of the protocol takes. An error needs no output schema."""
     content = [{"type": "text", "text": text}]
     result = {"content": content, "isError": is_error, "resultType": "complete"}
     return RpcMessage.of(id=call.id, result=result)
 
 
 def tool_error(call: RpcMessage, text: str) -> RpcMessage:
-    """A client that asked for a task expects its handle, and can take no other result."""
+    """A failed call's reply: a protocol error if it asked for a task, as no result would do."""
     if call.asks_for_task:
         return error_reply(call, INTERNAL_ERROR, text)
     return tool_reply(call, text, is_error=True)

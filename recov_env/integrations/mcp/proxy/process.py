@@ -36,7 +36,7 @@ class StdioServer:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Channel]:
-        """It shares the proxy's stderr, and its process group, which clients kill as a whole."""
+        """Starts the server, on the proxy's stderr and in its process group, which clients kill."""
         name, *arguments = self._command
         program, pipe = shutil.which(name) or name, subprocess.PIPE  # on Windows, npx is npx.cmd
         try:
@@ -59,7 +59,7 @@ class StdioServer:
 
 
 def _exit_status(process: subprocess.Popen[bytes]) -> int | None:
-    """As a shell gives it. None if the process does not exit soon."""
+    """The exit status as a shell gives it, or None if the process does not exit soon."""
     try:
         status = process.wait(_GRACE)
     except subprocess.TimeoutExpired:
@@ -68,7 +68,7 @@ def _exit_status(process: subprocess.Popen[bytes]) -> int | None:
 
 
 def stop_signal() -> asyncio.Event:
-    """Set when the proxy is told to stop."""
+    """An event that is set when the proxy is told to stop."""
     stop = asyncio.Event()
     with suppress(AttributeError):  # Windows has no SIGHUP, and stops a process with no notice
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):

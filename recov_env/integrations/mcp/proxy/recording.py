@@ -20,7 +20,7 @@ _REFRESH = 1  # seconds
 
 
 class Recorder:
-    """A client may kill the proxy at any time, so what is stored is always a whole episode.
+    """Stores a connection as a whole episode at every point, as a client may kill the proxy.
 
     The folder's lock is held only to take a number and to write the report.
     """
@@ -33,7 +33,7 @@ class Recorder:
         tools: object,
         say: Callable[[str], object],
     ) -> None:
-        """`tools` is JSON that the run is bound to. `say` shows the user a warning."""
+        """Checks the folder. `tools` is JSON that binds the run, and `say` shows a warning."""
         self.settings = settings
         self.tracker: Tracker | None = None  # until a tool is called, there is no episode
         self._folder, self._name, self._say = folder, name, say
@@ -71,7 +71,7 @@ class Recorder:
         return self.tracker
 
     def save(self) -> None:
-        """As if the agent gave up here."""
+        """Stores the episode as if the agent gave up here."""
         if self._run and self.tracker and (record := self._record(self.tracker)) != self._stored:
             self._run.add(_SERIES, [(self._number, record)], replace=True)
             self._stored, self._is_reported = record, False
@@ -83,7 +83,7 @@ class Recorder:
             self.save()
 
     async def keep_current(self) -> None:
-        """A report reads every episode, so it is made aside."""
+        """Keeps the report up to date, in a thread of its own since it reads every episode."""
         while True:
             await asyncio.sleep(_REFRESH)
             if not self._is_reported:

@@ -32,7 +32,7 @@ class Peer(Protocol):
     """The client or the server, as the relay sees it."""
 
     def messages(self) -> AsyncIterator[RpcMessage]:
-        """Until the peer hangs up."""
+        """The peer's messages, until it hangs up."""
 
     def send(self, message: RpcMessage) -> None: ...
 
@@ -41,7 +41,7 @@ class Peer(Protocol):
 
 
 class Channel:
-    """Lines can have any length, and a peer that is slow to read holds up nobody else."""
+    """A peer on two pipes. Lines can have any length, and a slow reader holds up nobody else."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -82,9 +82,10 @@ class Channel:
 
 
 class Relay:
-    """A handler answers by itself, or with the help of `forward` and `ask`.
+    """Passes messages between a client and a server, and gives some requests to handlers.
 
-    Handlers run concurrently. One is cancelled when the client cancels its request.
+    A handler answers by itself, or with the help of `forward` and `ask`. Handlers run concurrently.
+    One is cancelled when the client cancels its request.
     """
 
     def __init__(self, client: Peer, server: Peer) -> None:
@@ -140,14 +141,14 @@ class Relay:
         return RpcMessage.of(id=self._new_id(), method=method, params=params)
 
     def again(self, request: RpcMessage) -> RpcMessage:
-        """No id may be used twice."""
+        """The request with a new id, since none may be used twice."""
         return request.with_id(self._new_id())
 
     def _new_id(self) -> str:
         return f"{_OWN}{next(self._numbers)}"
 
     async def run(self, on_hang_up: HangUp | None = None) -> None:
-        """Until the server hangs up. `on_hang_up` is awaited if the client does so first."""
+        """Relays until the server hangs up. `on_hang_up` is awaited if the client does first."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(self._listen_to_client(tasks, on_hang_up))
@@ -222,6 +223,6 @@ class Relay:
         return True
 
     def _awaiting(self, key: Id | None) -> asyncio.Future[RpcMessage] | None:
-        """Some servers answer 7 with "7", and clients put up with it."""
+        """The future that awaits this id's reply. Some servers answer 7 with "7"."""
         alike = (each for known, each in self._awaited.items() if str(known) == key)
         return self._awaited.get(key) or next(alike, None)

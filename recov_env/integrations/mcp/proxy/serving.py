@@ -1,4 +1,4 @@
-"""One connection, from the server's start to its end."""
+"""The two proxies, guarding and scoring, each serving one connection from start to end."""
 
 import asyncio
 import dataclasses
@@ -49,7 +49,7 @@ def scope_of(server: ServerAddress, label: str | None = None) -> str:
 
 @dataclasses.dataclass
 class GuardingProxy:
-    """It injects nothing, and stores nothing but the journal."""
+    """A proxy that only guards: it injects nothing, and stores nothing but the journal."""
 
     settings: GuardSettings
     file: ToolFile
@@ -68,7 +68,7 @@ class GuardingProxy:
 
 @dataclasses.dataclass
 class Proxy:
-    """It injects faults, and stores how the client recovers."""
+    """A proxy that injects faults, and stores how the client recovers."""
 
     settings: LiveSettings
     file: ToolFile
@@ -92,7 +92,7 @@ class Proxy:
         self.settings = dataclasses.replace(settings, clock=clock)
 
     def serve(self, server: ServerAddress) -> int:
-        """On standard input and output. Gives the server's exit status."""
+        """Serves a client on standard input and output, and gives the server's exit status."""
         with closing(self.recorder()) as recorder:
 
             def connect(client: Peer, peer: Peer, stop: asyncio.Event) -> Awaitable[None]:
@@ -109,7 +109,7 @@ class Proxy:
     async def connect(
         self, client: Peer, server: Peer, recorder: Recorder, stop: asyncio.Event
     ) -> None:
-        """Until the server hangs up, or `stop` is set."""
+        """Relays one connection until the server hangs up, or `stop` is set."""
         relay = Relay(client, server)
         connection = Connection(relay, recorder, self.file, self.has_controls, self.classifier)
         jobs = relay.run(on_hang_up=connection.end), recorder.keep_current(), stop.wait()
@@ -132,7 +132,7 @@ async def _serve(
 
 @asynccontextmanager
 async def _until_one_ends(*jobs: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
-    """The others go on until the block has run."""
+    """Runs the jobs, and enters the block when one ends. The others go on until it has run."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -65,7 +65,7 @@ class HttpEndpoint:
                 raise httpx2.HTTPStatusError(words, request=response.request, response=response)
 
     def _follow(self, response: httpx2.Response) -> bool:
-        """Credentials must never reach another origin."""
+        """Adopts a redirect, and gives whether it did. Credentials never go to another origin."""
         if response.status_code not in _MOVED or response.next_request is None:
             return False
         new, old = response.next_request.url, self._url
@@ -104,14 +104,14 @@ class HttpEndpoint:
         return f"the connection to the server broke ({type(error).__name__})"
 
     def _hidden(self, text: str) -> str:
-        """A server may quote the credentials that it refuses."""
+        """The text with the credentials masked, since a server may quote those that it refuses."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
 
 
 def as_line(text: str) -> bytes:
-    """JSON over HTTP may span lines, and the breaks can only be between its values."""
+    """JSON from HTTP as one line. Its line breaks can only have been between values."""
     return re.sub(r"[\r\n]", " ", text.strip()).encode() + b"\n"
 
 

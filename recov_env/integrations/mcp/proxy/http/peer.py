@@ -38,13 +38,13 @@ _GOODBYE = 1  # seconds for the server to end the session
 
 
 def _own_version(message: RpcMessage) -> str | None:
-    """Since 2026-07-28 each request states its version, and there is no handshake or session."""
+    """The version that a request states, as each does since 2026-07-28, with no session."""
     version = message.meta.get(PROTOCOL_VERSION_META_KEY)
     return version if isinstance(version, str) and message.method != "initialize" else None
 
 
 class ProtocolHeaders:
-    """It learns what they need from the messages that pass."""
+    """The protocol's headers for each request, learnt from the messages that pass."""
 
     def __init__(self) -> None:
         self.session: str | None = None
@@ -108,7 +108,7 @@ class _Post:
 
 
 class HttpPeer:
-    """A failure becomes its request's reply, so the server never hangs up by itself."""
+    """An HTTP server as a peer. A failure becomes its request's reply, so it never hangs up."""
 
     def __init__(self, endpoint: HttpEndpoint, warn: Callable[[str], object]) -> None:
         self._endpoint, self._warn = endpoint, warn
@@ -153,14 +153,14 @@ class HttpPeer:
                     pass
 
     def _cancel(self, id: Id | None) -> bool:
-        """Gives whether no notice is due. Since 2026-07-28, to close the stream is the notice."""
+        """Cancels a request, and gives whether the server needs no notice of that."""
         needs_no_notice = self._headers.is_stateless
         for task, post in self._posts.items():
             if post.message.is_request and post.message.id == id:
                 post.is_cancelled = True
                 needs_no_notice = not post.is_sent or _own_version(post.message) is not None
                 if needs_no_notice:
-                    task.cancel()
+                    task.cancel()  # since 2026-07-28, to close the stream is the notice
         return needs_no_notice
 
     async def _deliver(self, post: _Post) -> None:
@@ -199,7 +199,7 @@ class HttpPeer:
         return reply
 
     async def _renew_session(self) -> None:
-        """A stdio client knows nothing of sessions, so its handshake is made again for it."""
+        """Makes the client's handshake again for it, as a stdio client knows of no sessions."""
         assert self._greeting
         try:
             reply = await self._post(self._greeting.with_id(f"recov-{uuid.uuid4().hex}"))
@@ -265,7 +265,7 @@ class HttpPeer:
         return None
 
     async def _listen(self) -> None:
-        """To the stream on which a server sends what belongs to no request, if it has one."""
+        """Reads the stream on which a server sends what belongs to no request, if it has one."""
         stream, failures = _Stream(), 0
         while self._headers.session:
             headers = self._headers.of_session() | stream.headers
@@ -304,7 +304,7 @@ def _is_stream(response: httpx2.Response) -> bool:
 
 
 def _answers(message: RpcMessage, request: RpcMessage) -> bool:
-    """An error has no id if the server could not read the request's."""
+    """Whether a message is the request's reply. An error has no id if that was unreadable."""
     if message.id is None:
         return "code" in message.error
     return message.method is None and str(message.id) == str(request.id)

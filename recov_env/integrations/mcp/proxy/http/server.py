@@ -19,7 +19,7 @@ _IDLE_CONNECTION = 1  # seconds
 
 
 def headers_from(pairs: Iterable[str]) -> dict[str, str]:
-    """From "HEADER=VARIABLE" texts, and the environment."""
+    """The headers that "HEADER=VARIABLE" texts name, with their values from the environment."""
     headers = {}
     for pair in pairs:
         name, _, variable = pair.partition("=")
@@ -37,7 +37,7 @@ def headers_from(pairs: Iterable[str]) -> dict[str, str]:
 
 
 class HttpServer:
-    """`timeout` is the seconds of silence after which a request has failed."""
+    """A server at a URL. `timeout` is the seconds of silence after which a request has failed."""
 
     def __init__(
         self, url: str, headers: Mapping[str, str], timeout: float, warn: Callable[[str], object]
@@ -57,7 +57,7 @@ class HttpServer:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[HttpPeer]:
-        """Nothing is sent until the client sends something."""
+        """Opens a peer for the server, which sends nothing until the client does."""
         client = httpx2.AsyncClient(
             auth=self._login,
             headers=self._headers,
