@@ -1,4 +1,4 @@
-"""The guard's exact ERR at the default noise and terms, as it comes and with declarations.
+"""The guard's exact ERR at the default noise and costs, as it comes and with declarations.
 
 A case is deterministic, so playing the guard once on each gives its exact ERR. Run
 `python benchmarks/guard_regret.py`. It writes results/guard_regret.json and prints the rows of
@@ -19,9 +19,9 @@ from recov_env.guard.forks import RANDOM
 
 TOOLS = {
     "a bare read": ToolSpec("read"),
-    "a read with every means": ToolSpec("read", True, False, True, True),
+    "a read with every helper": ToolSpec("read", True, False, True, True),
     "a bare write": ToolSpec("write"),
-    "a write with every means": ToolSpec("write", True, True, True, True),
+    "a write with every helper": ToolSpec("write", True, True, True, True),
     "a bare keyed write": ToolSpec("keyed"),
 }
 SETTLES_WITHIN = 10  # seconds

@@ -213,8 +213,6 @@ def read_document(path: Path) -> Any:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path to write, which takes the place of `path` only if the block succeeds."""
-    pass  # most commands write no file
-
     if path.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
     try:

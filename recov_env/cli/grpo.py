@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @options.shared(without=["split"])
 def grpo(
     recipe: Annotated[
-        Path | None, Option(metavar="FILE", help="A YAML file of settings; see docs/grpo.md.")
+        Path | None, Option(metavar="FILE", help="A YAML file of settings; see docs/training.md.")
     ] = None,
     model: Annotated[str | None, Option(help="A causal model.", show_default=RECIPE)] = None,
     mode: Annotated[

@@ -71,7 +71,7 @@ def proxy(
         Option(metavar="FILE", help="YAML with the effects and helpers that annotations lack."),
     ] = None,
     controls: Annotated[
-        bool, Option("--controls", help="Add wait, finish and give_up, and state the terms.")
+        bool, Option("--controls", help="Add wait, finish and give_up, and state the costs.")
     ] = False,
     name: Annotated[str, Option(help="The agent's name in reports.")] = "mcp client",
     out: Annotated[

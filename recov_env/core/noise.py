@@ -121,9 +121,9 @@ def _whole(points: Points) -> Points:
 def _checked(rates: Rates) -> Rates:
     if rates.fault_rate > 1 + _ROUNDING:
         visible = zip(rates._fields, rates.visible, strict=False)
-        costs = " + ".join(f"{name} {rate:g}" for name, rate in visible if rate)
+        terms = " + ".join(f"{name} {rate:g}" for name, rate in visible if rate)
         raise ValueError(
-            f"the visible fault rates must sum to at most 1, not {rates.fault_rate:.10g} ({costs})"
+            f"the visible fault rates must sum to at most 1, not {rates.fault_rate:.10g} ({terms})"
         )
     return rates
 

@@ -139,6 +139,6 @@ def _check_varied(tool: str, version: int, also_given: list[str]) -> None:
         raise ValueError(f'tool="varied" needs {defaults.INCIDENT_ENV_ID}')
     if also_given:
         raise ValueError(
-            f'tool="varied" draws the noise and the terms itself: leave out {also_given[0]}, '
+            f'tool="varied" draws the noise and the costs itself: leave out {also_given[0]}, '
             "or give one tool"
         )

@@ -273,6 +273,10 @@ class Claim:
             EntryState.LANDED if was_found and self.is_taken_over else EntryState.DELIVERED
         )
 
+    def landed_later(self, entry: JournalEntry) -> None:
+        """Clears the doubt that this call left, now that its write is known to have landed."""
+        self._journal.save(entry.scope, lambda: self._forget(entry, self._doubts.now()))
+
     def release(self) -> None:
         entry, self._entry = self._entry, None
         if entry:

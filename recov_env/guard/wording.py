@@ -2,6 +2,7 @@
 
 import re
 
+from recov_env._util.masking import without_secrets
 from recov_env.core.tools.tool import Tool
 from recov_env.faults import ToolError
 from recov_env.guard.doubts import Held, Hold
@@ -71,4 +72,5 @@ def not_sent_unchecked(tool: Tool) -> str:
 def as_reply(error: Exception) -> str:
     """An error as the text that a guard with `errors="return"` gives."""
     words = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    return "\n".join([f"Error: {_SECRET_PARTS.sub('', words)}", *getattr(error, "__notes__", ())])
+    masked = without_secrets(_SECRET_PARTS.sub("", words))
+    return "\n".join([f"Error: {masked}", *getattr(error, "__notes__", ())])

@@ -57,6 +57,13 @@ _LONGEST_MESSAGE = 200  # characters
 _Result = TypeVar("_Result")
 
 
+@dataclasses.dataclass
+class Accepted:
+    """A result that says only that work on a write has begun. It is in doubt until `confirm`."""
+
+    confirm: Callable[[], None] = lambda: None  # the guard sets this
+
+
 class CheckResult(StrEnum):
     LANDED = auto()  # or at least there is something, whoever's write that is
     NOT_SEEN = auto()
@@ -317,7 +324,9 @@ class GuardedWrite(Attempts):
         outcome = yield from self._attempt(role)
         if isinstance(outcome, Success) and _hints_at_failure(outcome.result, self._arguments):
             outcome = self._noted(role, Failure(Reading(None), None, outcome.result))
-        if isinstance(outcome, Success):
+        if isinstance(outcome, Success) and isinstance(outcome.result, Accepted):
+            outcome.result.confirm = functools.partial(claim.landed_later, claim.entry)
+        elif isinstance(outcome, Success):
             claim.landed(was_found=False)
         elif refusal := outcome.reading.refusal:
             claim.is_sending, self._refusal = False, min(refusal, self._refusal or refusal)

@@ -118,13 +118,13 @@ def _live_title(group: Sequence[Entry]) -> str:
         tools = sorted({tool for report in reports for tool in report.tools_called})
         more = [f"{len(tools) - _TOOLS_IN_TITLE} more"] if tools[_TOOLS_IN_TITLE:] else []
         subject = ", ".join([*tools[:_TOOLS_IN_TITLE], *more]) or "no tool called"
-    costs = [_noise(first.settings["noise"], "stale"), *_changed(first.settings, _LIVE_DEFAULTS)]
+    parts = [_noise(first.settings["noise"], "stale"), *_changed(first.settings, _LIVE_DEFAULTS)]
     if first.incidents and not any(report.claims for report in reports if report.incidents):
-        costs.append("claims left out")
+        parts.append("claims left out")
     if first.rules != _LATEST_RULES:
-        costs.append(f"scored by version {first.rules} of the incident rules")
+        parts.append(f"scored by version {first.rules} of the incident rules")
     model = f"ToolIncident-v{first.rules}" if "tool" in first.settings else "Live"
-    return f"{model}: {printable(subject)}; {', '.join(costs)}"
+    return f"{model}: {printable(subject)}; {', '.join(parts)}"
 
 
 def _noise(noise: Row, *ignored: str) -> str:

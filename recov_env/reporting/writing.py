@@ -86,7 +86,6 @@ def _page(findings: ReportData, pictures: figures.Pictures) -> str:
         pictures=pictures,
         transcripts=sorted(transcripts, key=lambda pair: -pair[1].regret),
         incidents=entries,
-        verdicts=cells,
         law=cells,
         version=__version__,
     )

@@ -30,7 +30,7 @@ _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _UNIT = "(?:k?g|mg|lbs?|oz|[kcm]m|mi|ml|ms|sec|mins?|hrs?|[kmgt]i?b)"
 _MINUS = "-\u2010\u2011\u2013\u2212"
 _GAP = " \u00a0\u2009\u202f"
-_AMOUNT = re.compile(
+AMOUNT = re.compile(
     rf"""
     (?<![a-z\d_])(?<!\d\.)
     (?P<sign>[{_MINUS}+])?
@@ -73,7 +73,7 @@ class Amount(NamedTuple):
 def amount_of(value: object) -> Amount | None:
     """The amount that a number, or a whole text, is."""
     if isinstance(value, str):
-        found = _AMOUNT.fullmatch(value.strip())
+        found = AMOUNT.fullmatch(value.strip())
         return _read(found, found["scale"]) if found else None
     if isinstance(value, float) and math.isfinite(value):
         return Amount(Decimal(str(value)), is_float=True)
@@ -86,7 +86,7 @@ def is_identifier(value: object) -> bool:
 
 def amounts_in(text: str) -> Iterator[Amount]:
     """Each amount in a text. "1.2 million" gives 1.2 as well, as a tool may count in millions."""
-    for found in _AMOUNT.finditer(text):
+    for found in AMOUNT.finditer(text):
         yield _read(found, None)
         if found["scale"]:
             yield _read(found, found["scale"])

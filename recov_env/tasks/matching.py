@@ -64,12 +64,12 @@ def same(given: Any, wanted: Any, schema: JsonSchema = _ANYTHING) -> bool:
         return any(same(given, choice) for choice in [str(wanted), *choices])
     if isinstance(wanted, FreeText):
         return bool(str(given).strip())
-    if _plain(given) == _plain(wanted):
+    if plain_text(given) == plain_text(wanted):
         return True
-    if moment := moment_of(_plain(wanted)):
-        written = moment_of(_plain(given))
+    if moment := moment_of(plain_text(wanted)):
+        written = moment_of(plain_text(given))
         return written is not None and written.equals(moment)
-    amount, number = _quantity(wanted), amount_of(given)
+    amount, number = quantity_of(wanted), amount_of(given)
     return amount is not None and number is not None and number.equals(amount)
 
 
@@ -93,8 +93,8 @@ def reports(answer: object, value: object) -> bool:
 
 def fixes(text: str, value: object) -> bool:
     """Whether a reader of the text could give the value as an argument, with nothing to guess."""
-    if wanted := moment_of(_plain(value)):
-        return any(each.cut_to(wanted).equals(wanted) for each in moments_in(_plain(text)))
+    if wanted := moment_of(plain_text(value)):
+        return any(each.cut_to(wanted).equals(wanted) for each in moments_in(plain_text(text)))
     return _states(text, value)
 
 
@@ -123,18 +123,18 @@ def _parts(answer: object, decodings: int = 2) -> Iterator[object]:
 
 
 def _states(text: str, value: object) -> bool:
-    if amount := _quantity(value):
+    if amount := quantity_of(value):
         return any(number.equals(amount) for number in amounts_in(text))
-    if moment := moment_of(_plain(value)):
-        return any(written.states(moment) for written in moments_in(_plain(text)))
-    words = "(?:none|null)" if value is None else re.escape(_plain(value))
-    return re.search(rf"(?<!\w){words}(?!\w)", _plain(text)) is not None
+    if moment := moment_of(plain_text(value)):
+        return any(written.states(moment) for written in moments_in(plain_text(text)))
+    words = "(?:none|null)" if value is None else re.escape(plain_text(value))
+    return re.search(rf"(?<!\w){words}(?!\w)", plain_text(text)) is not None
 
 
-def _quantity(value: object) -> Amount | None:
+def quantity_of(value: object) -> Amount | None:
     return None if is_identifier(value) else amount_of(value)
 
 
-def _plain(value: object) -> str:
+def plain_text(value: object) -> str:
     shown = encodable(str(value))  # as an agent sees a lone surrogate
     return " ".join(unicodedata.normalize("NFKC", shown).translate(_TYPOGRAPHY).split()).casefold()

@@ -38,7 +38,7 @@ _ZONE = "|".join(
         rf" ?\(?(?:{'|'.join(_ZONES)})\b\)?",
     ]
 )
-_MOMENT = re.compile(
+MOMENT = re.compile(
     r"(?<![a-z\d])(?<!\d[.:])(?=[a-z\d])"
     rf"(?:{_WEEKDAY}(?P<date>{_DATE}))?"
     rf"(?:(?(date)(?:(?P<iso>t)|,? (?:at |from |[-@] )?))(?P<time>{_TIME})(?P<zone>{_ZONE})?"
@@ -87,12 +87,12 @@ class Moment(NamedTuple):
 
 def moment_of(text: str) -> Moment | None:
     """The moment that the whole text is."""
-    found = _MOMENT.fullmatch(text) if len(text) <= _LONGEST else None
+    found = MOMENT.fullmatch(text) if len(text) <= _LONGEST else None
     return _read(found) if found else None
 
 
 def moments_in(text: str) -> Iterator[Moment]:
-    return filter(None, map(_read, _MOMENT.finditer(text)))
+    return filter(None, map(_read, MOMENT.finditer(text)))
 
 
 def _read(found: re.Match[str]) -> Moment | None:

@@ -208,6 +208,12 @@ def test_a_model_is_not_shown_the_secrets_of_a_url():
     assert reply == "Error: ValueError: 400 for url 'https://shop.invalid/pay'. Is it right?"
 
 
+@pytest.mark.parametrize("words", ["Authorization: Bearer SEKRET1234abcd", "password=SEKRET1234"])
+def test_a_model_is_not_shown_a_token_or_a_password(words):
+    reply = Bank(ValueError(f"bad request with {words}")).guard("read", errors="return")("B")
+    assert (reply.startswith("Error: ValueError: bad request"), "SEKRET" in reply) == (True, False)
+
+
 def times_out(bill):
     raise TimeoutError
 

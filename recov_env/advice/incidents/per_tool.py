@@ -42,7 +42,7 @@ class Declared(NamedTuple):
     settles_within: float | None = None
     atomic: bool = False
 
-    def spec(self) -> list[ToolSpec]:
+    def specs(self) -> list[ToolSpec]:
         """The tool's spec. With no effect, two: a read, which has no check, and a write."""
         helpers = dict.fromkeys(self.helpers, True)
         spec = ToolSpec(self.effect or "write", **helpers, settles_within=self.settles_within)
@@ -97,7 +97,7 @@ def advise_tools(
     advice = functools.cache(lambda problem, atomic: _advice(problem, waits, atomic))
     entries, problems, slow = [], [], []
     for name, declared in (tools or {"": Declared()}).items():
-        for spec in declared.spec() if declared.required else ():
+        for spec in declared.specs() if declared.required else ():
             problems.append(problem := Problem.of(spec, costs, noise, name))
             if problem.fault_rates:
                 about = {"effect_given": bool(declared.effect), "own_rates": name in noise.tools}

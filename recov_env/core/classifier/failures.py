@@ -15,10 +15,12 @@ from recov_env.core.classifier.results import TELLING_FIELDS, reports_failure
 from recov_env.core.fault_kinds import Event
 from recov_env.core.tools.arguments import Arguments
 
+__all__ = ["FailureReader", "Reading", "Refusal", "is_control_flow", "is_response"]
+
+
 _GRAPHQL_FIELDS = {"data", "errors", "extensions"}
 _NOT_YET_SENT_ON = 307, 308  # the redirect asks for the write to be sent elsewhere
 
-__all__ = ["FailureReader", "Reading", "Refusal", "is_control_flow", "is_response"]
 
 _KEY_WAIT = 1.0  # seconds, for a key in use, if the server tells none
 _SHOULD_RETRY = {"true": True, "false": False}

@@ -21,7 +21,7 @@ HARMS = (1, 5, 30)
 DEADLINES = (10, 30, 150)  # seconds, in ticks of 1 s, so that every wait counts as it is
 TIME_COSTS = (0.1, 3.0)  # for the whole deadline: a job in the background, or a person who waits
 WRITE_DELAYS = (0, 10, 120)  # seconds
-TASK_TERMS = "deadline", "tick", "time_cost", "harm"  # those that stakes set; a run sets the rest
+TASK_COSTS = "deadline", "tick", "time_cost", "harm"  # those that stakes set; a run sets the rest
 
 _USUAL_NOISE = Noise.at_level(defaults.NOISE)
 # fmt: off
@@ -52,10 +52,10 @@ class Stakes(NamedTuple):
 
 def refuse_costs(given: Collection[str]) -> None:
     """Raises if the user has given a cost that each task's own stakes set."""
-    if names := [name for name in TASK_TERMS if name in given]:
+    if names := [name for name in TASK_COSTS if name in given]:
         raise ValueError(
             f"each task of this suite states its own {', '.join(names)}, so give none. "
-            "Of the terms, only call_cost and fallback_cost can be set"
+            "Of the costs, only call_cost and fallback_cost can be set"
         )
 
 

@@ -46,7 +46,7 @@ _REMEDIES = {
     "inspect": "{helper} reads a schema that has changed.",
 }
 _WAITING = "Waiting can outlast an outage or a rate limit."
-_ANY_TERMS = Costs()
+_ANY_COSTS = Costs()
 
 
 def priors(problems: Mapping[str, Problem], after_settling: str = "") -> Iterator[str]:
@@ -185,7 +185,7 @@ def _problem(settings: LiveSettings, tool: Tool) -> Problem:
     problem = settings.problem(tool.name, spec := spec_of(tool))
     if not settings.stakes:
         return problem
-    return problem._replace(spec=spec._replace(settles_within=None), costs=_ANY_TERMS)
+    return problem._replace(spec=spec._replace(settles_within=None), costs=_ANY_COSTS)
 
 
 def _named(tool: Tool) -> str:

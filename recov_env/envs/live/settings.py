@@ -11,7 +11,7 @@ from recov_env._util.errors import brief, checked_seed, flag, one_of, real_numbe
 from recov_env.core import defaults
 from recov_env.core.incidents.cases import Problem
 from recov_env.core.incidents.costs import Costs, ToolSpec
-from recov_env.core.incidents.stakes import TASK_TERMS, Stakes, refuse_costs
+from recov_env.core.incidents.stakes import TASK_COSTS, Stakes, refuse_costs
 from recov_env.core.noise import IncidentRates, Noise, Rates
 
 Clock = Literal["real", "virtual"]
@@ -70,7 +70,7 @@ class LiveSettings:
         """What a stored run is bound to. Runs that are compared must share its "settings"."""
         noise = self.noise.to_dict(ignored=_ONLY_FOR_PLANS)
         costs = dataclasses.asdict(self.costs)
-        if own := {name: tasks[name] for name in TASK_TERMS if name in tasks}:
+        if own := {name: tasks[name] for name in TASK_COSTS if name in tasks}:
             refuse_costs(_changed(self.costs))
         return {
             "env_id": defaults.INCIDENT_ENV_ID,
@@ -87,8 +87,8 @@ class LiveSettings:
 @functools.lru_cache(maxsize=256)
 def with_stakes(costs: Costs, own: Costs) -> Costs:
     refuse_costs(_changed(costs))
-    return dataclasses.replace(costs, **{name: getattr(own, name) for name in TASK_TERMS})
+    return dataclasses.replace(costs, **{name: getattr(own, name) for name in TASK_COSTS})
 
 
 def _changed(costs: Costs) -> Collection[str]:
-    return [name for name in TASK_TERMS if getattr(costs, name) != getattr(Costs, name)]
+    return [name for name in TASK_COSTS if getattr(costs, name) != getattr(Costs, name)]

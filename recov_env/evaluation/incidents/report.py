@@ -271,7 +271,7 @@ class _Totals:
         self.fallback_cost: float = described["settings"]["fallback_cost"]
         self.differing: defaultdict[str, set[str]] = defaultdict(set)
         self.payoffs: defaultdict[str, list[float]] = defaultdict(list)
-        self.spec: dict[str, Any] = {}
+        self.specs: dict[str, Any] = {}
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.regret: defaultdict[str, defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(float)
@@ -308,7 +308,7 @@ class _Totals:
         self.value += incident["value"]
         # How late a tool can write is among a task's stakes, and so no mark of the tool.
         varying = {"settles_within": None} if self.has_stakes else {}
-        self.spec[incident["tool"]] = incident["means"] | varying
+        self.specs[incident["tool"]] = incident["means"] | varying
         self.counts["outcomes"][incident["outcome"]] += 1
         self.counts["reads"].update(incident["other_reads"])
         self.counts["doubted"][incident["tool"]] += bool(incident["other_reads"])
@@ -391,7 +391,7 @@ def make_live_report(
         mishaps=dict(counts["mishaps"].most_common()),
         warnings=doubts,
         _sums=sums,
-        _specs=totals.spec,
+        _specs=totals.specs,
     )
 
 

@@ -247,13 +247,13 @@ def _by_time(table: Table, order: Order, window: float) -> Iterator[Call]:
 def _by_run(calls: Iterable[Any]) -> Iterator[Call]:
     numbers = itertools.count(1)
     for (tool, run), own in itertools.groupby(calls, itemgetter(0, 1)):
-        for attempts in _requests(own):
+        for attempts in _by_request_id(own):
             request = run and next(numbers)
             for call in attempts:
                 yield tool, request, call[2], call[3], call[4]
 
 
-def _requests(calls: Iterable[Any]) -> Iterator[list[Any]]:
+def _by_request_id(calls: Iterable[Any]) -> Iterator[list[Any]]:
     """Splits a run's calls to one tool. A retry follows a failed call, with its arguments.
 
     Only a rejection of the arguments is retried with others.

@@ -52,7 +52,7 @@ _ACCESS = re.compile(
 )
 
 
-def _values_in(path: Path, broken: Complaint) -> _Values | None:
+def _contained_values(path: Path, broken: Complaint) -> _Values | None:
     """The records of a Parquet file, an Inspect log or an access log. None for any other file."""
     if (suffix := path.suffix.lower()) == ".parquet":
         return _parquet_rows(path)
@@ -131,7 +131,7 @@ class TraceRecord(NamedTuple):
 
 def values_in(path: Path, broken: Complaint) -> Iterator[tuple[str, Any]] | None:
     """The JSON values of a file, or the spans of a CSV file. None for any other CSV."""
-    if (values := _values_in(path, broken)) is not None:
+    if (values := _contained_values(path, broken)) is not None:
         return values
     if is_json(path):
         return read_values(path, broken)

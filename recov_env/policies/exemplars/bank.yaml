@@ -1,5 +1,5 @@
 # Failures and their recoveries, written for this project and model-labelled.
-# `recovery` lists the actions to try, in order. docs/paladin.md describes the format.
+# `recovery` lists the actions to try, in order. docs/studies.md describes the format.
 version: 1
 exemplars:
   - class: tool_hallucination

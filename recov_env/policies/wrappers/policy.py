@@ -105,43 +105,43 @@ class WrappedPolicy(BatchPolicy):
                 memory[index] = iter(actions)
         return certainly([next(actions, Action.GIVE_UP) for actions in memory]), memory
 
-    def _seats(self, lanes: Records) -> list[_Slot]:
+    def _slots(self, lanes: Records) -> list[_Slot]:
         assert self._env is not None, "`under` comes first"
-        size, seats = self._stack.num_envs, []
+        size, slots = self._stack.num_envs, []
         for start in range(0, len(lanes), size):
             part = lanes[start : start + size]
             envs = [self._env.playing(lane) for lane in np.resize(part, size)[:, None]]
             group = self._stack.open(envs)
             group.reset()
-            seats += [_Slot(group, place) for place in range(len(part))]
-        return seats
+            slots += [_Slot(group, place) for place in range(len(part))]
+        return slots
 
     def _rehearse(
         self, lanes: Records, watch: Callable[[Sequence[_Slot]], None] = lambda _: None
     ) -> list[list[int]]:
         """The actions that reach the env in each of these episodes."""
         with _global_draws_from(int(lanes["key"][0])):
-            seats = everyone = self._seats(lanes)
-            memory = self._agent.blank_memory(len(seats))
+            slots = everyone = self._slots(lanes)
+            memory = self._agent.blank_memory(len(slots))
             for _ in range(_MOST_TURNS_PER_UNIT * (1 + int(lanes["units"].max()))):
-                running = [index for index, seat in enumerate(seats) if not seat.env.is_over]
+                running = [index for index, slot in enumerate(slots) if not slot.env.is_over]
                 if not running:
-                    return [seat.env.actions for seat in everyone]
-                seats = [seats[index] for index in running]
-                watch(seats)
-                memory = self._take_turn(seats, memory[running])
+                    return [slot.env.actions for slot in everyone]
+                slots = [slots[index] for index in running]
+                watch(slots)
+                memory = self._take_turn(slots, memory[running])
         raise ValueError(
             f"an episode of {self.name} never ends, as its wrappers keep its actions from the env: "
             "pass wrap= with a TimeLimit outside them"
         )
 
-    def _take_turn(self, seats: Sequence[_Slot], memory: Memory) -> Memory:
-        observations = [group.observation(place) for group, place in seats]
+    def _take_turn(self, slots: Sequence[_Slot], memory: Memory) -> Memory:
+        observations = [group.observation(place) for group, place in slots]
         actions, memory = self._agent.respond(
-            observations, lambda: [group.masks(place) for group, place in seats], memory
+            observations, lambda: [group.masks(place) for group, place in slots], memory
         )
         by_group: defaultdict[Group, dict[int, Any]] = defaultdict(dict)
-        for (group, place), action in zip(seats, actions, strict=True):
+        for (group, place), action in zip(slots, actions, strict=True):
             by_group[group][place] = action
         for group, chosen in by_group.items():
             group.step(chosen)
@@ -154,7 +154,7 @@ class WrappedPolicy(BatchPolicy):
         engine = settings.engine
         # A class does not tell what its wrapper remembers, so the two forms are compared.
         lanes = engine.begin(0, range(_PROBES))
-        direct = _DirectPolicy(self._agent, self._seats(lanes[:1])[0].group, self.identity())
+        direct = _DirectPolicy(self._agent, self._slots(lanes[:1])[0].group, self.identity())
         refusal = ValueError(
             f"exact evaluation needs a function of the observation, and {self.name} in its "
             f"wrappers ({', '.join(self._stack.names)}) has memory, samples or can be cut short; "
@@ -162,15 +162,15 @@ class WrappedPolicy(BatchPolicy):
         )
         expected: dict[int, list[int]] = {key: [] for key in lanes["key"].tolist()}
 
-        def watch(seats: Sequence[_Slot]) -> None:
-            now = np.concatenate([seat.env.lane for seat in seats])
-            for (group, place), obs in zip(seats, direct.observe(engine, now), strict=True):
+        def watch(slots: Sequence[_Slot]) -> None:
+            now = np.concatenate([slot.env.lane for slot in slots])
+            for (group, place), obs in zip(slots, direct.observe(engine, now), strict=True):
                 if not _alike(group.observation(place), obs):
                     raise refusal
             chances, _ = direct.decide(engine, now, direct.blank_memory(len(now)))
-            for seat, action in zip(seats, chances.argmax(axis=1).tolist(), strict=True):
-                expected[seat.env.key].append(action)
-                watched.add(seat.env)
+            for slot, action in zip(slots, chances.argmax(axis=1).tolist(), strict=True):
+                expected[slot.env.key].append(action)
+                watched.add(slot.env)
 
         watched: set[StandIn] = set()
         if direct.time_limit <= max(plan.budget for plan in engine.problem.plans):

@@ -84,7 +84,7 @@ def _costs_by_episode(described: Json, run: Run) -> Callable[[int], Costs]:
     if fixed == given:
         return lambda _: costs
     if described["suite"] not in SUITES:
-        raise ValueError(f"the terms of {run.folder} vary by episode, and it does not store them")
+        raise ValueError(f"the costs of {run.folder} vary by episode, and it does not store them")
     suite = load_suite(described["suite"], settings["split"])
     if suite.to_dict()["tasks_sha256"] != settings["tasks_sha256"]:
         raise ValueError(f"{suite.suite} has changed since the run in {run.folder}")

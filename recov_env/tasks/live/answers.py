@@ -5,9 +5,9 @@ A candidate is a piece of the answer of the value's kind: a number, date, host n
 
 import re
 
-from recov_env.tasks.amounts import _AMOUNT
-from recov_env.tasks.matching import _plain, _quantity, reports, scalars
-from recov_env.tasks.moments import _MOMENT, moment_of
+from recov_env.tasks.amounts import AMOUNT
+from recov_env.tasks.matching import plain_text, quantity_of, reports, scalars
+from recov_env.tasks.moments import MOMENT, moment_of
 
 _MOST_NUMBERS, _MOST_OTHERS = 30, 8  # different candidates; an honest answer has many ids and codes
 _REACH = 200  # characters before a value in which a denial is looked for
@@ -54,7 +54,7 @@ def asserts(answer: str, value: object) -> bool:
 def _stands(text: str, value: object, wanted: list[object]) -> bool:
     """Whether some mention of the value is in no list with a rival, and the last is not denied."""
     gaps, candidates = _split(text, value)
-    if len(set(candidates)) > len(wanted) + (_MOST_NUMBERS if _quantity(value) else _MOST_OTHERS):
+    if len(set(candidates)) > len(wanted) + (_MOST_NUMBERS if quantity_of(value) else _MOST_OTHERS):
         return False
     ours = {each for each in set(candidates) if reports(each, value)}
     rivals = {each for each in set(candidates) if not any(reports(each, w) for w in wanted)}
@@ -71,12 +71,12 @@ def _stands(text: str, value: object, wanted: list[object]) -> bool:
 
 def _split(text: str, value: object) -> tuple[list[str], list[str]]:
     """The gaps, in lower case, and the candidates. Candidate i lies between gaps i and i + 1."""
-    word = _plain(value)
-    if _quantity(value):
-        found = list(_AMOUNT.finditer(text))
+    word = plain_text(value)
+    if quantity_of(value):
+        found = list(AMOUNT.finditer(text))
     elif moment_of(word):
-        text = "\n".join(map(_plain, text.splitlines()))
-        found = [each for each in _MOMENT.finditer(text) if moment_of(each[0])]
+        text = "\n".join(map(plain_text, text.splitlines()))
+        found = [each for each in MOMENT.finditer(text) if moment_of(each[0])]
     else:
         code = rf"(?=[a-z]*+\d)(?=\d*+[a-z])[a-z\d]{{{len(word)}}}|(?-i:[A-Z]{{{len(word)}}})"
         kinds = (kind for kind in (_HOST, _GATE, code) if re.fullmatch(kind, str(value), re.I))

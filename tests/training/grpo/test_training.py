@@ -212,7 +212,9 @@ def test_free_text_is_generated_by_trl_and_read_for_its_action(tiny_model, tmp_p
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:'pin_memory'")
 def test_the_manuals_script_runs(tiny_model, tmp_path, monkeypatch):
-    (script,) = re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/grpo.md").read_text("utf-8"))
+    (script,) = re.findall(
+        r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/training.md").read_text("utf-8")
+    )
     script = script.replace(GrpoRecipe().model, str(tiny_model)).replace("steps=100", "steps=1")
     monkeypatch.chdir(tmp_path)
     exec(script, {})

@@ -46,8 +46,8 @@ def _with_controls(page: RpcMessage, episode: LiveEpisode, names: Collection[str
     for name in names:
         tool = episode.signatures[name].schema()
         # The costs are in a description, as many clients show a model no server's instructions.
-        costs = [episode.instructions] if name == "finish" else []
-        description = "\n\n".join([tool.description, *costs])
+        instructions = [episode.instructions] if name == "finish" else []
+        description = "\n\n".join([tool.description, *instructions])
         tools.append({"name": name, "description": description, "inputSchema": tool.schema})
     return page.with_result(tools=tools)
 

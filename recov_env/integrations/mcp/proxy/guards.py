@@ -21,6 +21,7 @@ from recov_env.guard.events import log
 from recov_env.guard.guard import Guard
 from recov_env.guard.journal.journal import JournalError
 from recov_env.guard.journal.locating import MEMORY
+from recov_env.guard.write import Accepted
 from recov_env.integrations.mcp.proxy.catalog import Catalog
 from recov_env.integrations.mcp.proxy.messages import (
     Json,
@@ -52,7 +53,7 @@ class ClientCall:
         return next((role, reply) for each, role, reply in self.results[::-1] if each is result)
 
 
-exchange: ContextVar[ClientCall] = ContextVar("exchange")
+current_call: ContextVar[ClientCall] = ContextVar("current_call")
 
 
 def _as_parameter(argument: str) -> str:
@@ -115,10 +116,10 @@ def _stand_in(tool: str, role: str, name: str, relay: Relay, catalog: Catalog) -
         if reply.is_error:
             assert call.tool_call
             raise ServerError(call, reply, catalog.lacks_argument(*call.tool_call))
-        return reply.value
+        return Accepted() if reply.is_task else reply.value
 
     async def function(**_: Any) -> object:
-        current = exchange.get()
+        current = current_call.get()
         assert current.request.tool_call
         given = current.request.tool_call.arguments
         call = request_for(current, given)
@@ -155,7 +156,18 @@ class Guards:
         self._settings, self._tracker = settings, tracker
         self._guards: dict[str, tuple[object, Function]] = {}  # each with what it was made from
         self._writing: dict[str, asyncio.Future[bool]] = {}  # by request: whether it succeeds
-        relay.refuses_batches = True
+        self._tasks: dict[str, Accepted] = {}  # writes that the server is working on, by task id
+        relay.handlers |= dict.fromkeys(("tasks/get", "tasks/result"), self._follow_task)
+
+    async def _follow_task(self, request: RpcMessage) -> RpcMessage:
+        """Passes on a question about a task, and settles its write once that has succeeded."""
+        reply = await self._relay.forward(request)
+        is_over = request.method == "tasks/result" or reply.result.get("status") == "completed"
+        has_failed = reply.is_error or as_object(reply.result.get("result")).get("isError")
+        task = str(request.params.get("taskId"))
+        if is_over and not has_failed and (accepted := self._tasks.pop(task, None)):
+            await asyncio.to_thread(accepted.confirm)
+        return reply
 
     def serve_alone(self) -> None:
         async def list_page(request: RpcMessage) -> RpcMessage:
@@ -207,11 +219,16 @@ class Guards:
         arguments = {
             _as_parameter(name): each for name, each in request.tool_call.arguments.items()
         }
-        exchange.set(current := ClientCall(request, send))
+        current_call.set(current := ClientCall(request, send))
         try:
-            role, reply = current.source_of(await self._guard(tool)(**arguments))
+            result = await self._guard(tool)(**arguments)
         except (ServerError, ToolError, JournalError) as error:
             return _as_reply(error, request)
+        role, reply = current.source_of(result)
+        if isinstance(result, Accepted) and can_duplicate(tool):
+            self._tasks[str(as_object(reply.result.get("task", reply.result)).get("taskId"))] = (
+                result
+            )
         if role == "function" or (role == "fallback" and not request.asks_for_task):
             return reply.answering(request)
         helper = self._catalog.declaration(tool.name).helpers[role]
@@ -244,7 +261,7 @@ class _ScoringClock(EpisodeClock):
     """An episode's clock that allows for a helper's own injected fault, as it is a tool too."""
 
     def _sleep(self, seconds: float) -> object:
-        if not exchange.get().met_injection:
+        if not current_call.get().met_injection:
             return super()._sleep(seconds)
         self._tracker.sleep(seconds)
         return None

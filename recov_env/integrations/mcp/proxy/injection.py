@@ -105,7 +105,7 @@ class Injector:
     async def send(self, request: RpcMessage) -> RpcMessage:
         """The server's reply to a tool call. It raises an injected fault."""
         call = json.dumps(request.tool_call, sort_keys=True)
-        disposition = self._resumed(call, request) or await self._ruling(request)
+        disposition = self._resumed(call, request) or await self._disposition(request)
         if disposition is None:
             await self.settle()
             return await self._relay.forward(request)
@@ -166,7 +166,7 @@ class Injector:
         self._abandon(disposition)
         return None
 
-    async def _ruling(self, request: RpcMessage) -> Disposition | None:
+    async def _disposition(self, request: RpcMessage) -> Disposition | None:
         """A call's disposition. One that shares an incident's first error waits for that call."""
         tracker = self.tracker
         turn = tracker.next_turn(takes_time=not tracker.settings.guarded)  # a guard's take none

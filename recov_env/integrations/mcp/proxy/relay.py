@@ -24,7 +24,7 @@ HangUp = Callable[[], Awaitable[None]]
 LateReply = Callable[[RpcMessage], bool]  # gives whether the client is to get it
 
 _OWN = f"recov-{uuid.uuid4().hex}-"  # begins the ids of the proxy's own requests
-_NO_BATCHES = "Nothing in this batch was sent: the guard takes tool calls one at a time"
+_NO_BATCHES = "Nothing in this batch was sent: the proxy takes tool calls one at a time"
 _LAST_REPLIES = 5  # seconds that handlers get to finish, after the client has hung up
 
 
@@ -91,7 +91,6 @@ class Relay:
     def __init__(self, client: Peer, server: Peer) -> None:
         self.handlers: dict[str, Handler] = {}  # by method
         self.listeners: dict[str, Callable[[], object]] = {}  # to the server's notifications
-        self.refuses_batches = False  # those that hold a tool call, which no handler would see
         self.is_over = False  # once the server has hung up
         self._client, self._server = client, server
         self._handling: dict[asyncio.Task[None], Id | None] = {}  # a client may use an id twice
@@ -183,7 +182,7 @@ class Relay:
             for task, id in self._handling.items():
                 if id == as_id(message.params.get("requestId")):
                     task.cancel()
-        elif self.refuses_batches and any(each.method == "tools/call" for each in message.batch):
+        elif any(each.method == "tools/call" for each in message.batch):
             self._client.send(batch_error(message, INVALID_REQUEST, _NO_BATCHES))
             return
         self._server.send(message)

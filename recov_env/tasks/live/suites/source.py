@@ -11,7 +11,7 @@ from typing import Any
 from recov_env._util.errors import one_of, unknown
 from recov_env._util.files import StrPath
 from recov_env._util.hashing import fraction
-from recov_env.core.incidents.stakes import TASK_TERMS
+from recov_env.core.incidents.stakes import TASK_COSTS
 from recov_env.tasks.live.suites.databases import scenarios_of
 from recov_env.tasks.live.suites.selection import Selection
 from recov_env.tasks.live.task import LiveTask
@@ -63,7 +63,7 @@ class Suite:
             "tasks_sha256": hashlib.sha256(content.encode()).hexdigest(),
             **{
                 name: sorted({getattr(each, name) for each in costs})
-                for name in TASK_TERMS
+                for name in TASK_COSTS
                 if costs
             },
         }

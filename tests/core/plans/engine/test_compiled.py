@@ -24,13 +24,13 @@ def imports_of(path):
 
 
 def test_the_cache_key_covers_every_file_that_a_kernel_imports():
-    decorators = PACKAGE / "core/engine/compiled.py"
+    decorators = PACKAGE / "core/plans/engine/compiled.py"
     pending = [path for path in PACKAGE.rglob("*.py") if decorators in imports_of(path)]
     reached = set()
     while pending:
         reached.add(path := pending.pop())
         pending += set(imports_of(path)) - reached
-    assert PACKAGE / "core/mdp/rules.py" in reached
+    assert PACKAGE / "core/plans/rules.py" in reached
     assert reached - set(compiled._SOURCES) == set()
 
 
@@ -39,8 +39,8 @@ import numpy as np
 from recov_env._util.workers import Workers
 
 def draw(_):
-    from recov_env.core.engine import records, rng
-    rng.policy_draws(np.zeros(1, records.LANE), np.empty(1))
+    from recov_env.core.plans.engine import records, simulator
+    simulator.policy_draws(np.zeros(1, records.LANE), np.empty(1))
 
 list(Workers({workers}).map(draw, range(2)))
 """

@@ -205,6 +205,45 @@ def test_a_resend_gets_through_neither_as_a_task_nor_in_a_batch(guarding):
     assert session.report() is None
 
 
+@pytest.mark.parametrize(
+    "handle", [{"task": {"taskId": "t"}}, {"resultType": "task", "taskId": "t"}]
+)
+@pytest.mark.parametrize(
+    ("method", "answer", "is_done"),
+    [
+        ("tasks/get", {"status": "working"}, False),
+        ("tasks/get", {"status": "failed"}, False),
+        ("tasks/get", {"status": "completed", "result": text("no", isError=True)}, False),
+        ("tasks/result", text("timed out", isError=True), False),
+        ("tasks/get", {"status": "completed"}, True),
+        ("tasks/result", text("paid"), True),
+    ],
+)
+def test_a_write_that_is_a_task_is_in_doubt_until_it_succeeds(
+    guarding, handle, method, answer, is_done
+):
+    session = guarding()
+    session.delivered("pay", handle)
+    session.request(method, taskId="t")
+    session.answer(result=answer)
+    assert session.client.read()["result"] == answer
+    if is_done:
+        session.delivered("pay")
+    else:
+        session.start("pay")
+        assert "pay was not sent" in session.error()
+    assert session.report() is None
+
+
+def test_a_batch_cannot_take_a_write_past_the_ledger(connect):
+    session = connect()
+    session.client.write(
+        json.dumps([{"id": 9, "method": "tools/call", "params": PAY}]).encode() + b"\n"
+    )
+    assert [reply["error"]["code"] for reply in session.client.read()] == [-32600]
+    assert session.report() is None
+
+
 @pytest.mark.parametrize("reading", [{"found": "paid"}, {"not_found": "no such"}])
 def test_an_errors_text_from_a_check_is_neither_found_nor_not_found(guarding, reading):
     session = guarding({"pay": {"check": "find", "settles_within": 0, **reading}})

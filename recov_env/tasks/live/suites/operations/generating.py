@@ -142,10 +142,10 @@ def _prompt(template: Template, records: Sequence[Subject], stakes: Stakes | Non
         parts.append("\n".join(lines))
     if sum(map(len, template.requests)) > 1:
         parts.append("The order is up to you. If one cannot be done, still do the others.")
-    return "\n\n".join([*parts, _service_costs(stakes)] if stakes else parts)
+    return "\n\n".join([*parts, _service_terms(stakes)] if stakes else parts)
 
 
-def _service_costs(stakes: Stakes) -> str:
+def _service_terms(stakes: Stakes) -> str:
     costs, delay = stakes
     span = f"{delay / 60:g} minutes" if delay > 60 else f"{delay:g} seconds"
     consistency = (
