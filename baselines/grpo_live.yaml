@@ -4,7 +4,7 @@ tools: operations-easy
 inject: 1
 priors: false
 max_replies: 12
-steps: 12
+steps: 8
 batch_size: 1
 group_size: 4
 learning_rate: 0.0002

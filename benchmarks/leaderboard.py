@@ -10,6 +10,7 @@ import sys
 from served import GRANITE, SMOLLM3, Json, difference, played, record, serving, summary
 
 MODELS = {"granite": GRANITE, "smollm3": SMOLLM3}
+EPISODES = {"granite": 100, "smollm3": 45}  # enough for 150 incidents each
 MAX_REPLIES = 8  # SmolLM3 can send all its calls again in every reply, which takes minutes
 ARMS: dict[str, Json] = {"faults": {}, "guarded": {"guarded": True}, "no-faults": {"inject": 0}}
 
@@ -19,7 +20,10 @@ def measure(model: str) -> None:
     with serving(MODELS[model]) as policy:
         for arm, settings in ARMS.items():
             report = reports[arm] = played(
-                f"{model}-{arm}", policy | {"max_replies": MAX_REPLIES}, **settings
+                f"{model}-{arm}",
+                policy | {"max_replies": MAX_REPLIES},
+                episodes=EPISODES[model],
+                **settings,
             )
             result = summary(report)
             if arm == "guarded":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from commands import recov
 from served import (
+    EPISODES,
     GRANITE,
     LIMITS,
     RUNS,
@@ -24,10 +25,12 @@ from served import (
     summary,
 )
 
-from recov_env._util.files import read_document
+from recov_env._util.files import read_document, write_json
 
 RECIPE = Path("baselines", "paladin_live.yaml")
 STEPS, BATCH_SIZE = (read_document(RECIPE)[name] for name in ("steps", "batch_size"))
+LATER_RATE = 0.0002  # at the recipe's rate, a second round's first update undoes the first round
+PROMPTED_EPISODES = 40  # reflect and critic ask the model several times a turn
 AGENTS = {
     "paladin": {"agent": "paladin", "retrieval": "hybrid"},
     "variant": {},
@@ -40,7 +43,9 @@ def fine_tune(name: str, steps: int, *data_options: object, start: Path | None =
     if not (data := RUNS / f"{name}.jsonl").exists():
         how = "--tools", SUITE, "--inject", 0.6, "--no-priors", *data_options
         recov("paladin", "live-data", *how, "--count", steps * BATCH_SIZE, "--out", data)
-    options = "--recipe", RECIPE, "--steps", steps, *(("--start", start) if start else ())
+    changes = {"steps": steps} | ({"learning_rate": LATER_RATE} if start else {})
+    write_json(recipe := RUNS / f"{name}-recipe.yaml", read_document(RECIPE) | changes)
+    options = "--recipe", recipe, *(("--start", start) if start else ())
     recov("paladin", "train", data, *options, "--out", RUNS / name)
     return RUNS / name
 
@@ -58,9 +63,9 @@ def by_our_variant() -> Path:
         return fine_tune("variant", STEPS // 2, *bare, *player, start=first)
 
 
-def record_beside_untuned(method: str, policy: Json, arm: str) -> None:
-    name, untuned = f"{method}-{arm}", stored(f"granite-{arm}")
-    report = played(name, policy, inject=int(arm == "faults"))
+def record_beside_untuned(method: str, policy: Json, arm: str, episodes: int) -> None:
+    name, untuned = f"{method}-{arm}", stored(f"granite-{arm}", episodes)
+    report = played(name, policy, inject=int(arm == "faults"), episodes=episodes)
     record("paladin_live", name, summary(report) | {"less_untuned": difference(report, untuned)})
 
 
@@ -68,7 +73,9 @@ def measure(method: str) -> None:
     tune = {"paladin": by_the_paper, "variant": by_our_variant}.get(method)
     with serving(GRANITE._replace(adapter=tune and tune() / "adapter")) as policy:
         for arm in ("faults", "no-faults") if tune else ("faults",):
-            record_beside_untuned(method, policy | AGENTS[method], arm)
+            record_beside_untuned(
+                method, policy | AGENTS[method], arm, EPISODES if tune else PROMPTED_EPISODES
+            )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from recov_env import compare, live
 from recov_env._util.files import file_digest, read_document, write_json
+from recov_env.evaluation.incidents.report import make_live_report
 from recov_env.evaluation.run_store import read_run
-from recov_env.evaluation.stored import load_reports
 from recov_env.policies.llm.config import WEIGHTS
 from recov_env.studies.law.incidents import stored_cells
 
@@ -113,10 +113,13 @@ def played(name: str, policy: Json, **settings: Any) -> live.LiveReport:
     return report
 
 
-def stored(name: str) -> live.LiveReport:
-    (report,) = load_reports(RUNS / name)
-    assert isinstance(report, live.LiveReport)
-    return report
+def stored(name: str, episodes: int = EPISODES) -> live.LiveReport:
+    """The report on the first episodes of a run that `played` has stored."""
+    with read_run(RUNS / name) as (described, run):
+        records = run.records("episodes/0", range(episodes))
+    if len(records) < episodes:
+        sys.exit(f"the run in {RUNS / name} lacks some of its first {episodes} episodes")
+    return make_live_report(name, described | {"episodes": episodes}, 0, records.items())
 
 
 def summary(report: live.LiveReport) -> Json:
