@@ -7,7 +7,7 @@ import shlex
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from live_support import Shop, quietly
 
@@ -64,20 +64,19 @@ def test_the_exact_errs_are_the_reference_ones(spec, at_once, after_1_and_2):
 @given(
     st.sampled_from([READ, WRITE, FULL_WRITE, ToolSpec("keyed", fallback=True)]),
     st.lists(
-        st.tuples(st.integers(0, 3), st.sampled_from([*set(Action) - {Action.WAIT}])), max_size=5
+        st.tuples(st.integers(0, 3), st.sampled_from(sorted(set(Action) - {Action.WAIT}))),
+        max_size=5,
     ),
 )
+@example(READ, [(2, Action.CALL), (3, Action.CALL), (0, Action.CALL)])  # past the deadline
 def test_one_play_of_all_cases_gives_the_regrets_of_each_alone(spec, script):
     problem, regret = problem_of(spec, deadline=4), 0.0
     for case, chance in cases_of(problem).items():
-        incident = Incident(problem, case)
-        actions = [each for waits, action in script for each in (*[Action.WAIT] * waits, action)]
-        for action in (*actions, Action.GIVE_UP):
-            if action is Action.WAIT and incident.belief.late:
-                continue
-            decision = incident.act(action)
-            regret += chance * decision.regret
-            if decision.outcome not in (None, "out_of_time"):
+        incident, tick = Incident(problem, case), 0
+        for waits, action in (*script, (0, Action.GIVE_UP)):
+            decisions = [*incident.wait_until(tick := tick + waits), incident.act(action)]
+            regret += chance * sum(each.regret for each in decisions)
+            if decisions[-1].outcome:
                 break
 
     def policy(play):

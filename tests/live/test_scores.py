@@ -17,16 +17,16 @@ EXACT = {
 }
 
 
-def one_tool(effect, every_spec):
+def one_tool(effect, has_helpers):
     def tools():
         shop = Shop()
         if effect == "read":
-            function, spec = shop.get_order, {"fallback": shop.get_order_replica}
+            function, helpers = shop.get_order, {"fallback": shop.get_order_replica}
         else:
             function = shop.refund
-            spec = {"fallback": shop.refund_by_bank, "check": shop.find_refund}
-        spec |= {"reauth": shop.log_in, "inspect": shop.describe}
-        return [live.Tool(function, effect, **spec if every_spec else {})]
+            helpers = {"fallback": shop.refund_by_bank, "check": shop.find_refund}
+        helpers |= {"reauth": shop.log_in, "inspect": shop.describe}
+        return [live.Tool(function, effect, **helpers if has_helpers else {})]
 
     return tools
 
@@ -69,11 +69,11 @@ def test_fixed_retries_get_their_exact_values(kind, column, waits):
 
 
 @pytest.mark.parametrize("effect", ["read", "write"])
-@pytest.mark.parametrize("every_means", [False, True])
+@pytest.mark.parametrize("has_helpers", [False, True])
 @pytest.mark.parametrize("costs", [{}, {"tick": 4, "harm": 0.5}])
-def test_the_oracle_has_no_regret(effect, every_spec, costs):
+def test_the_oracle_has_no_regret(effect, has_helpers, costs):
     def task():
-        (tool,) = tools = one_tool(effect, every_spec)()
+        (tool,) = tools = one_tool(effect, has_helpers)()
         return live.Task("", tools, calls=[(tool.name, {"order_id": 7})])
 
     report = quietly("oracle", task, episodes=150, inject=1, **costs)

@@ -63,6 +63,7 @@ class LiveComparison(LiveMetrics, BaseComparison):
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """Reasons to doubt the differences, such as tools that they leave out."""
         if not self.unmatched_tools or self.err is None:
             return ()
         return (

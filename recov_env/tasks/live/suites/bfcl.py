@@ -26,7 +26,7 @@ from recov_env.tasks.plans.importers import bfcl
 from recov_env.tasks.plans.importers.bfcl import EFFECTS, import_bfcl, service_of
 from recov_env.tasks.plans.importers.plans import Import, Recording
 
-_UNFAIR = {
+_UNFAIR_BY_REASON = {
     "its prompt leaves open a name, a place or a value": (
         10,
         28,
@@ -55,7 +55,9 @@ _UNFAIR = {
     "its reference calls are at odds with its prompt": (171, 180, 188, 196),
 }
 
-_UNFAIR = {f"multi_turn_base_{n}": reason for reason, numbers in _UNFAIR.items() for n in numbers}
+_UNFAIR = {
+    f"multi_turn_base_{n}": reason for reason, numbers in _UNFAIR_BY_REASON.items() for n in numbers
+}
 
 # These calls are part of the state: the services keep no trace of them, or a later call wipes it.
 _LOGGED = ("book_flight", "contact_customer_support", "purchase_insurance")
