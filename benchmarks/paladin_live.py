@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from commands import recov
+from leaderboard import MAX_REPLIES
 from served import (
     EPISODES,
     GRANITE,
@@ -31,11 +32,11 @@ RECIPE = Path("baselines", "paladin_live.yaml")
 STEPS, BATCH_SIZE = (read_document(RECIPE)[name] for name in ("steps", "batch_size"))
 LATER_RATE = 0.0002  # at the recipe's rate, a second round's first update undoes the first round
 PROMPTED_EPISODES = 40  # reflect and critic ask the model several times a turn
-AGENTS = {
+AGENTS: dict[str, Json] = {
     "paladin": {"agent": "paladin", "retrieval": "hybrid"},
     "variant": {},
-    "reflect": {"agent": "reflect"},
-    "critic": {"agent": "critic"},
+    "reflect": {"agent": "reflect", "max_replies": MAX_REPLIES},  # as for the model without them
+    "critic": {"agent": "critic", "max_replies": MAX_REPLIES},
 }
 
 

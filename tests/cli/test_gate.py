@@ -13,7 +13,18 @@ from recov_env.reporting.report_data import gather
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-LIVE = "live", "agent.py", "--tools", "shop.py", "--episodes", 30, "--inject", 1, "--clock", "virtual"
+LIVE = (
+    "live",
+    "agent.py",
+    "--tools",
+    "shop.py",
+    "--episodes",
+    30,
+    "--inject",
+    1,
+    "--clock",
+    "virtual",
+)
 EVAL = "--tasks", EXAMPLES / "tasks-v1.jsonl", "--episodes", 12  # as in the example run
 NEVER_PLAYS = "def agent(episode): open('played', 'w').close()"
 READ, REFUND = "call('get_order', 7)", "call('refund', 7, note='as we agreed by phone')"
