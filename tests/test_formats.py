@@ -14,6 +14,7 @@ from recov_env.policies.exemplars.retrieval import load_bank
 from recov_env.policies.llm.config import LlmConfig
 from recov_env.reporting.report_data import gather
 from recov_env.studies.pipeline.stages import load_stages
+from recov_env.tasks.live.suites.source import load_suite
 from recov_env.tasks.plans.loading import load_tasks
 from recov_env.training.lora.examples import read_trajectories
 from recov_env.training.recipes import GrpoRecipe, LoraRecipe
@@ -98,3 +99,8 @@ def test_a_stored_study_resumes_from_its_calls(recov, tmp_path):
     stored = json.loads((run / "result.json").read_text())
     options = "--count", 1, "--difficulty", 1, "--experiment", "dose", "--out", run, "--json"
     assert stored.items() <= json.loads(recov.ok("pipeline", *options)).items()
+
+
+def test_a_live_suite_keeps_the_digest_that_its_stored_runs_are_bound_to():
+    digest = load_suite("operations-easy", "test").to_dict()["tasks_sha256"]
+    assert digest == "6aeb6721737c802c4cef1beae9cdacd724fe19d9697c4aaa103ed22693afbe6c"

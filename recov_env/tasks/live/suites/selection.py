@@ -12,6 +12,10 @@ class StatedCall(NamedTuple):
     tool: str
     arguments: Arguments
 
+    def __repr__(self) -> str:
+        # A suite's digest, to which stored runs are bound, is taken of this text.
+        return f"Call(tool={self.tool!r}, arguments={self.arguments!r})"
+
 
 class Playable(Protocol):
     """One task of a suite."""
