@@ -104,6 +104,8 @@ def schema_of(code: Function) -> dict[str, Any]:
     for each in (each for each in parameters if each.annotation is each.empty):
         raise TypeError(f"tool {code.__name__}: {each.name} needs a type annotation")
     schema = FunctionTemplate(code.__name__, None, parameters).signature.schema().schema
+    for argument in schema["properties"].values():
+        argument.pop("title", None)  # which early releases of pydantic always add
     return {key: value for key, value in schema.items() if key != "additionalProperties"}
 
 
