@@ -79,7 +79,7 @@ class Schema(Lenient):
     def changed(self, **options: Any) -> Self:
         """A validated copy, with each option that is not None in the place of its field."""
         given = {name: value for name, value in options.items() if value is not None}
-        return self.parse(self.model_dump() | given, "options")
+        return self.parse(self.model_dump(exclude_unset=True) | given, "options")
 
     @classmethod
     def read_file(cls, path: Path, newest: int) -> Self:

@@ -24,7 +24,7 @@ class AdapterRecipe(Schema):
     """What every run that trains a LoRA adapter is told."""
 
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    steps: _Size = 240
+    steps: Count = 240
     batch_size: _Size
     learning_rate: _Positive
     rank: _Size = 16
@@ -35,11 +35,6 @@ class AdapterRecipe(Schema):
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls.read_file(path, VERSION)
-
-    def changed(self, **options: Any) -> Self:
-        """A copy with the options that are not None. Defaults follow from the new fields."""
-        given = {name: value for name, value in options.items() if value is not None}
-        return self.parse(self.model_dump(exclude_unset=True) | given, "options")
 
 
 class LoraRecipe(AdapterRecipe):
@@ -58,6 +53,7 @@ class LoraRecipe(AdapterRecipe):
 class GrpoRecipe(AdapterRecipe):
     """Reinforcement learning by GRPO."""
 
+    steps: _Size = 240
     batch_size: _Size = 16  # prompts
     learning_rate: _Positive = 5e-4
     checkpoint_steps: Count = 10
