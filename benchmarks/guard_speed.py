@@ -26,7 +26,7 @@ from recov_env import faults, live
 from recov_env._util.files import write_json
 from recov_env.guard.doubts import existing_journal, listed
 
-ROUNDS, READS, WRITES = 21, 20_000, 1000
+ROUNDS, READS, WRITES = 21, 20_000, 200
 DOUBTS = 100_000
 LOOP_ROUNDS, AT_ONCE = 5, 200
 BEAT, IDLE_SECONDS = 0.001, 1.0

@@ -186,3 +186,18 @@ def test_a_journal_of_version_1_still_holds_its_doubt_and_a_newer_one_is_refused
         connection.execute("UPDATE recov_writes SET version = 2")
     with pytest.raises(OSError, match="version 2, so upgrade"):
         pay(order, "Bo Ray")
+
+
+@pytest.mark.parametrize("check", [None, lambda bill: None])
+def test_each_send_waits_for_its_record_to_reach_the_disk(journal, check):
+    levels, full = [], 2
+
+    def pay(bill):
+        connection = locating.journal_at(str(journal))._connection
+        levels.append(connection.execute("PRAGMA synchronous").fetchone()[0])
+        if len(levels) % 2:
+            raise faults.RateLimitError("slow down", 1)
+
+    guarded = live.guard(live.Tool(pay, "write", check=check), journal=journal, sleep=id)
+    guarded("A"), guarded("B")
+    assert levels == [full] * 4

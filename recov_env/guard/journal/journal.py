@@ -156,19 +156,22 @@ class Journal(ABC):
     @abstractmethod
     def _is_running(self, process: str) -> bool: ...
 
+    def _set_durable(self, is_durable: bool) -> None:  # noqa: B027
+        """Says whether the next commits must reach the disk first. A server sees to that itself."""
+
     def _execute(self, statement: str, *values: object) -> Any:
         return self._connection.execute(statement, values)
 
     @contextmanager
-    def transaction(self, scope: str) -> Iterator[None]:
+    def transaction(self, scope: str, is_durable: bool = True) -> Iterator[None]:
         with self._lock:
             try:
                 while self._unsaved:
-                    self._start(self._unsaved[0][0])
+                    self._start(self._unsaved[0][0], is_durable=False)
                     self._unsaved[0][1]()
                     self._execute("COMMIT")
                     del self._unsaved[0]
-                self._start(scope)
+                self._start(scope, is_durable)
                 yield
                 self._execute("COMMIT")
             except BaseException as error:
@@ -179,17 +182,21 @@ class Journal(ABC):
                 raise
 
     def save(self, scope: str, change: Callable[[], object]) -> None:
-        """Makes a change that is too late to refuse. If it cannot now, it does so when it can."""
+        """Makes a change that is too late to refuse. If it cannot now, it does so when it can.
+
+        A power cut may undo the change, which only leaves a write in doubt.
+        """
         try:
-            with self.transaction(scope):
+            with self.transaction(scope, is_durable=False):
                 change()
         except JournalError as error:
             _log.warning("%s", error)
             self._unsaved.append((scope, change))
 
-    def _start(self, scope: str) -> None:
+    def _start(self, scope: str, is_durable: bool) -> None:
         if self._connection is None:
             self._connection = self._connect()
+        self._set_durable(is_durable)
         if not (self.salt and self.process):
             self._set_up()
         self._begin(scope)

@@ -61,12 +61,15 @@ class FileJournal(Journal):
         try:
             connection.execute("PRAGMA page_size = 1024")  # each call rewrites several pages
             _use_write_ahead_log(connection)
-            connection.execute("PRAGMA wal_autocheckpoint = 8000")  # pages between syncs to disk
-            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA wal_autocheckpoint = 8000")  # pages
+            connection.execute("PRAGMA fullfsync = ON")  # or macOS stops at the drive's cache
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _set_durable(self, is_durable: bool) -> None:
+        self._execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
 
     def _begin(self, scope: str) -> None:
         self._execute("BEGIN IMMEDIATE")
