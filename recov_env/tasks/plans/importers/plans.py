@@ -213,8 +213,8 @@ class Import:
 
     def _family(self, run: Recording, prompt: str) -> str:
         """The run's family, which shares a split. If none is named, runs of one prompt are one."""
-        own, words = run.family or run.id, " ".join(prompt.casefold().split())
-        first = self._families.setdefault(words, own) if words else own
+        words = " ".join(prompt.casefold().split())
+        first = self._families.setdefault(words, run.family or words) if words else run.id
         return run.family or first
 
     def _step(self, task_id: str, call: RecordedCall, effect: str) -> dict[str, Any]:

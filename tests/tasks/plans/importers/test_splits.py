@@ -72,11 +72,13 @@ def conversation(question):
     ]
 
 
-def test_trials_with_no_task_id_are_known_by_their_prompt(imported, tmp_path):
-    trials = [(n, trial) for trial in "abc" for n in NUMBERS]
-    runs = [{"id": f"{n}-{trial}", "messages": conversation(f"Get {n}.")} for n, trial in trials]
-    write_lines(tmp_path / "runs.jsonl", runs)
-    assert_split_as(imported("openai", tmp_path)[0], lambda task_id: f"{task_id[:-1]}a")
+def test_trials_with_no_task_id_share_a_split_even_across_imports(imported, tmp_path):
+    tasks = []
+    for trial in "abc":
+        runs = [{"id": f"{n}-{trial}", "messages": conversation(f"Get {n}.")} for n in NUMBERS]
+        write_lines(file := tmp_path / f"{trial}.jsonl", runs)
+        tasks += imported("openai", file)[0]
+    assert_split_as(tasks, lambda task_id: f"get {task_id[:-2]}.")
 
 
 def test_toolbenchs_searches_for_one_query_share_a_split(imported, tmp_path):
@@ -85,4 +87,4 @@ def test_toolbenchs_searches_for_one_query_share_a_split(imported, tmp_path):
         answer = {"query": query, "function": [], "train_messages": [conversation(query)]}
         document = {"win": True, "answer_generation": answer}
         write_lines(tmp_path / f"{number}_{method}.json", [document])
-    assert_split_as(imported("toolbench", tmp_path)[0], lambda task_id: f"{task_id[:-3]}CoT")
+    assert_split_as(imported("toolbench", tmp_path)[0], lambda task_id: f"get {task_id[:-4]}.")
