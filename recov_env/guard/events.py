@@ -97,4 +97,5 @@ def _log(event: GuardEvent) -> None:
         log.info("%s: its check, at %.1f s: %s", name, event.elapsed, event.finding)
     elif event.kind != "fault":
         step = event.kind.upper() + ("" if event.seconds is None else f" {event.seconds:.1f} s")
-        log.info("%s: %s (%s), at %.1f s: %s", name, event.fault, event.error, event.elapsed, step)
+        cause = f"{event.fault} ({event.error})" if event.error else "an earlier call's fault"
+        log.info("%s: %s, at %.1f s: %s", name, cause, event.elapsed, step)

@@ -33,6 +33,7 @@ from recov_env.guard.attempts import (
 )
 from recov_env.guard.doubts import Claim, Described, Doubts, Held, Hold
 from recov_env.guard.driving import Block, Steps, pauses
+from recov_env.guard.events import log
 from recov_env.guard.journal.journal import JournalEntry, JournalError
 from recov_env.guard.journal.sqlite import MemoryJournal
 from recov_env.guard.policy import check_ticks
@@ -227,8 +228,6 @@ class GuardedWrite(Attempts):
             self._refuse(Held(Hold.LANDED, entry))
         if not found and claim.is_in_doubt:
             self._refuse(Held(Hold.SAME, entry))
-        if found:
-            self._tell("recovered", doubt_id=entry.id)
         return found
 
     # When it may be sent again.
@@ -320,6 +319,7 @@ class GuardedWrite(Attempts):
                 return None
         if not claim.is_marked:
             yield from self._journal(claim.before_send, role == "fallback")
+        log.debug("%s: sending, as %s in the journal", self._tool.name, claim.entry.id)
         claim.is_sending = True
         outcome = yield from self._attempt(role)
         if isinstance(outcome, Success) and _hints_at_failure(outcome.result, self._arguments):
@@ -412,6 +412,9 @@ class GuardedWrite(Attempts):
         if isinstance(outcome, Failure) and self._claim.is_in_doubt:
             self._tell("in_doubt", doubt_id=self._claim.entry.id)
             return outcome.passed_on()
+        if isinstance(outcome, Success) and self._claim.is_taken_over:
+            self._tell("recovered", doubt_id=self._claim.entry.id)
+            return outcome.result
         return super()._end(outcome)
 
     def _raise_in_doubt(self, cause: Exception) -> NoReturn:

@@ -265,3 +265,24 @@ async def afind(bill):
 def test_bad_input_is_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+@pytest.mark.parametrize("has_landed", [False, True])
+def test_a_call_that_settles_an_earlier_doubt_tells_of_it_once(caplog, has_landed):
+    paid, events, errors = [], [], [KeyboardInterrupt()]
+
+    def pay(bill):
+        paid.extend([bill] * (has_landed or not errors))
+        if errors:
+            raise errors.pop()
+
+    tool = live.Tool(pay, "write", check=lambda bill: bill in paid, settles_within=5)
+    guarded = live.guard(tool, sleep=id, on_event=events.append)
+    with caplog.at_level(logging.DEBUG):
+        with pytest.raises(KeyboardInterrupt):
+            guarded("B")
+        guarded("B")
+    (ending,) = (event for event in events if event.kind == "recovered")
+    assert paid == ["B"]
+    assert caplog.messages[0] == f"pay: sending, as {ending.doubt_id} in the journal"
+    assert "None" not in caplog.text

@@ -49,15 +49,15 @@ class PostgresJournal(Journal):
     def _execute(self, statement: str, *values: object) -> Any:
         return self._connection.execute(statement.replace("?", "%s"), values)
 
-    def _start(self, scope: str) -> None:
+    def _start(self, scope: str, is_durable: bool) -> None:
         was_connected = self._connection is not None
         try:
-            super()._start(scope)
+            super()._start(scope, is_durable)
         except psycopg.OperationalError:
             if not (was_connected and self._connection.closed):
                 raise
             self._connection = None  # it was cut while idle, as by a restart
-            super()._start(scope)
+            super()._start(scope, is_durable)
 
     def _begin(self, scope: str) -> None:
         self._execute("BEGIN")
