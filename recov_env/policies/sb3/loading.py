@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import yaml
+from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
@@ -81,18 +82,27 @@ class _Traces(NamedTuple):
 
     shown: Any  # the latest observations, or None
     under_vec_normalize: bool | None  # None if that cannot be told
+    is_scaled: bool  # whether they lie outside their space, which VecNormalize leaves as it was
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:
         shown, original = fields.get("_last_obs"), fields.get("_last_original_obs")
+        is_scaled = _is_outside(fields["observation_space"], shown)
         if original is None:
-            return cls(shown, None if shown is None else False)
+            return cls(shown, None if shown is None else False, is_scaled)
         # An off-policy algorithm keeps the original ones with or without VecNormalize.
-        return cls(shown, None if "train_freq" in fields else True)
+        shows_it = is_scaled and not _is_outside(fields["observation_space"], original)
+        return cls(shown, True if shows_it or "train_freq" not in fields else None, is_scaled)
 
     @property
     def is_plain(self) -> bool:
         return self.shown is not None and _could_be_observations(self.shown)
+
+
+def _is_outside(space: object, batch: Any) -> bool:
+    if not isinstance(space, Box) or batch is None:
+        return False
+    return not space.low.min() <= batch.min() <= batch.max() <= space.high.max()
 
 
 def _could_be_observations(batch: object) -> bool:
@@ -106,7 +116,7 @@ def policy_of(model: BaseAlgorithm, given: Stack | None = None) -> BatchPolicy:
     """
     policy, traces = Sb3Policy(type(model).__name__, model.policy), _Traces.of(vars(model))
     if given is not None and given.is_vec:
-        return _in_stack(policy, given)
+        return _in_given_vec_env(policy, given, traces)
     layers = kinds.layers_of(model.env) if model.env is not None else []
     outer = kinds.that_matter(layers[1:])
     scaler = kinds.lone_scaler(outer)
@@ -140,10 +150,17 @@ def load(path: Path, given: Stack | None = None) -> BatchPolicy:
     spaces = data["observation_space"], data["action_space"]
     network = data["policy_class"](*spaces, ConstantSchedule(0.0), **data["policy_kwargs"])
     network.load_state_dict(parameters["policy"])
-    policy = Sb3Policy(str(path), network)
+    policy, traces = Sb3Policy(str(path), network), _Traces.of(data)
     if given is not None and given.is_vec:
-        return _in_stack(policy, given)
-    return _as_its_files_say(policy, path, _Traces.of(data), given)
+        return _in_given_vec_env(policy, given, traces)
+    return _as_its_files_say(policy, path, traces, given)
+
+
+def _in_given_vec_env(policy: Sb3Policy, given: Stack, traces: _Traces) -> BatchPolicy:
+    in_stack = _in_stack(policy, given)
+    if not given.statistics:
+        _doubt_without_statistics(policy, traces, "wrap= leaves that out")
+    return in_stack
 
 
 def _as_its_files_say(
@@ -205,9 +222,8 @@ def _doubt_without_statistics(policy: Sb3Policy, traces: _Traces, lack: str) -> 
     if not traces.under_vec_normalize or traces.is_plain:
         return
     problem = f"policy {policy.name} was trained under VecNormalize, and {lack}"
-    advice = "pass wrap=lambda env: VecNormalize.load(FILE, env)"
-    # VecNormalize leaves the space as it was, so what it has scaled lies outside.
-    if traces.shown is not None and not policy.is_within_bounds(traces.shown):
+    advice = "pass wrap= with it among the wrappers, as in lambda env: VecNormalize.load(FILE, env)"
+    if traces.is_scaled:
         raise ValueError(f"{problem}; {advice}")
     warnings.warn(f"{problem}; unless that scaled only rewards, {advice}", stacklevel=2)
 
@@ -225,8 +241,8 @@ def _require_plain(policy: Sb3Policy, shown: Any) -> None:
         _refuse_wrappers(policy, ["one that changed its observations"])
         raise ValueError(
             f"policy {policy.name} is not for ToolRecovery-v0 as it is: in training it was shown "
-            f"other observations. If VecNormalize made them, put its vecnormalize.pkl beside the "
-            f"zip; otherwise {_PASS_WRAP}"
+            f"other observations. If VecNormalize alone made them, put its vecnormalize.pkl beside "
+            f"the zip; otherwise {_PASS_WRAP}"
         )
 
 

@@ -48,12 +48,6 @@ class Sb3Policy(BatchPolicy):
                 f"and {actions}. If it trained on that env, {advice}"
             )
 
-    def is_within_bounds(self, observations: Any) -> bool:
-        space = self._network.observation_space
-        if not isinstance(space, spaces.Box):
-            return True
-        return bool(space.low.min() <= observations.min() <= observations.max() <= space.high.max())
-
     def identity(self) -> str:
         digest = hashlib.sha256()
         for tensor in self._network.state_dict().values():

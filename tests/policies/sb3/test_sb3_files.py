@@ -106,6 +106,22 @@ def test_missing_statistics_are_refused_until_they_are_given(tmp_path, scaled):
         load_plan_policy(PPO.load(path, make_sb3_env(4), "cpu"))
 
 
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_a_wrap_that_leaves_out_vec_normalize_is_refused(tmp_path, algorithm):
+    venv = VecNormalize(VecFrameStack(make_sb3_env(4, seed=0), 2))
+    size = {"buffer_size": 64} if algorithm is DQN else {"n_steps": 8, "batch_size": 32}
+    model = algorithm("MlpPolicy", venv, seed=0, device="cpu", **size).learn(32)
+    path = saved(model, tmp_path)
+    for policy in (model, path):
+        with pytest.raises(ValueError, match="under VecNormalize, and wrap= leaves that out"):
+            err(policy, wrap=lambda env: VecFrameStack(env, 2))
+
+    def wrap(env):
+        return VecNormalize.load(tmp_path / "vecnormalize.pkl", VecFrameStack(env, 2))
+
+    assert err(path, wrap=wrap) == err(model)
+
+
 @pytest.mark.slow
 def test_an_off_policy_model_needs_its_statistics_too(tmp_path):
     venv = VecNormalize(make_sb3_env(4, seed=0))
