@@ -83,7 +83,8 @@ def holder_of(record: dict[str, Any]) -> dict[str, Any] | None:
 def run_of(record: dict[str, Any]) -> LoggedRun:
     holder = holder_of(record) or {}
     parts = list(parts_of(messages_in(holder) or ()))
-    family = None if record.get("task_id") is None else f"task-{record['task_id']}"
+    holders = (each for each in (record, record.get("metadata")) if isinstance(each, dict))
+    family = next((f"task-{e['task_id']}" for e in holders if e.get("task_id") is not None), None)
     trial = f"{family}-trial-{record['trial']}" if family and "trial" in record else None
     name = record.get("id") or trial
     turns = [part.text for part in parts if isinstance(part, UserTurn)]

@@ -38,6 +38,8 @@ _VERBS: dict[Effect, str] = {
     "write": "add book buy create insert pay place post register send submit transfer upload",
     "idempotent": "cancel close delete edit login modify remove set update",
 }
+MAY_HAVE_LANDED = {"error": "the call met a fault that can hide a write"}  # as a call's result
+
 _GUESSES = {verb: effect for effect, verbs in _VERBS.items() for verb in verbs.split()}
 
 
@@ -125,6 +127,12 @@ class Recording(NamedTuple):
         Sequence[ToolSchema] | None
     ) = ()  # missing ones are inferred; None if there are no results
     family: str | None = None  # runs of one family share a split
+    unmasked_turns: Sequence[str] | None = None  # if secrets were taken out of `user_turns`
+
+    @property
+    def words(self) -> str:
+        """What the user said, in the form by which the trials of one task are known."""
+        return " ".join(" ".join(self.unmasked_turns or self.user_turns).casefold().split())
 
 
 @dataclass
@@ -141,7 +149,9 @@ class Import:
     guessed: dict[str, Effect] = field(default_factory=dict, init=False)
     dropped_calls: int = field(default=0, init=False)  # errors, thoughts and repeated reads
     notes: list[str] = field(default_factory=list, init=False)
-    _families: dict[str, str] = field(default_factory=dict, init=False)  # by prompt
+    # By the user's words: the first family that was named, and the tasks that named none.
+    _families: dict[str, str] = field(default_factory=dict, init=False)
+    _orphans: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         real_number("fallbacks", self.fallbacks, 0, 1)
@@ -174,10 +184,12 @@ class Import:
         ]
         if not calls:
             raise ValueError("none of its calls worked" if run.calls else "it has no calls")
+        self._require_known_writes(run, table, unknown)
         task = Task.parse(self._fields(run._replace(calls=calls), effects), run.id)
         task.budget_under(None)
         chat_task_of(task, shapes_of(task, Noise()))
         self.tasks[run.id] = task
+        self._join_family(run)
         self.dropped_calls += len(run.calls) - len(calls)
 
     def _effect(self, tool: str, table: Mapping[str, Effect], unknown: Effect) -> str:
@@ -195,7 +207,7 @@ class Import:
         ]
         fields: dict[str, Any] = {
             "id": run.id,
-            "split": split_of(self._family(run, prompt)),
+            "split": split_of(run.family or self._families.get(run.words) or run.words or run.id),
             "steps": steps,
         }
         if run.tools is None:  # with no results, guess which of them would be used
@@ -211,11 +223,29 @@ class Import:
         spare_unused_reads(steps, used)
         return fields
 
-    def _family(self, run: Recording, prompt: str) -> str:
-        """The run's family, which shares a split. If none is named, runs of one prompt are one."""
-        words = " ".join(prompt.casefold().split())
-        first = self._families.setdefault(words, run.family or words) if words else run.id
-        return run.family or first
+    def _join_family(self, run: Recording) -> None:
+        """Gives runs with no family the split of one that has the same words, in either order."""
+        if not run.words or run.words in self._families:
+            return
+        if run.family is None:
+            self._orphans.setdefault(run.words, []).append(run.id)
+            return
+        self._families[run.words] = run.family
+        for id in self._orphans.pop(run.words, ()):
+            self.tasks[id] = self.tasks[id].model_copy(update={"split": split_of(run.family)})
+
+    def _require_known_writes(
+        self, run: Recording, table: Mapping[str, Effect], unknown: Effect
+    ) -> None:
+        """Refuses a run whose task would lack a write, as it may have landed behind an error."""
+        for place, call in enumerate(run.calls):
+            if call.result == MAY_HAVE_LANDED and self._effect(call.tool, table, unknown) != "read":
+                later = (each for each in run.calls[place:] if not _is_error(each.result))
+                if all(each.tool != call.tool for each in later):
+                    raise ValueError(
+                        f"its call to {call.tool} may have taken effect behind an error, and was "
+                        "not made again, so its result is not known"
+                    )
 
     def _step(self, task_id: str, call: RecordedCall, effect: str) -> dict[str, Any]:
         step: dict[str, Any] = {**call._asdict(), "effect": effect}

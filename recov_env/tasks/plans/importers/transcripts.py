@@ -7,15 +7,26 @@ from typing import Any
 
 from recov_env._util.files import files_in, read_document
 from recov_env._util.masking import secrets_in
+from recov_env.core.classifier import Classifier
+from recov_env.core.classifier.cues import plain_words
+from recov_env.core.classifier.statuses import quoted_status
+from recov_env.core.fault_kinds import Event
 from recov_env.core.tools.schemas import CONTROL_ACTIONS, ToolSchema
 from recov_env.logs.reading.calls import LoggedCall, LoggedRun
 from recov_env.logs.reading.reader import EXPECTED, read_runs
 from recov_env.logs.reading.transcripts import paired, parts_of
 from recov_env.logs.reading.values import parsed
-from recov_env.tasks.plans.importers.plans import Import, RecordedCall, Recording, json_schema
+from recov_env.tasks.plans.importers.plans import (
+    MAY_HAVE_LANDED,
+    Import,
+    RecordedCall,
+    Recording,
+    json_schema,
+)
 
 FILES = "*.json", "*.jsonl", "*.eval", "*.parquet"
 
+_LONGEST_ERROR = 2000  # characters that are read of one
 _SHORTEST_SECRET = 4  # characters; a shorter one could not be told from other text
 _MASKED = "Secrets were replaced by stand-ins, such as secret-1. Read the file before you share it."
 _ANSWERS = {*CONTROL_ACTIONS, "final_answer", "final_result"}
@@ -71,7 +82,8 @@ def _masked(recording: Recording) -> Recording:
         )
 
     calls = [RecordedCall(c.tool, masked(c.arguments), masked(c.result)) for c in recording.calls]
-    return recording._replace(user_turns=masked(list(recording.user_turns)), calls=calls)
+    turns = recording.user_turns
+    return recording._replace(user_turns=masked(list(turns)), calls=calls, unmasked_turns=turns)
 
 
 def _calls_in(messages: Sequence[Mapping[str, Any]]) -> list[RecordedCall]:
@@ -87,12 +99,29 @@ def _calls(calls: Sequence[LoggedCall]) -> list[RecordedCall]:
         if not isinstance(arguments, dict):
             found.append(RecordedCall(call.tool, {}, {"error": "its arguments cannot be read"}))
         elif call.has_failed:
-            found.append(RecordedCall(call.tool, arguments, {"error": "the call failed"}))
+            result = MAY_HAVE_LANDED if _may_have_landed(call) else {"error": "the call failed"}
+            found.append(RecordedCall(call.tool, arguments, result))
         elif call.is_answered or (number > last_answered and _is_new(call, calls[:number])):
             found.append(RecordedCall(call.tool, arguments, call.result))
         else:
             found.append(RecordedCall(call.tool, arguments, {"error": "the call has no result"}))
     return found
+
+
+def _may_have_landed(call: LoggedCall) -> bool:
+    if (outcome := call.outcome()) is None:
+        return False
+    text = (outcome.error or outcome.message)[:_LONGEST_ERROR]
+    fault = Classifier().classify(
+        failed=True, status=outcome.status, text=text, exception_type=outcome.exception_type
+    )
+    if fault is None or not fault.may_have_landed:
+        return False
+    # With no status, "the flight is not available" and the like are the tool's own refusals.
+    has_status = outcome.status.isdigit() or bool(quoted_status(plain_words(text)))
+    return fault.event in (Event.TIMEOUT, Event.GLITCH) or (
+        fault.event is Event.OUTAGE and has_status
+    )
 
 
 def _is_new(call: LoggedCall, earlier: Sequence[LoggedCall]) -> bool:

@@ -1,6 +1,7 @@
 """Variants and trials of one task never stand on both sides of the split."""
 
 import importlib.util
+import itertools
 import json
 import re
 import sys
@@ -88,3 +89,30 @@ def test_toolbenchs_searches_for_one_query_share_a_split(imported, tmp_path):
         document = {"win": True, "answer_generation": answer}
         write_lines(tmp_path / f"{number}_{method}.json", [document])
     assert_split_as(imported("toolbench", tmp_path)[0], lambda task_id: f"get {task_id[:-4]}.")
+
+
+def by_number(tasks):
+    splits = defaultdict(set)
+    for task in tasks:
+        splits[task.id.partition("-")[0]].add(task.split)
+    return sorted(map(len, splits.values())), {task.split for task in tasks}
+
+
+@pytest.mark.parametrize(
+    "trials",
+    [
+        [{}, {"task_id": None}, {"task_id": "N"}, {}],
+        [{"task_id": "N", "words": "Hi."}, {"metadata": {"task_id": "N"}}],
+        [{}, {"arguments": '{"password": "hunter22"}'}],
+    ],
+    ids=["one names the task", "under metadata", "one shows a secret"],
+)
+def test_trials_that_are_recorded_differently_share_a_split(imported, tmp_path, trials):
+    runs = []
+    for number, (place, trial) in itertools.product(NUMBERS, enumerate(trials)):
+        fields = json.loads(json.dumps(trial).replace('"N"', f'"{number}"'))
+        messages = conversation(fields.pop("words", f"Use hunter22 and get {number}."))
+        messages[1]["function_call"]["arguments"] = fields.pop("arguments", "{}")
+        runs.append({"id": f"{number}-{place}", "messages": messages, **fields})
+    write_lines(tmp_path / "runs.jsonl", runs)
+    assert by_number(imported("openai", tmp_path)[0]) == ([1] * len(NUMBERS), {"train", "test"})

@@ -109,3 +109,25 @@ def test_every_record_is_imported_or_skipped_with_its_reason(imported, tmp_path)
     assert (len(tasks), len({task.split for task in tasks}), len(summary["skipped"])) == (8, 1, 8)
     for number, reason in enumerate(lines, 1):
         assert any(f"line {number}: " in line and reason in line for line in summary["skipped"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "error", "is_resent", "is_imported"),
+    [
+        ("send_refund", "Error: the request timed out", False, False),
+        ("send_refund", "Error: HTTP 502 Bad Gateway", False, False),
+        ("send_refund", "Error: the request timed out", True, True),
+        ("send_refund", "Error: HTTP 429 Too Many Requests", False, True),
+        ("send_refund", "Error: this order is not refundable", False, True),
+        ("send_refund", "Error: flight HAT030 not available on date 2024-05-13", False, True),
+        ("get_order", "Error: the request timed out", False, True),
+    ],
+)
+def test_a_run_is_skipped_if_a_write_may_hide_behind_an_error(
+    imported, tmp_path, tool, error, is_resent, is_imported
+):
+    calls = [*exchange(tool, {}, error), *exchange(tool if is_resent else "get_refund", {}, "ok")]
+    runs = [{"id": "sound", "messages": MESSAGES}, {"id": "it", "messages": MESSAGES[:2] + calls}]
+    tasks, summary = imported("openai", written(tmp_path, json.dumps(runs)))
+    assert len(tasks) == 1 + is_imported
+    assert is_imported or "send_refund may have taken effect" in summary["skipped"][0]
