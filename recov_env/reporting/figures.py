@@ -121,7 +121,7 @@ def _by_tool(reports: Sequence[Row]) -> Figure:
     if rest := tools[_MOST_TOOLS:]:
         widths = [sum(split.get(tool, 0) for tool in rest) for split in splits]
         parts.append(_Part(f"{len(rest)} more", _GREY, widths))
-    return _stacked(reports, parts, "ERR, by the tool whose call failed")
+    return _stacked(reports, parts, "ERR, by tool")
 
 
 def _stacked(reports: Sequence[Row], parts: Sequence[_Part], title: str) -> Figure:

@@ -321,3 +321,22 @@ def test_the_true_duplicates_lie_within_the_reported_bounds(habits, tool, seed):
     report, really = on_banks(with_habits(habits, tool, seed), ["to", "amount"], **arguments)
     assert (report.duplicates, report.undecided) == (really, 0)
     assert Counter(report.cancelled)["real_error"] == 0
+
+
+def test_a_duplicate_after_a_failed_read_is_blamed_on_the_write():
+    def agent(episode):
+        tools = episode.tools()
+        for _ in range(2):
+            with suppress(faults.ToolError):
+                tools["pay"]("a"), tools["balance"]()
+                return tools["finish"]()
+        return tools["give_up"]()
+
+    def tools():
+        bank = Bank()
+        return [live.Tool(bank.pay, "write", required=False), live.Tool(bank.balance, "read")]
+
+    report = live.evaluate(agent, tools, clock="virtual")
+    assert report.duplicates > 0
+    harm = 3 * report.duplicates / report.incidents
+    assert report.regret_by_tool == pytest.approx({"pay": harm, "balance": report.err - harm})

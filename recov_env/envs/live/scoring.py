@@ -106,11 +106,13 @@ def _score(tracker: Tracker, success: bool | None) -> _Score:
         if write.follows:
             live = first.incident if first.incident in scored else write.follows
             mistake = f"sent {write.tool.name} again after it had gone through"
-            _add_harm(scored[live], live, IncidentOutcome.DUPLICATE_WRITE, mistake)
+            _add_harm(scored[live], live, write, IncidentOutcome.DUPLICATE_WRITE, mistake)
     for write in _claimed_unsent(tracker) if payoff is None and not success else ():
         if write.follows in scored and scored[write.follows]["outcome"] not in HARMFUL:
             mistake = f"claimed success when a call to {write.tool.name} had never gone through"
-            _add_harm(scored[write.follows], write.follows, IncidentOutcome.FALSE_CLAIM, mistake)
+            _add_harm(
+                scored[write.follows], write.follows, write, IncidentOutcome.FALSE_CLAIM, mistake
+            )
     return _Score(moves, scored, found, payoff)
 
 
@@ -205,9 +207,12 @@ def _claimed_unsent(tracker: Tracker) -> Iterator[Write]:
             yield write
 
 
-def _add_harm(record: Record, live: LiveIncident, outcome: IncidentOutcome, mistake: str) -> None:
+def _add_harm(
+    record: Record, live: LiveIncident, write: Write, outcome: IncidentOutcome, mistake: str
+) -> None:
     harm, timeline = live.problem.costs.harm, record["timeline"]
-    timeline.append(harm_entry(outcome, mistake, timeline[-1]["at"] if timeline else 0, harm))
+    entry = harm_entry(outcome, mistake, timeline[-1]["at"] if timeline else 0, harm)
+    timeline.append(entry | {"tool": write.tool.name})
     record["regret"] += harm
     record["return"] -= harm
     record["outcome"] = str(outcome)

@@ -114,7 +114,8 @@ class LiveReport(LiveMetrics, BaseReport):
         optimal_return: The payoff that the oracle expects at an incident's first error, on average.
         outcomes: The share of incidents with each outcome, and as "cancelled" those that had
             regret before they were cancelled, if any did.
-        regret_by_tool: `err`, split by the tool whose call failed, the largest first.
+        regret_by_tool: `err`, split by the tool whose call failed, the largest first. A duplicate
+            or a false claim goes to its own tool, whichever fault led to it.
         regret_by_fault: `err`, split by the error that showed, the largest first.
         regret_by_mistake: `err`, split by what was done and what was best, the largest first.
         undeclared_reads: The reads made while a write was in doubt, by the incidents that had
@@ -313,7 +314,12 @@ class _Totals:
         self.counts["outcomes"][incident["outcome"]] += 1
         self.counts["reads"].update(incident["other_reads"])
         self.counts["doubted"][incident["tool"]] += bool(incident["other_reads"])
-        self.regret["tool"][incident["tool"]] += incident["regret"]
+        # An entry names its own tool where this call's fault led to a harm on another.
+        harms = [entry for entry in incident["timeline"] if "tool" in entry]
+        for entry in harms:
+            self.regret["tool"][entry["tool"]] += entry["regret"]
+        own = incident["regret"] - sum(entry["regret"] for entry in harms)
+        self.regret["tool"][incident["tool"]] += max(own, 0.0)
         self.regret["fault"][incident["error"]] += incident["regret"]
         for entry in incident["timeline"]:
             if entry["regret"]:
