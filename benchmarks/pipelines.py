@@ -1,20 +1,24 @@
 """The pipeline study, on symbolic agents and on Granite 3.3 2B.
 
 Run `python benchmarks/pipelines.py` in the checkout. Runs go to runs/pipelines and resume from
-there. It writes results/pipelines.json.
+there. It writes results/pipelines.json as each run ends.
 """
 
 from pathlib import Path
 
 from commands import recov
-
-from recov_env._util.files import write_json
+from served import Model, policy_file, record, serving
 
 RUNS = Path("runs", "pipelines")
-PROBLEMS = ("--count", 60, "--difficulty", 2)
-EXPERIMENTS = ("--experiment", "dose", "--experiment", "inspector")
-STUDIES = {"symbolic": (), "granite": ("policies/granite_stages.yaml", *PROBLEMS, *EXPERIMENTS)}
+MODEL = Model("ibm-granite/granite-3.3-2b-instruct", "Q4_0")
+LIMITS = {"max_tokens": 128, "score_cut_replies": True}
+PROBLEMS = "--count", 40, "--difficulty", 2
+EXPERIMENTS = "dose", "blanking", "inspector", "direct", "placement"
 
 if __name__ == "__main__":
-    results = {name: recov("pipeline", *how, "--out", RUNS / name) for name, how in STUDIES.items()}
-    write_json(Path(__file__).parent / "results" / "pipelines.json", results)
+    record("pipelines", "symbolic", recov("pipeline", "--out", RUNS / "symbolic"))
+    with serving(MODEL, slots=8) as policy:
+        agent = policy_file("stages", LIMITS | policy)
+        chosen = (f"--experiment={name}" for name in EXPERIMENTS)
+        result = recov("pipeline", agent, *PROBLEMS, *chosen, "--out", RUNS / "granite")
+    record("pipelines", "granite", result)

@@ -24,6 +24,7 @@ Json = dict[str, Any]
 RUNS = Path("runs", "language-models")
 RESULTS = Path(__file__).parent / "results"
 SUITE = "operations-easy"
+CONTEXT = 8192  # tokens, for all of the server's slots
 EPISODES = 100  # each test task once
 # A model may make all of a task's calls in one reply, which takes about 150 tokens.
 LIMITS = {"max_tokens": 256, "score_cut_replies": True, "max_replies": 24}
@@ -50,14 +51,15 @@ SMOLLM3 = Model("HuggingFaceTB/SmolLM3-3B", "Q4_0", {"enable_thinking": False})
 
 
 @contextmanager
-def serving(model: Model) -> Iterator[Json]:
+def serving(model: Model, slots: int = 1) -> Iterator[Json]:
     """Runs scripts/serve, and gives the fields of a policy file that reaches it.
 
-    It serves one request at a time, since a batch's rounding would depend on who is in it.
+    With more than one slot it is faster, but a reply's rounding depends on the others in its batch.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["scripts/serve", model.name, "--type", model.type, "--port", port, "--slots", 1]
+    command = ["scripts/serve", model.name, "--type", model.type, "--port", port]
+    command += ["--slots", slots, "--context", CONTEXT // slots]
     command += ["--adapter", model.adapter] if model.adapter else []
     RUNS.mkdir(parents=True, exist_ok=True)
     with (log := RUNS / f"server-{os.getpid()}.log").open("wb") as output:
@@ -79,7 +81,7 @@ def serving(model: Model) -> Iterator[Json]:
             "base_url": f"http://127.0.0.1:{port}/v1",
             "model": f"{model.name} {model.type}{tuned}",
             "template": model.template or {},
-            "concurrency": 1,
+            "concurrency": slots,
             "timeout": 900,
         }
     finally:
