@@ -44,10 +44,11 @@ class Model(NamedTuple):
     type: str  # of its weights on the server
     template: Json | None = None
     adapter: Path | None = None
+    lookup: bool = False
 
 
 GRANITE = Model("ibm-granite/granite-4.0-350m", "Q8_0")
-SMOLLM3 = Model("HuggingFaceTB/SmolLM3-3B", "Q4_0", {"enable_thinking": False})
+SMOLLM3 = Model("HuggingFaceTB/SmolLM3-3B", "Q4_0", {"enable_thinking": False}, lookup=True)
 
 
 @contextmanager
@@ -61,6 +62,7 @@ def serving(model: Model, slots: int = 1) -> Iterator[Json]:
     command = ["scripts/serve", model.name, "--type", model.type, "--port", port]
     command += ["--slots", slots, "--context", CONTEXT // slots]
     command += ["--adapter", model.adapter] if model.adapter else []
+    command += ["--lookup"] if model.lookup else []
     RUNS.mkdir(parents=True, exist_ok=True)
     with (log := RUNS / f"server-{os.getpid()}.log").open("wb") as output:
         server = subprocess.Popen(
