@@ -1,5 +1,6 @@
 """One run of an agent, recorded by the real SDKs. Its first refund fails, and its second works."""
 
+import asyncio
 import base64
 import json
 from contextlib import suppress
@@ -75,7 +76,7 @@ def pydantic_ai_spans(**settings):
     provider, spans = tracing()
     agent = Agent(model, tools=tools(ModelRetry))
     agent.instrument = InstrumentationSettings(tracer_provider=provider, **settings)
-    agent.run_sync(PROMPT)
+    asyncio.run(agent.run(PROMPT))  # run_sync would leave a loop open
     return spans()
 
 
