@@ -1,8 +1,8 @@
 """PALADIN with real tool calls: Granite 350M on `operations-easy`.
 
 Run `python benchmarks/paladin_live.py [METHOD]...` in the checkout, after `leaderboard.py granite`,
-whose runs are the untuned model's. METHOD is paladin, variant, reflect or critic. Runs go to
-runs/language-models and resume from there. It writes results/paladin_live.json as each run ends.
+whose runs are the untuned model's. METHOD is paladin, variant, longer, reflect or critic. Runs go
+to runs/language-models and resume from there. It writes results/paladin_live.json as each run ends.
 """
 
 import sys
@@ -31,21 +31,25 @@ from recov_env._util.files import read_document, write_json
 RECIPE = Path("baselines", "paladin_live.yaml")
 STEPS, BATCH_SIZE = (read_document(RECIPE)[name] for name in ("steps", "batch_size"))
 LATER_RATE = 0.0002  # at the recipe's rate, a second round's first update undoes the first round
+BARE = "--no-diagnoses", "--hints", 0
 PROMPTED_EPISODES = 40  # reflect and critic ask the model several times a turn
 AGENTS: dict[str, Json] = {
     "paladin": {"agent": "paladin", "retrieval": "hybrid"},
     "variant": {},
+    "longer": {},
     "reflect": {"agent": "reflect", "max_replies": MAX_REPLIES},  # as for the model without them
     "critic": {"agent": "critic", "max_replies": MAX_REPLIES},
 }
 
 
-def fine_tune(name: str, steps: int, *data_options: object, start: Path | None = None) -> Path:
+def fine_tune(
+    name: str, steps: int, *data_options: object, start: Path | None = None, **changes: object
+) -> Path:
     if not (data := RUNS / f"{name}.jsonl").exists():
         how = "--tools", SUITE, "--inject", 0.6, "--no-priors", *data_options
         recov("paladin", "live-data", *how, "--count", steps * BATCH_SIZE, "--out", data)
-    changes = {"steps": steps} | ({"learning_rate": LATER_RATE} if start else {})
-    write_json(recipe := RUNS / f"{name}-recipe.yaml", read_document(RECIPE) | changes)
+    recipe = RUNS / f"{name}-recipe.yaml"
+    write_json(recipe, read_document(RECIPE) | changes | {"steps": steps})
     options = "--recipe", recipe, *(("--start", start) if start else ())
     recov("paladin", "train", data, *options, "--out", RUNS / name)
     return RUNS / name
@@ -57,11 +61,17 @@ def by_the_paper() -> Path:
 
 def by_our_variant() -> Path:
     """It has as many steps: half on the oracle's episodes, and half on the model's own."""
-    bare = "--no-diagnoses", "--hints", 0
-    first = fine_tune("variant-first", STEPS // 2, *bare)
+    first = fine_tune("variant-first", STEPS // 2, *BARE)
     with serving(GRANITE._replace(adapter=first / "adapter")) as policy:
         player = "--player", policy_file("variant-player", LIMITS | policy)
-        return fine_tune("variant", STEPS // 2, *bare, *player, start=first)
+        return fine_tune(
+            "variant", STEPS // 2, *BARE, *player, start=first, learning_rate=LATER_RATE
+        )
+
+
+def for_longer() -> Path:
+    """The variant's first round alone, with twice the other methods' steps."""
+    return fine_tune("longer", 2 * STEPS, *BARE, dtype="bfloat16")
 
 
 def record_beside_untuned(method: str, policy: Json, arm: str, episodes: int) -> None:
@@ -71,7 +81,7 @@ def record_beside_untuned(method: str, policy: Json, arm: str, episodes: int) ->
 
 
 def measure(method: str) -> None:
-    tune = {"paladin": by_the_paper, "variant": by_our_variant}.get(method)
+    tune = {"paladin": by_the_paper, "variant": by_our_variant, "longer": for_longer}.get(method)
     with serving(GRANITE._replace(adapter=tune and tune() / "adapter")) as policy:
         for arm in ("faults", "no-faults") if tune else ("faults",):
             record_beside_untuned(
