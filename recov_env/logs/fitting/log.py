@@ -15,14 +15,12 @@ from recov_env._util.errors import brief, commonest
 from recov_env._util.files import files_in
 from recov_env._util.masking import anonymous, tool_name
 from recov_env.core.classifier import Classifier
-from recov_env.core.fault_kinds import Event
 from recov_env.logs.fitting import ordering
 from recov_env.logs.fitting.ordering import Call, Numbering, table_of
 from recov_env.logs.reading import times
-from recov_env.logs.reading.calls import CallBatch, CallOutcome, plain_text
+from recov_env.logs.reading.calls import LONGEST_ERROR, CallBatch, CallOutcome, plain_text
 from recov_env.logs.reading.reader import read_calls
 from recov_env.logs.reading.rows import ReadSummary
-from recov_env.logs.reading.values import without_traceback
 
 UNKNOWN = -1  # a call that failed in a way that could not be classified
 MOST_LISTED = 1000
@@ -38,7 +36,6 @@ _FILES = [
     "*.parquet",
     "*.eval",
 ]
-_LONGEST_TEXT = 10_000  # characters of an error that are read
 _LONGEST_WAIT = 9  # characters; a longer Retry-After may be a moment
 _SPREADSHEET_DAYS = (36_526, 55_000)  # from the year 2000 to 2050
 
@@ -223,25 +220,13 @@ def _classified(
     classifier: Classifier, outcome: CallOutcome | None, now: float | None
 ) -> tuple[int, float | None]:
     """The event, and the seconds of its Retry-After."""
-    if outcome is None:
-        return UNKNOWN, None
-    headers = {"retry-after": outcome.retry_after} if outcome.retry_after else None
-    classify = functools.partial(classifier.classify, headers=headers, now=now)
-    text = without_traceback(outcome.error or outcome.message)[:_LONGEST_TEXT]
-    found = classify(
-        failed=outcome.failed,
-        status=outcome.status,
-        text=text,
-        exception_type=outcome.exception_type,
-    )
-    if outcome.error and outcome.failed is None and found and found.event is Event.OK:
-        found = classify(text=text)  # a 200 that was cut off
+    found = outcome.diagnosis(classifier, now) if outcome else None
     return (int(found.event), found.retry_after) if found else (UNKNOWN, None)
 
 
 def _told(outcome: CallOutcome | None) -> str:
     assert outcome
-    text = anonymous((outcome.error or outcome.message)[:_LONGEST_TEXT])  # before it is cut short
+    text = anonymous((outcome.error or outcome.message)[:LONGEST_ERROR])  # before it is cut short
     return f"status {brief(outcome.status)}, error {brief(text)}"
 
 

@@ -1,13 +1,19 @@
 """What every format is read into."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from recov_env._util.errors import encodable
-from recov_env.core.classifier import reports_failure
+from recov_env.core.classifier import Classifier, Diagnosis, reports_failure
+from recov_env.core.fault_kinds import Event
 from recov_env.core.tools.schemas import ToolSchema
+
+LONGEST_ERROR = 10_000  # characters of one that are read
+
+_TRACEBACK = "Traceback (most recent call last):"
 
 
 @dataclass(slots=True)
@@ -59,6 +65,19 @@ class CallOutcome(NamedTuple):
     message: str = ""
     exception_type: str = ""
     retry_after: str = ""
+
+    @property
+    def text(self) -> str:
+        return str(without_traceback(self.error or self.message))[:LONGEST_ERROR]
+
+    def diagnosis(self, classifier: Classifier, now: float | None = None) -> Diagnosis | None:
+        """What the call met. `now` is when it was made, for a Retry-After that is a date."""
+        headers = {"retry-after": self.retry_after} if self.retry_after else None
+        classify = functools.partial(classifier.classify, text=self.text, headers=headers, now=now)
+        found = classify(failed=self.failed, status=self.status, exception_type=self.exception_type)
+        if self.error and self.failed is None and found and found.event is Event.OK:
+            return classify()  # a 200 that was cut off
+        return found
 
 
 _WORKED = CallOutcome(failed=False)
@@ -116,3 +135,12 @@ def first_of(record: Mapping[str, Any], names: tuple[str, ...]) -> Any:
         if (value := record.get(name)) is not None:
             return value
     return None
+
+
+def without_traceback(error: Any) -> Any:
+    """An error without its traceback, whose source lines, such as `timeout=5`, would mislead."""
+    if not isinstance(error, str) or _TRACEBACK not in error:
+        return error
+    above, _, below = error.partition(_TRACEBACK)
+    last = below.rpartition(_TRACEBACK)[2].splitlines()
+    return above.strip() or "\n".join(line for line in last if line[:1].strip())

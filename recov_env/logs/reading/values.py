@@ -9,7 +9,6 @@ from recov_env._util.literals import value_at
 from recov_env.core.tools.schemas import ToolSchema
 from recov_env.logs.reading.calls import first_of
 
-_TRACEBACK = "Traceback (most recent call last):"
 _EXIT_CODE = re.compile(r"(?m)^(?:Exit code:?|Process exited with code) (-?\d+)$")
 _TIMED_OUT = 124  # the exit code of `timeout`
 
@@ -65,15 +64,6 @@ def output_of(result: Any) -> Any:
 def exit_words(code: object, text: object) -> str:
     """A command's failure, as words for the classifier. Its numbers are no gRPC statuses."""
     return "the command timed out" if str(code) == str(_TIMED_OUT) else str(text or "failed")
-
-
-def without_traceback(error: Any) -> Any:
-    """An error without its traceback, whose source lines, such as `timeout=5`, would mislead."""
-    if not isinstance(error, str) or _TRACEBACK not in error:
-        return error
-    above, _, below = error.partition(_TRACEBACK)
-    last = below.rpartition(_TRACEBACK)[2].splitlines()
-    return above.strip() or "\n".join(line for line in last if line[:1].strip())
 
 
 def schemas_of(entries: Any) -> list[ToolSchema]:

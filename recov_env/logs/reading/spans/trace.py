@@ -8,11 +8,11 @@ from typing import Any
 from recov_env._util.errors import brief
 from recov_env.core.tools.schemas import ToolSchema
 from recov_env.logs.reading import transcripts
-from recov_env.logs.reading.calls import LoggedRun, first_of
+from recov_env.logs.reading.calls import LoggedRun, first_of, without_traceback
 from recov_env.logs.reading.messages import UserTurn
 from recov_env.logs.reading.spans.span import Given, Span, named_arguments
 from recov_env.logs.reading.times import TimeReader
-from recov_env.logs.reading.values import decoded, parsed, schemas_of, without_traceback
+from recov_env.logs.reading.values import decoded, parsed, schemas_of
 from recov_env.logs.reading.verdicts import failure_of
 
 _PROMPTS = ("input", "question", "query", "prompt", "task", "message", "user_input", "request")

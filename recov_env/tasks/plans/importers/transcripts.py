@@ -26,7 +26,6 @@ from recov_env.tasks.plans.importers.plans import (
 
 FILES = "*.json", "*.jsonl", "*.eval", "*.parquet"
 
-_LONGEST_ERROR = 2000  # characters that are read of one
 _SHORTEST_SECRET = 4  # characters; a shorter one could not be told from other text
 _MASKED = "Secrets were replaced by stand-ins, such as secret-1. Read the file before you share it."
 _ANSWERS = {*CONTROL_ACTIONS, "final_answer", "final_result"}
@@ -111,14 +110,11 @@ def _calls(calls: Sequence[LoggedCall]) -> list[RecordedCall]:
 def _may_have_landed(call: LoggedCall) -> bool:
     if (outcome := call.outcome()) is None:
         return False
-    text = (outcome.error or outcome.message)[:_LONGEST_ERROR]
-    fault = Classifier().classify(
-        failed=True, status=outcome.status, text=text, exception_type=outcome.exception_type
-    )
+    fault = outcome.diagnosis(Classifier())
     if fault is None or not fault.may_have_landed:
         return False
     # With no status, "the flight is not available" and the like are the tool's own refusals.
-    has_status = outcome.status.isdigit() or bool(quoted_status(plain_words(text)))
+    has_status = outcome.status.isdigit() or bool(quoted_status(plain_words(outcome.text)))
     return fault.event in (Event.TIMEOUT, Event.GLITCH) or (
         fault.event is Event.OUTAGE and has_status
     )
