@@ -1,6 +1,6 @@
-"""GRPO on whole live episodes, from Granite 350M as our variant of PALADIN leaves it.
+"""GRPO on whole live episodes, from Granite 350M as the longer fine-tune leaves it.
 
-Run `python benchmarks/grpo_live.py` in the checkout, after `paladin_live.py variant`. Runs go to
+Run `python benchmarks/grpo_live.py` in the checkout, after `paladin_live.py longer`. Runs go to
 runs/language-models and resume from there. It writes results/grpo_live.json.
 """
 
@@ -13,10 +13,10 @@ TRAINED = RUNS / "grpo"
 
 if __name__ == "__main__":
     recipe = "--recipe", "baselines/grpo_live.yaml"
-    recov("grpo", *recipe, "--start", RUNS / "variant", "--out", TRAINED, "--wandb")
+    recov("grpo", *recipe, "--start", RUNS / "longer", "--out", TRAINED, "--wandb")
     with read_run(TRAINED) as (_, run):
         record("grpo_live", "training", {"steps": list(run.records(CURVE).values())})
     with serving(GRANITE._replace(adapter=TRAINED / "adapter")) as policy:
         report = played("grpo-faults", policy)
-    change = difference(report, stored("variant-faults"))
+    change = difference(report, stored("longer-faults"))
     record("grpo_live", report.policy, summary(report) | {"less_start": change})
