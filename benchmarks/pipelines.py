@@ -7,18 +7,18 @@ there. It writes results/pipelines.json as each run ends.
 from pathlib import Path
 
 from commands import recov
-from served import Model, policy_file, record, serving
+from served import policy_file, record
+
+from recov_env._util.files import read_document
 
 RUNS = Path("runs", "pipelines")
-MODEL = Model("ibm-granite/granite-3.3-2b-instruct", "Q4_0")
-LIMITS = {"max_tokens": 128, "score_cut_replies": True}
+# In this process, since on a CPU with bfloat16 its large batches outrun a llama.cpp server.
+AGENT = read_document(Path("policies", "granite_stages.yaml")) | {"dtype": "bfloat16"}
 PROBLEMS = "--count", 40, "--difficulty", 2
 EXPERIMENTS = "dose", "blanking", "inspector", "direct", "placement"
 
 if __name__ == "__main__":
     record("pipelines", "symbolic", recov("pipeline", "--out", RUNS / "symbolic"))
-    with serving(MODEL, slots=8) as policy:
-        agent = policy_file("stages", LIMITS | policy)
-        chosen = (f"--experiment={name}" for name in EXPERIMENTS)
-        result = recov("pipeline", agent, *PROBLEMS, *chosen, "--out", RUNS / "granite")
+    agent, chosen = policy_file("stages", AGENT), (f"--experiment={name}" for name in EXPERIMENTS)
+    result = recov("pipeline", agent, *PROBLEMS, *chosen, "--out", RUNS / "granite")
     record("pipelines", "granite", result)

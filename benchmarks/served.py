@@ -24,7 +24,6 @@ Json = dict[str, Any]
 RUNS = Path("runs", "language-models")
 RESULTS = Path(__file__).parent / "results"
 SUITE = "operations-easy"
-CONTEXT = 8192  # tokens, for all of the server's slots
 EPISODES = 100  # each test task once
 # A model may make all of a task's calls in one reply, which takes about 150 tokens.
 LIMITS = {"max_tokens": 256, "score_cut_replies": True, "max_replies": 24}
@@ -52,15 +51,15 @@ SMOLLM3 = Model("HuggingFaceTB/SmolLM3-3B", "Q4_0", {"enable_thinking": False}, 
 
 
 @contextmanager
-def serving(model: Model, slots: int = 1) -> Iterator[Json]:
+def serving(model: Model) -> Iterator[Json]:
     """Runs scripts/serve, and gives the fields of a policy file that reaches it.
 
-    With more than one slot it is faster, but a reply's rounding depends on the others in its batch.
+    It has one slot, as a reply's rounding would depend on the others in its batch.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = ["scripts/serve", model.name, "--type", model.type, "--port", port]
-    command += ["--slots", slots, "--context", CONTEXT // slots]
+    command += ["--slots", 1]
     command += ["--adapter", model.adapter] if model.adapter else []
     command += ["--lookup"] if model.lookup else []
     RUNS.mkdir(parents=True, exist_ok=True)
@@ -83,7 +82,7 @@ def serving(model: Model, slots: int = 1) -> Iterator[Json]:
             "base_url": f"http://127.0.0.1:{port}/v1",
             "model": f"{model.name} {model.type}{tuned}",
             "template": model.template or {},
-            "concurrency": slots,
+            "concurrency": 1,
             "timeout": 900,
         }
     finally:
