@@ -7,6 +7,5 @@ max_replies: 12
 steps: 8
 batch_size: 1
 group_size: 4
-learning_rate: 0.00003 # at 0.0002, batches this small soon break the model's calls
 dtype: bfloat16 # float32 is faster on a CPU that lacks it
 checkpoint_steps: 1

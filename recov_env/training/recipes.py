@@ -12,7 +12,11 @@ from recov_env.policies.llm.requests import Mode
 
 VERSION = 1
 
-_LIVE_DEFAULTS = {"model": "ibm-granite/granite-4.0-350m", "mode": "native"}
+_LIVE_DEFAULTS = {
+    "model": "ibm-granite/granite-4.0-350m",
+    "mode": "native",
+    "learning_rate": 3e-5,  # at 2e-4, small batches soon break a model's calls
+}
 _LIVE_ONLY = {"tools", "inject", "max_replies", "priors"}
 
 _Size = Annotated[Count, Field(le=10**6)]
