@@ -5,7 +5,7 @@ import functools
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,20 +108,27 @@ class Collector:
     share: int  # the episodes that a worker is given at a time
     workers: Workers = ALONE
     replays: bool = False  # whether stored episodes must first come out the same again
+    on_loss: Callable[[int, NoReplyError], object] = lambda *_: None
+    # Episodes that must not be played again, each with its error if a server lost it.
+    unplayable: Mapping[int, NoReplyError | None] = dataclasses.field(default_factory=dict)
 
     def fill(
         self, store: Run, series: str, numbers: Sequence[int], progress: Progress
     ) -> Counter[str]:
-        """Plays and stores what is missing, and counts the episodes left out. Too many raise."""
-        stored, lost = store.numbers(series), list[NoReplyError]()
+        """Plays and stores what is missing, and counts what a server lost. Too many raise."""
+        stored = store.numbers(series)
+        lost = [error for error in self.unplayable.values() if error is not None]
+        refuse_too_many(len(lost), len(numbers), "episodes", lost)
         if stored and self.replays:
             self._replay(store, series, [n for n in numbers if n in stored], progress)
         elif stored:
             _log.warning("Read %d stored episodes from %s", len(stored), store.folder)
             progress(len(stored))
-        with closing(self._endings([n for n in numbers if n not in stored])) as endings:
+        missing = [n for n in numbers if n not in stored and n not in self.unplayable]
+        with closing(self._endings(missing)) as endings:
             for number, ending in endings:
                 if isinstance(ending, NoReplyError):
+                    self.on_loss(number, ending)
                     lost.append(ending)
                     refuse_too_many(len(lost), len(numbers), "episodes", lost)
                 else:

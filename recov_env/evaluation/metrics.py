@@ -38,6 +38,10 @@ class Ratio(NamedTuple):
         total = self.denominator.sum()
         return float(self.numerator.sum() / total) if total else None
 
+    def only(self, kept: Floats) -> "Ratio":
+        """The ratio over the episodes where `kept` is 1."""
+        return Ratio(self.numerator * kept, self.denominator * kept, self.extremes)
+
     @property
     def limits(self) -> Interval:
         """The extremes, widened to the ratio of any episode that went further."""

@@ -86,13 +86,20 @@ def is_complete(described: Json, run: Run) -> bool:
     return not any(are_too_many(sum(r["left_out"].values()), described["episodes"]) for r in rows)
 
 
+def lost_episodes(run: Run, index: int) -> dict[int, Json]:
+    """The records of an agent's live episodes that a server lost, and that no later try played."""
+    played = run.numbers(f"episodes/{index}")
+    return {number: each for number, each in run.each(f"lost/{index}") if number not in played}
+
+
 def live_reports_of(described: Json, run: Run) -> list[LiveReport]:
     """A live run's reports, from its records. The result adds names, and what was left out."""
     rows = run.result() or [{"policy": name, "left_out": {}} for name in described["policies"]]
     reports = []
     for index, row in enumerate(rows):
-        records = run.each(f"episodes/{index}")
-        reports.append(make_live_report(row["policy"], described, index, records, row["left_out"]))
+        records, lost = run.each(f"episodes/{index}"), lost_episodes(run, index).values()
+        name, left_out = row["policy"], row["left_out"]
+        reports.append(make_live_report(name, described, index, records, left_out, lost))
         if described["episodes"] is not None:
             _require_records(row, reports[-1].episodes, run)
     return reports

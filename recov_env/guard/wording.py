@@ -18,6 +18,7 @@ def in_doubt(tool: Tool, entry: JournalEntry, seconds_to_settle: float) -> str:
     elif tool.check and entry.was_absent and not entry.is_contested:
         when = f" after {seconds_to_settle:.0f} s" if seconds_to_settle >= 1 else " later"
         way = f"Exactly the same call{when} will be checked, and sent only if it never landed"
+        way += ". Until then, tell the user that it is unconfirmed"
     else:
         way = "Find out before you repeat it, or tell the user that it is unconfirmed"
     said = f"{tool.name} may or may not have landed, so it was not sent again. {way}"

@@ -19,21 +19,22 @@ from recov_env.core.noise import NoiseArgument, load_noise
 from recov_env.envs.live.conversation import ClaimsSuccess, checked_claims
 from recov_env.envs.live.settings import Clock, LiveSettings
 from recov_env.evaluation.driver import Collector, Evaluation, Progress, no_progress
-from recov_env.evaluation.incidents.report import LiveReport, make_live_report
+from recov_env.evaluation.incidents.report import INTERRUPTED, LiveReport, make_live_report
 from recov_env.evaluation.report import warn_of
 from recov_env.evaluation.run_store import Run, scratch_run
+from recov_env.evaluation.stored import lost_episodes
 from recov_env.live.agents import Agent, RecoveryAgent, load_agent
 from recov_env.live.rollouts import Rollouts
 from recov_env.policies.chat import TurnPolicy
+from recov_env.policies.llm.backend import NoReplyError
 from recov_env.policies.loading import PolicyArgument
 from recov_env.tasks.live.loading import load_tools
 from recov_env.tasks.live.sources import TaskSource, ToolsArgument
 from recov_env.tasks.live.task import Judge
 from recov_env.tasks.plans.domain import Domain
 
-INTERRUPTED = "interrupted after a write"
-
 _FOLDER = "writing"
+_LOST_FOR_GOOD = "an earlier try lost it after a write, so play the run anew in another folder"
 
 _MOST_AT_ONCE = 1024
 
@@ -236,25 +237,34 @@ class LiveEvaluation(Evaluation[Agent, LiveReport]):
         marks = WriteMarks(run.folder, index) if run and not self.source.suite else None
         with nullcontext(run) if run else scratch_run() as store:
             left_out = self._fill(store, index, self._rollouts(policy), marks, progress)
-            records = store.each(f"episodes/{index}")
-            return make_live_report(policy.name, self.described([policy]), 0, records, left_out)
+            records, lost = store.each(f"episodes/{index}"), lost_episodes(store, index).values()
+            described = self.described([policy])
+            return make_live_report(policy.name, described, 0, records, left_out, lost)
 
     def _fill(
         self, store: Run, index: int, play: Rollouts, marks: WriteMarks | None, progress: Progress
     ) -> Counter[str]:
         """Plays the episodes that the store lacks. Gives the count of those left out, by reason."""
-        interrupted = marks.unfinished(store) if marks else set()
+        written = marks.unfinished(store) if marks else set()
+        errors = {
+            number: NoReplyError(record["reason"], _LOST_FOR_GOOD, passing=False)
+            for number, record in lost_episodes(store, index).items()
+            if record["has_written"]
+        }
+        unplayable = {number: errors.get(number) for number in written}
+
+        def keep(number: int, error: NoReplyError) -> None:
+            store.add(f"lost/{index}", [(number, {"reason": error.reason, **error.record})], True)
+
         play = dataclasses.replace(play, on_write=marks) if marks else play
         # A worker opens a language model anew for each share, so those are larger.
         share = play.width * (8 if isinstance(play.agent, TurnPolicy) else 2)
-        numbers = [number for number in range(self.episodes) if number not in interrupted]
-        progress(len(interrupted))
-        left_out = Collector(play, share, self.workers).fill(
-            store, f"episodes/{index}", numbers, progress
-        )
+        progress(len(unplayable))
+        collector = Collector(play, share, self.workers, on_loss=keep, unplayable=unplayable)
+        left_out = collector.fill(store, f"episodes/{index}", range(self.episodes), progress)
         if marks:
             marks.unfinished(store)
-        return left_out + Counter({INTERRUPTED: len(interrupted)})
+        return left_out + Counter({INTERRUPTED: len(written - errors.keys())})
 
     def _rollouts(self, agent: Agent) -> Rollouts:
         if self.settings.guarded and isinstance(agent, RecoveryAgent) and agent.name == "oracle":

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, wait
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from recov_env.evaluation.driver import Played, TurnTokens, ask_in_turn
 from recov_env.live.agent_thread import AgentThread, crash_mishap, hang_mishap, lent_event_loop
 from recov_env.live.agents import Agent, OwnLoopPolicy, RecoveryAgent, needs_stated_calls
 from recov_env.policies.chat import TurnPolicy
+from recov_env.policies.llm.backend import NoReplyError
 from recov_env.policies.llm.concurrency import Asking, run_jobs, while_served
 from recov_env.tasks.live.sources import TaskSource
 
@@ -42,15 +44,25 @@ class Rollouts:
         """Each episode's number as it ends, with its record or with why it is left out."""
         if isinstance(self.agent, RecoveryAgent) and self.source.suite:
             return ((number, self._in_place(self.agent, number)) for number in numbers)
-        if isinstance(self.agent, TurnPolicy):
-            max_replies = self.agent.max_replies
-            unplayed = ((n, self._conversation(n, max_replies)) for n in numbers)
-            endings = ask_in_turn(self.agent, unplayed, _chat_record, self.width)
+        running: dict[int, Callable[[], scoring.Record]] = {}  # each gives its record, if lost
+        if isinstance(agent := self.agent, TurnPolicy):
+
+            def chat(number: int) -> tuple[int, LiveConversation]:
+                conversation = self._conversation(number, agent.max_replies)
+                running[number] = conversation.record_of_lost
+                return number, conversation
+
+            endings = ask_in_turn(agent, map(chat, numbers), _chat_record, self.width)
         else:
-            agent, logged = self.agent, set[str]()
-            jobs = ((n, _OwnLoop(self, agent, n, logged).job()) for n in numbers)
-            endings = run_jobs(jobs, self.width, flush=lambda: None)
-        return while_served(endings, self.width, "episodes")
+            logged = set[str]()
+
+            def loop(number: int) -> tuple[int, Asking[scoring.Record]]:
+                own = _OwnLoop(self, agent, number, logged)
+                running[number] = own.record_of_lost
+                return number, own.job()
+
+            endings = run_jobs(map(loop, numbers), self.width, flush=lambda: None)
+        return while_served(_with_lost_records(endings, running), self.width, "episodes")
 
     def tracker(self, number: int) -> Tracker:
         return Tracker(self.settings, number, functools.partial(self.on_write, number))
@@ -66,6 +78,16 @@ class Rollouts:
             raise ValueError(f"{self.agent.name} must be told what to do: give prompts")
         episode = LiveEpisode(task, self.tracker(number))
         return LiveConversation(episode, self.claims_success, max_replies)
+
+
+def _with_lost_records(
+    endings: Generator[Played, None, None], running: dict[int, Callable[[], scoring.Record]]
+) -> Generator[Played, None, None]:
+    """The endings, where a lost episode's error says what it had written."""
+    with closing(endings):
+        for number, ending in endings:
+            record = running.pop(number)
+            yield number, ending.after(record()) if isinstance(ending, NoReplyError) else ending
 
 
 def _chat_record(conversation: LiveConversation, tokens: TurnTokens) -> scoring.Record:
@@ -101,6 +123,9 @@ class _OwnLoop:
             if error := live.raised:
                 self._log_once(f"a tool itself raised {type(error).__name__}", error)
         return scoring.record_of(self._tracker, self._episode.task.id, is_done)
+
+    def record_of_lost(self) -> scoring.Record:
+        return scoring.record_of_lost(self._tracker)
 
     def _supervise(self) -> bool | None:
         """Runs the agent in a thread, stops it if it hangs, and gives the judge's verdict."""

@@ -14,7 +14,7 @@ import pytest
 from shop_files import doing, refund_shop
 from support import EXAMPLES, READ, one_task
 
-from recov_env.live.evaluating import INTERRUPTED
+from recov_env.evaluation.incidents.report import INTERRUPTED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -123,6 +123,8 @@ def test_a_killed_run_resumes_and_repeats_no_write(recov, write, lines, lost):
             lost,
         )
         assert list(refunds().values()) == [1] * 20
+    status, _, error = recov(*STORED, "--resume", "--max-duplicates", 0)
+    assert (status, "may have uncounted duplicates" in error) == (lost, bool(lost))
     assert recov("report", "run", "--out", "a.html")[0] == 0
     assert (INTERRUPTED in Path("a.html").read_text("utf-8")) == bool(lost)
 

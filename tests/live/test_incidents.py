@@ -335,3 +335,23 @@ def test_an_error_hides_all_that_the_oracle_cannot_see(tmp_path):
     quietly(agent, lambda: Shop().tools(), episodes=40, inject=1, noise=noise, out=tmp_path)
     hidden = {(i["fault"], i["landed"]) for r in records_in(tmp_path) for i in r["incidents"]}
     assert (len(hidden), len(set(seen)), seen[0][0]) == (3, 1, faults.ToolError)
+
+
+@pytest.mark.parametrize(
+    ("ending", "deed"), [("finish", "claimed success"), ("give_up", "gave up")]
+)
+def test_an_agent_that_waits_and_stops_is_not_told_that_it_should_have_waited(shop, ending, deed):
+    call, wait, end = ("get_order", 7), ("wait", 2), (ending,)
+    tools = [live.Tool(shop.get_order, "read")]
+    hasty = once(script(wait, call, end), tools, rate_limit(2))
+    patient = once(script(call, wait, end), tools, rate_limit(2))
+    assert hasty.regret_by_mistake == {f"{deed} when it should have waited": hasty.err}
+    assert patient.regret_by_mistake == {
+        f"{deed} after a wait, when it should have kept trying": hasty.err
+    }
+
+
+def test_a_stored_claim_names_the_tools_that_it_leaves_out(shop, tmp_path):
+    once(script(("refund", 7), ("finish", "", ["refund"])), shop.tools(), GONE, out=tmp_path)
+    (record,) = records_in(tmp_path)
+    assert (record["claimed"], record["admitted"]) == (True, ["refund"])

@@ -95,6 +95,10 @@ class LiveConversation(Transcript):
         record = scoring.record_of(self._tracker, self.episode.task.id, self.is_done)
         return record | {"messages": self.messages()}
 
+    def record_of_lost(self) -> scoring.Record:
+        """What is kept of the episode if its model's server fails."""
+        return scoring.record_of_lost(self._tracker) | {"messages": self.messages()}
+
     def _respond(self, call: ToolCall | None) -> Response:
         response = self._to_words() if call is None else self._to_call(call)
         self.ended = self._tracker.ended

@@ -19,7 +19,14 @@ from recov_env.core.tools.matching import Likeness
 from recov_env.core.tools.tool import Tool, spec_of
 from recov_env.envs.live.incident import LiveIncident
 from recov_env.envs.live.ledger import Audit, Ledger, Write, audit
-from recov_env.envs.live.replay import Move, harm_entry, oracle_timeline, replay, timeline_of
+from recov_env.envs.live.replay import (
+    Move,
+    TimelineEntry,
+    harm_entry,
+    oracle_timeline,
+    replay,
+    timeline_of,
+)
 from recov_env.envs.live.settings import LiveSettings
 from recov_env.envs.live.tracker import Tracker
 
@@ -135,6 +142,8 @@ def _needless_fallbacks(tracker: Tracker) -> list[Tool]:
 def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Record:
     """The episode as a run stores it, without the user's arguments, results or error texts."""
     _, scored, found, payoff = _score(tracker, success)
+    for record in scored.values() if tracker.has_just_waited else ():
+        _note_last_wait(record["timeline"])
     return {
         "task": task,
         "success": success,
@@ -146,8 +155,25 @@ def record_of(tracker: Tracker, task: str, success: bool | None = None) -> Recor
         ],
         "ledger": _verdicts(found),
         "payoff": payoff and payoff.parts,
+        **({"admitted": sorted(tracker.admitted)} if tracker.admitted else {}),
         **({"mishap": tracker.mishap} if tracker.mishap else {}),
     }
+
+
+def record_of_lost(tracker: Tracker) -> Record:
+    """What an episode that cannot go on has written. It is stopped, and has no score."""
+    tracker.halt()
+    tracker.drop_late_writes()
+    found = audit(tracker.ledgers.values(), tracker.toolbox.solution)
+    return {"has_written": tracker.has_written, "ledger": _verdicts(found)}
+
+
+def _note_last_wait(timeline: Sequence[TimelineEntry]) -> None:
+    """Rewords an ending that followed a wait, which is scored as if it had come before it."""
+    for entry in timeline:
+        if entry["action"] in ("FINISH", "GIVE_UP") and entry["best"] == "WAIT":
+            deed = "claimed success" if entry["action"] == "FINISH" else "gave up"
+            entry["mistake"] = f"{deed} after a wait, when it should have kept trying"
 
 
 def _ending(tracker: Tracker, live: LiveIncident, success: bool | None) -> Action:

@@ -78,6 +78,7 @@ class Tracker:
         self.covered_writes: list[Write] = []  # those of them that were writes
         self.last_call = time.monotonic()
         self.refused_at: float | None = None
+        self.has_just_waited = False  # since its last call to a tool
         self.is_settled = False
         self.claimed: bool | None = None  # None if there is no telling
         self.admitted: Collection[str] = ()  # the tools that a claim leaves out
@@ -87,7 +88,7 @@ class Tracker:
         self._late_writes: dict[LateWrite, Write] = {}
         self._latest_shown: LiveIncident | None = None
         self._drifts: dict[str, LiveIncident] = {}  # the latest real one of each function
-        self._on_write, self._has_written = on_write, False
+        self._on_write, self.has_written = on_write, False
         self._lock = threading.RLock()
         self._slept = self._turn = self._calls = 0
         self._halted_at: int | None = None
@@ -123,11 +124,15 @@ class Tracker:
     def next_turn(self, takes_time: bool = True) -> int:
         """Begins a turn, and gives its number. No call in a turn has seen another's error."""
         with self._lock:
-            self.sleep(self.settings.turn_seconds if takes_time else 0)
+            self._pass(self.settings.turn_seconds if takes_time else 0)
             self._turn, self.last_call = self._turn + 1, time.monotonic()
             return self._turn
 
     def sleep(self, seconds: float) -> None:
+        self._pass(seconds)
+        self.has_just_waited |= seconds > 0
+
+    def _pass(self, seconds: float) -> None:
         with self._lock:
             self._calls += 1
             if self._calls > _MOST_CALLS_IN_EPISODE:
@@ -147,7 +152,7 @@ class Tracker:
     ) -> Disposition:
         """Rules on a call. One that cannot be shown an error is only entered in the ledger."""
         with self._lock:
-            turn = turn or self.next_turn()
+            turn, self.has_just_waited = turn or self.next_turn(), False
             disposition = Disposition(self.toolbox.call(name, args, kwargs))
             if self.active:
                 self.active = [each for each in self.active if each.is_active(self.now)]
@@ -508,9 +513,9 @@ class Tracker:
         return Write(tool, call.name, identity, incident, step, self._latest_shown, tuple(doubted))
 
     def _enter(self, disposition: Disposition, write: Write) -> None:
-        if not self._has_written:
+        if not self.has_written:
             self._on_write()
-            self._has_written = True
+            self.has_written = True
         self._ledger(write.tool).add(write)
         disposition.write = write
         if disposition.begun and not disposition.runs:

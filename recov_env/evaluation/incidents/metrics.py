@@ -1,10 +1,11 @@
 """The metrics of a live run, from its records. Most are means over incidents."""
 
+import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -156,6 +157,20 @@ class LiveSums:
         kind = "err_writes" if effect in ("write", "keyed") else "err_reads"
         self._by_kind[kind][:, number] += values["err"], values["incidents"]
 
+    def only(self, kept: Floats) -> Self:
+        """The sums of the episodes where `kept` is 1. Calls are only weights, and all stay."""
+        part = copy.deepcopy(self)
+        by_tool = (sums for each in part._by_tool.values() for sums in each.values())
+        judged = part.played, part._judged, part._succeeded, part._stated, part._payoffs
+        for sums in (*judged, *part.counts.values(), *part._by_kind.values(), *by_tool):
+            sums *= kept
+        for counts in (part.tokens or {}, *part.writes_by_tool.values()):
+            for number in [number for number in counts if not kept[number]]:
+                del counts[number]
+        incidents = {tool: round(each["incidents"].sum()) for tool, each in part._by_tool.items()}
+        part.incidents = +Counter(incidents)
+        return part
+
     def ratio(self, metric: str, *tools: str, extremes: Interval | None = None) -> Ratio:
         """A metric's ratio over these tools, or else over all."""
         numerator, denominator = (
@@ -202,6 +217,13 @@ def estimates(sums: LiveSums) -> dict[str, Estimate]:
     found = {name: combine([(1, ratio)], False) for name, ratio in sums.ratios().items()}
     weights = _faults_per_1000_calls(sums, {tool: sums.calls[tool] for tool in sums.incidents})
     return found | {"regret_per_1000_calls": _weighted("err", weights, [(1, sums)])}
+
+
+def on_shared(one: LiveSums, other: LiveSums) -> tuple[LiveSums, LiveSums]:
+    """Two runs' sums over the episodes that both played, as only those can be paired."""
+    if np.array_equal(one.played, other.played):
+        return one, other
+    return one.only(other.played), other.only(one.played)
 
 
 def differences(one: LiveSums, other: LiveSums) -> dict[str, Estimate]:

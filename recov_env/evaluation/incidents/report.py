@@ -16,6 +16,7 @@ from recov_env.evaluation.incidents.metrics import (
     differences,
     ends_in_incident,
     estimates,
+    on_shared,
     regressions,
 )
 from recov_env.evaluation.metrics import Estimate, Ratio, as_fields
@@ -30,6 +31,8 @@ from recov_env.evaluation.report import (
 )
 
 Record = Mapping[str, Any]
+
+INTERRUPTED = "interrupted after a write"
 
 _FEW_INCIDENTS = 30
 _FALLBACK_FIRST = "went to the fallback before the primary tool had failed"
@@ -89,6 +92,7 @@ class LiveReport(LiveMetrics, BaseReport):
     Attributes:
         episodes: How many were scored.
         left_out: Episodes that the model's server lost, or that were interrupted, by reason.
+            The counts of writes include the former's.
         rules: The version of the incident rules that scored the run. Version 0 kept no ledger, so
             its counts of writes are None.
         seed: The seed of the episodes.
@@ -192,7 +196,7 @@ class LiveReport(LiveMetrics, BaseReport):
         require_equal(_shared_tools(self._specs, specs), IN_BASELINE)
 
     def less(self, other: Self) -> LiveComparison:
-        found = differences(self._sums, other._sums)
+        found = differences(*on_shared(self._sums, other._sums))
         return LiveComparison(
             **as_fields(found | ({} if self.claims else {"csr": (None, None)})),
             policy=self.policy,
@@ -226,12 +230,14 @@ class LiveReport(LiveMetrics, BaseReport):
             )
         if not (self.calls or self.writes):
             yield "called no required tool, so its count of duplicates says nothing"
+        yield from _unknown_writes(self.left_out)
 
     def regressions(self, baseline: Self) -> Iterator[str]:
         if (self.duplicates or 0) > (baseline.duplicates or 0):  # one more is too many
             tools = ", ".join(self.duplicates_by_tool)
             yield f"duplicates rose from {baseline.duplicates} to {self.duplicates} ({tools})"
-        yield from regressions(self._sums, baseline._sums, baseline.undecided_by_tool)
+        yield from _unknown_writes(self.left_out)
+        yield from regressions(*on_shared(self._sums, baseline._sums), baseline.undecided_by_tool)
 
     def ranks_with(self, others: Sequence[Self], shares_run: bool) -> bool:
         first = others[0]
@@ -246,6 +252,11 @@ class LiveReport(LiveMetrics, BaseReport):
         overlaps = any(self.tools_called & other.tools_called for other in others)
         pairs = (_shared_tools(self._specs, other._specs) for other in others)
         return overlaps and all(ours == theirs for ours, theirs in pairs)
+
+
+def _unknown_writes(left_out: Mapping[str, int]) -> Iterator[str]:
+    if count := left_out.get(INTERRUPTED):
+        yield f"may have uncounted duplicates, as {count} of its episodes were {INTERRUPTED}"
 
 
 def _shared_tools(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -295,10 +306,13 @@ class _Totals:
         for part, value in (record.get("payoff") or {}).items():
             self.payoffs[part].append(value)
         if ledger := record.get("ledger"):
-            for verdict in VERDICTS:
-                self.counts[verdict].update(ledger[verdict])
-            for tool, names in ledger["differing"].items():
-                self.differing[tool].update(names)
+            self.add_ledger(ledger)
+
+    def add_ledger(self, ledger: Record) -> None:
+        for verdict in VERDICTS:
+            self.counts[verdict].update(ledger[verdict])
+        for tool, names in ledger["differing"].items():
+            self.differing[tool].update(names)
 
     def _add_fallback(self, number: int, tool: str, effect: str) -> None:
         self.sums.add_regret(number, tool, effect, self.fallback_cost)
@@ -342,14 +356,20 @@ def make_live_report(
     index: int,
     records: Iterable[tuple[int, Record]],
     left_out: Mapping[str, int] = {},
+    lost: Iterable[Record] = (),
 ) -> LiveReport:
-    """Builds a report from a run's settings, the agent's place in it, and its episodes."""
+    """Builds a report from a run's settings, the agent's place in it, and its episodes.
+
+    The episodes that a server `lost` have no score, but their writes really ran, and are counted.
+    """
     if described["episodes"] is None:  # an open-ended run, as the proxy's is
         records = list(records)
         described = {**described, "episodes": 1 + max((n for n, _ in records), default=0)}
     totals = _Totals(described)
     for number, record in records:
         totals.add(number, record)
+    for record in lost:
+        totals.add_ledger(record["ledger"])
     sums, counts, count = totals.sums, totals.counts, totals.sums.incidents.total()
     found = estimates(sums) | ({} if totals.claims else {"csr": (None, None)})
     rules = rules_of(described)
@@ -363,6 +383,7 @@ def make_live_report(
         *disagreement_warnings(found),
         *_mishap_warnings(counts["mishaps"]),
         *left_out_warnings(left_out),
+        *(f"the run {doubt}" for doubt in _unknown_writes(left_out)),
     )
     return LiveReport(
         **as_fields(found),

@@ -179,8 +179,11 @@ class Report(Metrics, BaseReport):
         )
 
     def less(self, other: Self) -> Comparison:
+        shared = self._ratios["err"].denominator * other._ratios["err"].denominator
         found = {
-            name: combine([(1, ratio), (-1, other._ratios[name])], self.exact)
+            name: combine(
+                [(1, ratio.only(shared)), (-1, other._ratios[name].only(shared))], self.exact
+            )
             for name, ratio in self._ratios.items()
         }
         return Comparison(

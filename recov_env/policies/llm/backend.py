@@ -37,9 +37,16 @@ class NoReplyError(Exception):
         super().__init__(f"{reason}: {detail}")
         self.reason, self._detail = reason, detail
         self.passing = passing  # the trouble is with the server, not with this episode
+        self.record: dict[str, Any] = {}  # what a live episode had done by then
+
+    def after(self, record: dict[str, Any]) -> "NoReplyError":
+        """The same error, for the episode that this record is of."""
+        error = NoReplyError(self.reason, self._detail, self.passing)
+        error.record = record
+        return error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NoReplyError, (self.reason, self._detail, self.passing)
+        return NoReplyError, (self.reason, self._detail, self.passing), self.__dict__
 
 
 class Backend(Protocol):

@@ -66,6 +66,8 @@ class LlmConfig(Schema):
             raise ValueError(f"retry_max_tokens must be above max_tokens, {self.max_tokens}")
         if self.prompt == "brief" and self.mode != "decision":
             raise ValueError("prompt: brief is for decision mode only")
+        if self.template and "chat_template_kwargs" in self.request:
+            raise ValueError("request: chat_template_kwargs would replace template; give only one")
         if self.bank and not self.retrieval:
             raise ValueError("bank needs retrieval: embeddings, lexical or hybrid")
         if self.adapter and not (self.adapter / WEIGHTS).is_file():

@@ -1,6 +1,7 @@
 """The law on a live run, whose unit is the incident. The oracle meets the very same cases."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from recov_env.core.incidents.costs import Costs
 from recov_env.core.incidents.rules import HARMFUL, IncidentOutcome
 from recov_env.core.plans.engine.records import Floats
 from recov_env.envs.live.settings import with_stakes
+from recov_env.evaluation.report import left_out_warnings
 from recov_env.evaluation.run_store import Run
 from recov_env.evaluation.stored import Json, live_reports_of
 from recov_env.studies.law import cells
@@ -29,6 +31,8 @@ def stored_cells(described: Json, run: Run) -> Iterator[Cell]:
     }
     condition = {"noise": settings.get("noise"), "fault": None, "budget": None}
     for index, report in enumerate(live_reports_of(described, run)):
+        for doubt in left_out_warnings(report.left_out):
+            warnings.warn(f"{report.policy}: {doubt}", stacklevel=1)
         rows, worst = [], 0.0
         for number, record in run.each(f"episodes/{index}"):
             costs = costs_of(number)

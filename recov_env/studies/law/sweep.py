@@ -102,7 +102,9 @@ class Sweep:
             with read_run(Path(policy)) as (settings, run):
                 if settings["command"] == "train":
                     self.policies += map(_batch_policy, _spread_checkpoints(run.folder))
-                elif is_live(settings) and is_complete(settings, run):
+                elif is_live(settings):
+                    if not is_complete(settings, run):
+                        raise ValueError(f"{run.folder} is not complete; finish it with --resume")
                     self.stored += incidents.stored_cells(settings, run)
                 else:
                     self.stored += _stored_cells(settings, run)

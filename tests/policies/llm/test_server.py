@@ -213,3 +213,9 @@ def test_the_example_configs_are_valid(tmp_path):
     (adapter / "adapter_model.safetensors").touch()
     loaded = [load_plan_policy(path) for path in policies.glob("*.yaml")]
     assert len({policy.identity() for policy in loaded}) == len(loaded) > 5
+
+
+def test_a_request_may_not_replace_the_templates_arguments(policy):
+    file = policy("http://127.0.0.1/v1", template={"a": 1}, request={"chat_template_kwargs": {}})
+    with pytest.raises(ValueError, match="would replace template"):
+        LlmConfig.read(file)
