@@ -12,7 +12,6 @@ from served import policy_file, record
 from recov_env._util.files import read_document
 
 RUNS = Path("runs", "pipelines")
-# In this process, since on a CPU with bfloat16 its large batches outrun a llama.cpp server.
 AGENT = read_document(Path("policies", "granite_stages.yaml")) | {"dtype": "bfloat16"}
 PROBLEMS = "--count", 40, "--difficulty", 2
 EXPERIMENTS = "dose", "blanking", "inspector", "direct", "placement"

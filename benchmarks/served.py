@@ -58,8 +58,7 @@ def serving(model: Model) -> Iterator[Json]:
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["scripts/serve", model.name, "--type", model.type, "--port", port]
-    command += ["--slots", 1]
+    command = ["scripts/serve", model.name, "--type", model.type, "--port", port, "--slots", 1]
     command += ["--adapter", model.adapter] if model.adapter else []
     command += ["--lookup"] if model.lookup else []
     RUNS.mkdir(parents=True, exist_ok=True)

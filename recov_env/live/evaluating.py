@@ -254,7 +254,8 @@ class LiveEvaluation(Evaluation[Agent, LiveReport]):
         unplayable = {number: errors.get(number) for number in written}
 
         def keep(number: int, error: NoReplyError) -> None:
-            store.add(f"lost/{index}", [(number, {"reason": error.reason, **error.record})], True)
+            record = {"reason": error.reason, **error.record}
+            store.add(f"lost/{index}", [(number, record)], replace=True)
 
         play = dataclasses.replace(play, on_write=marks) if marks else play
         # A worker opens a language model anew for each share, so those are larger.

@@ -79,6 +79,6 @@ def refuse_too_many(lost: int, total: int, what: str, errors: Collection[NoReply
     counts = ", ".join(f"{reason} {count}" for reason, count in reasons)
     raise OSError(
         f"stopped with no score: {lost} of {total} {what} got no usable reply ({counts}), and the "
-        f"rest are no fair sample. A stored run keeps them. Resuming it retries the lost ones, "
+        "rest are no fair sample. A stored run keeps them. Resuming it retries the lost ones, "
         f"except any that wrote to your own tools. {example}"
     )

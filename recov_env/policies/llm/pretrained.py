@@ -49,8 +49,7 @@ def with_adapter(model: Any, adapter: Path) -> Any:
 def load_encoder(name: str) -> tuple[Any, Any]:
     with _loading(f"the model {name!r}"):
         return (
-            # The clean-up would take the spaces before punctuation out of a reply.
-            transformers.AutoTokenizer.from_pretrained(name, clean_up_tokenization_spaces=False),
+            transformers.AutoTokenizer.from_pretrained(name),
             transformers.AutoModel.from_pretrained(name),
         )
 
