@@ -31,6 +31,7 @@ def load_causal(name: str, dtype: str, device: str | None) -> tuple[Any, Any]:
     """A tokenizer that has a chat template, and the model, on a GPU by default if there is one."""
     with _loading(f"the model {name!r}"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        tokenizer.clean_up_tokenization_spaces = False  # it would turn "cat .env" into "cat.env"
         tokenizer.chat_template = tokenizer.chat_template or _PLAIN_TEMPLATE
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
         return tokenizer, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
