@@ -174,7 +174,7 @@ def _extra_writes(report: LiveReport) -> Iterator[str]:
 def _live_tables(reports: Sequence[LiveReport], console: Console) -> list[Table]:
     """One table, or two where its numbers would leave too little room for the names."""
     rows = [_cells(report) for report in reports]
-    only_if_known = "TSR", "payoff", "crashes", "left out"
+    only_if_known = "TSR", "payoff", "mishaps", "left out"
     titles = [t for t in rows[0] if t not in only_if_known or any(row[t] != "-" for row in rows)]
     whole = _live_table(rows, titles)
     if console.measure(whole, options=console.options.update_width(_ANY)).maximum <= console.width:
@@ -202,7 +202,7 @@ def _cells(report: LiveReport) -> dict[str, str]:
         "payoff": number(report.payoff),
         "duplicates": number(report.duplicates, ","),
         "undecided": number(report.undecided, ","),
-        "crashes": number(sum(report.mishaps.values()) or None, ","),
+        "mishaps": number(sum(report.mishaps.values()) or None, ","),
         "left out": number(sum(report.left_out.values()) or None, ","),
     }
 

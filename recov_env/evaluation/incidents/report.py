@@ -328,14 +328,10 @@ class _Totals:
         self.counts["outcomes"][incident["outcome"]] += 1
         self.counts["reads"].update(incident["other_reads"])
         self.counts["doubted"][incident["tool"]] += bool(incident["other_reads"])
-        # An entry names its own tool where this call's fault led to a harm on another.
-        harms = [entry for entry in incident["timeline"] if "tool" in entry]
-        for entry in harms:
-            self.regret["tool"][entry["tool"]] += entry["regret"]
-        own = incident["regret"] - sum(entry["regret"] for entry in harms)
-        self.regret["tool"][incident["tool"]] += max(own, 0.0)
         self.regret["fault"][incident["error"]] += incident["regret"]
         for entry in incident["timeline"]:
+            # An entry names its own tool where this call's fault led to a harm on another.
+            self.regret["tool"][entry.get("tool", incident["tool"])] += entry["regret"]
             if entry["regret"]:
                 self.regret["mistake"][entry["mistake"]] += entry["regret"]
 
