@@ -26,7 +26,7 @@ DELAY = 0.1
 
 def chat_rate(tasks: str, steps: int = 2000) -> Callable[[], float]:
     """The playbook plays in chat. Its own time, and that of resets, is counted too."""
-    env: Any = gym.make("ToolRecoveryChat-v0", tasks=tasks)
+    env: Any = gym.make("ToolRecoveryChat-v1", tasks=tasks)
     chat = env.unwrapped
     env.reset(seed=0)
 
