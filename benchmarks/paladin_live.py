@@ -18,6 +18,7 @@ from served import (
     SUITE,
     Json,
     difference,
+    figures,
     played,
     policy_file,
     record,
@@ -92,5 +93,7 @@ def measure(method: str) -> None:
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= AGENTS.keys():
         sys.exit(__doc__)
+    beside_prompted = stored("granite-faults", PROMPTED_EPISODES)
+    record("paladin_live", "untuned-faults", figures(beside_prompted))
     for each in sys.argv[1:] or AGENTS:
         measure(each)

@@ -124,12 +124,15 @@ def stored(name: str, episodes: int = EPISODES) -> live.LiveReport:
     return make_live_report(name, described | {"episodes": episodes}, 0, records.items())
 
 
-def summary(report: live.LiveReport) -> Json:
-    """Of a run that `played` has stored."""
+def figures(report: live.LiveReport) -> Json:
     names = (*_METRICS, *(f"{name}_ci" for name in _METRICS), *_COUNTS, "tokens_per_episode")
     worst = dict(list(report.regret_by_mistake.items())[:3])
-    more = {"worst_mistakes": worst, "law": law_of(RUNS / report.policy)[report.policy]}
-    return {name: getattr(report, name) for name in names} | more
+    return {name: getattr(report, name) for name in names} | {"worst_mistakes": worst}
+
+
+def summary(report: live.LiveReport) -> Json:
+    """The figures of a whole run that `played` has stored, with its cell of the law."""
+    return figures(report) | {"law": law_of(RUNS / report.policy)[report.policy]}
 
 
 def law_of(folder: Path) -> dict[str, Json]:
